@@ -1,0 +1,114 @@
+// Makes a clone ready to run. It runs before anything is installed, so it imports no package, and
+// it writes only to stderr, because the command that follows it may print JSON.
+import { spawnSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { parseArgs } from "node:util";
+import { findChromium, findOnPath } from "./find-chromium.js";
+
+const root = fileURLToPath(new URL("..", import.meta.url));
+const buildInputs = [
+  "src",
+  "package.json",
+  "package-lock.json",
+  "tsconfig.json",
+  "tsconfig.build.json",
+];
+const buildStamp = join(root, "build", "dist.stamp");
+
+function say(message) {
+  process.stderr.write(`${message}\n`);
+}
+
+/** Shows the command's output only if it fails. */
+function run(command, args, env = {}) {
+  const { status, error, stdout, stderr } = spawnSync(command, args, {
+    cwd: root,
+    env: { ...process.env, ...env },
+    encoding: "utf8",
+    maxBuffer: 2 ** 28,
+    // On Windows npm is a batch file.
+    shell: process.platform === "win32",
+  });
+  if (status === 0) return;
+  process.stderr.write(`${stdout ?? ""}${stderr ?? ""}`);
+  throw new Error(`\`${command} ${args.join(" ")}\` failed${error ? `: ${error.message}` : "."}`);
+}
+
+function readIfPresent(path) {
+  return existsSync(path) ? readFileSync(path, "utf8") : undefined;
+}
+
+/** Looks at the packages themselves, so an install made by hand counts too. */
+function dependenciesAreCurrent() {
+  // npm writes this file last: without it, an install was cut short.
+  if (!existsSync(join(root, "node_modules", ".package-lock.json"))) return false;
+  const { packages } = JSON.parse(readFileSync(join(root, "package-lock.json"), "utf8"));
+  return Object.entries(packages).every(([folder, locked]) => {
+    if (!folder.startsWith("node_modules/") || locked.link) return true;
+    const manifest = readIfPresent(join(root, folder, "package.json"));
+    return manifest === undefined
+      ? locked.optional === true
+      : JSON.parse(manifest).version === locked.version;
+  });
+}
+
+function ensureDependencies() {
+  if (dependenciesAreCurrent()) return;
+  say("Installing dependencies...");
+  // No dependency needs its install script, and our own `prepare` would build a second time.
+  run("npm", ["ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"]);
+}
+
+function describeFiles(path) {
+  const stats = statSync(join(root, path), { throwIfNoEntry: false });
+  if (!stats?.isDirectory()) return [`${path} ${stats?.size} ${stats?.mtimeMs}`];
+  const names = readdirSync(join(root, path)).sort();
+  return names.flatMap((name) => describeFiles(join(path, name)));
+}
+
+function fingerprint(paths) {
+  return createHash("sha256").update(paths.flatMap(describeFiles).join("\n")).digest("hex");
+}
+
+/** Goes by a stamp, since tsc leaves fresh-looking output behind even when it fails. */
+function ensureBuild() {
+  // Taken first, so that a file saved during the build makes it stale.
+  const inputs = fingerprint(buildInputs);
+  if (readIfPresent(buildStamp) === inputs + fingerprint(["dist"])) return;
+  say("Building...");
+  run("npm", ["run", "build"]);
+  mkdirSync(dirname(buildStamp), { recursive: true });
+  writeFileSync(buildStamp, inputs + fingerprint(["dist"]));
+}
+
+function installChromium() {
+  say("Installing Chromium for the browser tests...");
+  const env = { DEBIAN_FRONTEND: "noninteractive" };
+  try {
+    run("apt-get", ["update"], env);
+    run("apt-get", ["install", "--yes", "--no-install-recommends", "chromium"], env);
+  } catch (error) {
+    // The other tests are still worth running.
+    say(error.message);
+  }
+}
+
+function ensureBrowser() {
+  if (findChromium()) return;
+  if (process.getuid?.() === 0 && findOnPath("apt-get")) installChromium();
+  if (findChromium()) return;
+  say("No Chromium found, so the browser tests will be skipped. Install it, or set DSEC_CHROMIUM.");
+}
+
+try {
+  const { values } = parseArgs({ options: { browser: { type: "boolean" } } });
+  ensureDependencies();
+  ensureBuild();
+  if (values.browser) ensureBrowser();
+} catch (error) {
+  say(`Set-up stopped: ${error.message}`);
+  process.exitCode = 1;
+}
