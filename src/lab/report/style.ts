@@ -86,6 +86,7 @@ table { width: 100%; border-collapse: collapse; }
 th, td { padding: 5px 0 5px 16px; font-weight: 400; text-align: right; vertical-align: top; }
 thead th { position: sticky; top: 0; background: var(--card); white-space: nowrap; }
 th:first-child { min-width: 8em; padding-left: 0; text-align: left; }
+details thead th { white-space: normal; overflow-wrap: normal; }
 summary { width: fit-content; font-size: 12.5px; cursor: pointer; }
 
 .legend { display: flex; flex-wrap: wrap; gap: 0 16px; margin-top: 6px; }
