@@ -1,0 +1,107 @@
+/** The `arrival` column: seconds from the start, epoch numbers or timestamps. */
+import { limits } from "./limits.ts";
+import { type NumberStyle, type Quantity, roundToMicroseconds, seconds } from "./numbers.ts";
+import { BadValue, quote, unexpected } from "./problems.ts";
+
+const expected =
+  "seconds from 0 to 3650d, a Unix time, or a timestamp such as 2025-01-31T09:30:00Z";
+
+const relative = "time from the start";
+
+// 2000 to 2100. The ranges overlap neither each other nor the longest trace.
+const [firstEpochSeconds, lastEpochSeconds] = [946_684_800, 4_102_444_800];
+const epochUnits = [
+  { kind: "Unix time in seconds", perSecond: 1 },
+  { kind: "Unix time in milliseconds", perSecond: 1e3 },
+  { kind: "Unix time in microseconds", perSecond: 1e6 },
+  { kind: "Unix time in nanoseconds", perSecond: 1e9 },
+];
+
+const timestamp = new RegExp(
+  String.raw`^(\d{1,4})([-/.])(\d\d?)\2(\d{1,4})` +
+    String.raw`(?:(?:T|,? +)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?([AP]M)?` +
+    String.raw` ?(Z|UTC|GMT|([+-])(\d\d)(?::?([0-5]\d))?(?: UTC)?)?)?$`,
+  "i",
+);
+
+function dayStartSeconds(year: number, month: number, day: number): number {
+  const date = new Date(Date.UTC(year, month - 1, day));
+  const exists = year >= 1900 && date.getUTCMonth() === month - 1 && date.getUTCDate() === day;
+  return exists ? date.getTime() / 1000 : NaN;
+}
+
+function parseDate(text: string, parts: RegExpExecArray): number {
+  const [, first = "", separator, middle, last = ""] = parts;
+  if (first.length === 4) return dayStartSeconds(Number(first), Number(middle), Number(last));
+  // Dots always put the day first; slashes and hyphens do in some countries only.
+  if (separator === "." && last.length === 4) {
+    return dayStartSeconds(Number(last), Number(middle), Number(first));
+  }
+  const advice = "write the year first, as in 2025-01-31 09:30:00";
+  throw new BadValue(`arrival: the order of day and month in ${quote(text)} varies; ${advice}`);
+}
+
+function parseTimeOfDay(parts: RegExpExecArray): number {
+  const [hour = 0, minute = 0, second = 0, fraction = 0, half] = parts.slice(5);
+  const [sign, zoneHour = 0, zoneMinute = 0] = parts.slice(11);
+  if (+hour > (half === undefined ? 23 : 12) || +minute > 59 || +second > 60 || +zoneHour > 14) {
+    return NaN;
+  }
+  const hours = half === undefined ? +hour : (+hour % 12) + (/p/i.test(half) ? 12 : 0);
+  const zoneSeconds = (sign === "-" ? -60 : 60) * (+zoneHour * 60 + +zoneMinute);
+  return hours * 3600 + +minute * 60 + +second + Number(`0.${fraction}`) - zoneSeconds;
+}
+
+/** Reads the arrivals of one file, which must all be of one kind. */
+export class Arrivals {
+  private kind: string | undefined;
+  private earliestSeconds = Infinity;
+  private latestSeconds = -Infinity;
+
+  /** What the arrivals were, if they count from 1970 and not from the trace's start. */
+  get absoluteKind(): string | undefined {
+    return this.kind === relative ? undefined : this.kind;
+  }
+
+  /** `secondsPerUnit` comes from a header such as `arrival_ms`. */
+  reader(secondsPerUnit: number): (text: string, style: NumberStyle) => number {
+    const anyTime: Quantity = { ...seconds, bare: secondsPerUnit, max: 1e19, round: (it) => it };
+    return (text, style) => {
+      // Most timestamps are told by their hyphen, and skip the attempt to read a number.
+      const isDate = text.length >= 10 && text[4] === "-" && text[7] === "-";
+      const value = isDate ? NaN : style.tryRead("arrival", text, anyTime);
+      if (value <= limits.seconds) return this.accept(relative, value, text);
+      return Number.isNaN(value) ? this.readTimestamp(text.trim()) : this.readEpoch(value, text);
+    };
+  }
+
+  private readEpoch(value: number, text: string): number {
+    for (const { kind, perSecond } of epochUnits) {
+      const epochSeconds = value / perSecond;
+      if (epochSeconds >= firstEpochSeconds && epochSeconds < lastEpochSeconds) {
+        return this.accept(kind, epochSeconds, text);
+      }
+    }
+    throw unexpected("arrival", expected, text);
+  }
+
+  private readTimestamp(text: string): number {
+    const parts = timestamp.exec(text);
+    const epochSeconds = parts === null ? NaN : parseDate(text, parts) + parseTimeOfDay(parts);
+    if (Number.isNaN(epochSeconds)) throw unexpected("arrival", expected, text);
+    const kind = parts?.[10] === undefined ? "timestamps without a zone" : "timestamps with a zone";
+    return this.accept(kind, epochSeconds, text);
+  }
+
+  private accept(kind: string, value: number, text: string): number {
+    this.kind ??= kind;
+    if (kind !== this.kind) throw unexpected("arrival", `${this.kind}, as in the rows above`, text);
+    if (kind === relative) return roundToMicroseconds(value);
+    this.earliestSeconds = Math.min(this.earliestSeconds, value);
+    this.latestSeconds = Math.max(this.latestSeconds, value);
+    if (this.latestSeconds - this.earliestSeconds > limits.seconds) {
+      throw unexpected("arrival", "a time within 3650 days of the rows above", text);
+    }
+    return roundToMicroseconds(value);
+  }
+}
