@@ -1,7 +1,14 @@
 /** Schemas for the fields of a configuration, as people write them. */
 import * as ParseResult from "effect/ParseResult";
 import * as Schema from "effect/Schema";
-import { parseCpuMilli, parseDurationMs, parseShare, parseSizeMiB } from "./units.ts";
+import {
+  parseBandwidthMiBPerSecond,
+  parseCpuMilli,
+  parseDurationMs,
+  parseGpuMilli,
+  parseShare,
+  parseSizeMiB,
+} from "./units.ts";
 
 export type Quantity = Schema.Schema<number, string | number>;
 
@@ -19,11 +26,9 @@ function quantity({ expected, parse, format }: QuantityKind): Quantity {
   return Schema.transformOrFail(written, Schema.Number, {
     decode: (input, _, ast) => {
       const value = parse(String(input));
-      return value === undefined
-        ? ParseResult.fail(
-            new ParseResult.Type(ast, input, `expected ${expected}, got ${JSON.stringify(input)}`),
-          )
-        : ParseResult.succeed(value);
+      if (value !== undefined) return ParseResult.succeed(value);
+      const got = typeof input === "number" ? input : JSON.stringify(input.slice(0, 60));
+      return ParseResult.fail(new ParseResult.Type(ast, input, `expected ${expected}, got ${got}`));
     },
     encode: (value) => ParseResult.succeed(format(value)),
   });
@@ -68,8 +73,8 @@ export const SizeMiB = quantity({
 });
 
 export const BandwidthMiBPerSecond = quantity({
-  expected: "bytes a second above zero, such as 500MiB/s or 3GiB/s",
-  parse: within((text) => parseSizeMiB(text.replace(/\s*\/\s*s(ec)?\s*$/i, "")), 1e-3, 2 ** 50),
+  expected: "a rate above zero, such as 500MiB/s, 3GiB/s or 25Gbit/s",
+  parse: within(parseBandwidthMiBPerSecond, 1e-3, 2 ** 50),
   format: (mib) => `${mib}MiB/s`,
 });
 
@@ -81,7 +86,7 @@ export const CpuMilli = quantity({
 
 export const GpuMilli = quantity({
   expected: "GPUs such as 8 or 0.5, up to a million",
-  parse: within(rounded(parseCpuMilli, Math.round), 0, 1e9),
+  parse: within(rounded(parseGpuMilli, Math.round), 0, 1e9),
   format: (milli) => milli / 1000,
 });
 
@@ -92,7 +97,7 @@ export const Share = quantity({
 });
 
 function parseSigned(text: string): number | undefined {
-  const negative = text.trim().startsWith("-");
+  const negative = /^[-−][\d.]/.test(text.trim());
   const value = parseShare(negative ? text.trim().slice(1) : text);
   return negative && value !== undefined ? 0 - value : value;
 }
@@ -109,7 +114,8 @@ export function integerBetween(min: number, max: number): Quantity {
   const parse = within(parseSigned, min, max);
   return quantity({
     expected: `a whole number from ${min} to ${max}`,
-    parse: (text) => (Number.isInteger(parse(text)) ? parse(text) : undefined),
+    parse: (text) =>
+      Number.isInteger(parse(text)) && !text.includes("%") ? parse(text) : undefined,
     format: (value) => value,
   });
 }
@@ -118,10 +124,16 @@ export function aboveZero(field: Quantity): Quantity {
   return field.pipe(Schema.filter((value) => value > 0 || "expected more than zero"));
 }
 
+/** Annotates a field with its default as written, so that an override can change a part of it. */
+export const writtenDefaultId: unique symbol = Symbol.for("dsec/writtenDefault");
+
 /** A field that may be left out. The default is written as a user would write it. */
 export function withDefault<A, I>(
   schema: Schema.Schema<A, I>,
   written: NoInfer<I>,
 ): Schema.optionalWith<Schema.Schema<A, I>, { default: () => A }> {
-  return Schema.optionalWith(schema, { default: () => Schema.decodeSync(schema)(written) });
+  const decodeDefault = (): A => Schema.decodeSync(schema)(written);
+  return Schema.optionalWith(schema, { default: decodeDefault }).annotations({
+    [writtenDefaultId]: written,
+  });
 }
