@@ -4,15 +4,20 @@ import { maxReportedProblems } from "./limits.ts";
 import type { Origin, Path, Written } from "./written.ts";
 
 const maxListedNames = 30;
+const maxShownLength = 60;
 
-/** One line of bounded length, whatever the user wrote. */
-export function shorten(text: string, maxLength = 60): string {
-  const cut = text.length > maxLength ? `${text.slice(0, maxLength)}...` : text;
-  return cut.replace(/\p{Cc}/gu, " ");
+function cut(text: string, maxLength: number): string {
+  return text.length > maxLength ? `${text.slice(0, maxLength)}...` : text;
 }
 
+/** One line of bounded length, whatever the user wrote. */
+export function shorten(text: string, maxLength = maxShownLength): string {
+  return cut(text, maxLength).replace(/\p{Cc}/gu, " ");
+}
+
+/** Control characters show as escapes, since they may be the very cause. */
 export function quote(text: string): string {
-  return JSON.stringify(shorten(text));
+  return JSON.stringify(cut(text, maxShownLength));
 }
 
 /** In the form that `--set` reads. */

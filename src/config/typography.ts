@@ -10,21 +10,28 @@ const straight = String.raw`"(?:[^"\\]|\\.)*"|'[^']*'`;
 const curly = String.raw`[“”„"][^“”„"]*[“”"]|[‘’‚'][^‘’‚']*[‘’']`;
 const quoted = new RegExp(`(?=["'“”„‘’‚])${atStart}(?:(${straight})|${curly}${atEnd})`, "g");
 
+const markdownFence = /^```\w*\s*$/;
 const blockScalarHeader = /(?:^|\s)[|>][+\-\d]{0,2}(?:\s+#.*|\s*)$/;
 
 function plainSpaces(text: string): string {
   return text.replace(oddSpace, " ").replace(invisible, "");
 }
 
+/** JSON as editors save it can hold `//` comments, which YAML would take for a part of a key. */
+function tidyUnquoted(text: string): string {
+  return plainSpaces(text).replace(/(?<=^|[,{[])\s*\/\/(?=\s|$)/, " #");
+}
+
 function tidyLine(line: string): string {
+  if (markdownFence.test(line)) return "";
   let tidy = "";
   let end = 0;
   for (const match of line.matchAll(quoted)) {
-    tidy += plainSpaces(line.slice(end, match.index));
+    tidy += tidyUnquoted(line.slice(end, match.index));
     tidy += match[1] ?? JSON.stringify(match[0].slice(1, -1));
     end = match.index + match[0].length;
   }
-  return (tidy + plainSpaces(line.slice(end))).replace(/^(\s*)[–—•](?=\s)/, "$1-");
+  return (tidy + tidyUnquoted(line.slice(end))).replace(/^(\s*)[–—•](?=\s)/, "$1-");
 }
 
 /** Text in straight quotes and in `|` or `>` blocks is the user's own, and stays as it is. */

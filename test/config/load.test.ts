@@ -39,6 +39,11 @@ describe("as people save it", () => {
   test.each([
     ["clean", clean],
     ["JSON", JSON.stringify(object, null, "\t")],
+    [
+      "JSON with comments",
+      `// a day\n${JSON.stringify(object, null, 2).replaceAll(",", ', // "why"')}`,
+    ],
+    ["a Markdown fence", `\`\`\`yaml\n${clean}\`\`\`\n`],
     ["UTF-16 with CRLF", Buffer.from(`\uFEFF${clean.replaceAll("\n", "\r\n")}`, "utf16le")],
     ["CR and Ctrl-Z", `${clean.replaceAll("\n", "\r")}\x1a`],
     ["document markers", `# a day\n---\n${clean}...\n---\n`],
@@ -79,6 +84,7 @@ describe("as people save it", () => {
     ["Bob’s “big” day", "Bob’s “big” day"],
     ["“C:\\new\\day.csv”", "C:\\new\\day.csv"],
     ["|\n    “a”\u00a0b\n    – c", "“a”\u00a0b\n– c\n"],
+    ["//host/a, b", "//host/a, b"],
     ["no", "no"],
     ["007", "007"],
   ])("the text %j is kept", (written, text) => {
