@@ -30,15 +30,34 @@ function dayStartSeconds(year: number, month: number, day: number): number {
   return exists ? date.getTime() / 1000 : NaN;
 }
 
-function parseDate(text: string, parts: RegExpExecArray): number {
-  const [, first = "", separator, middle, last = ""] = parts;
-  if (first.length === 4) return dayStartSeconds(Number(first), Number(middle), Number(last));
-  // Dots always put the day first; slashes and hyphens do in some countries only.
-  if (separator === "." && last.length === 4) {
-    return dayStartSeconds(Number(last), Number(middle), Number(first));
+/** Dates of one file. Whether `03/04/2025` is in March shows only from the dates around it. */
+class Dates {
+  private isDayFirst: boolean | undefined;
+  private undecidedDate: string | undefined;
+
+  learnOrder(parts: RegExpExecArray): void {
+    const [, first = "", separator, middle = ""] = parts;
+    if (first.length > 2 || this.undecidedDate !== undefined) return;
+    // Dots always put the day first.
+    if (separator === "." || +first > 12) this.isDayFirst ??= true;
+    else if (+middle > 12) this.isDayFirst ??= false;
   }
-  const advice = "write the year first, as in 2025-01-31 09:30:00";
-  throw new BadValue(`arrival: the order of day and month in ${quote(text)} varies; ${advice}`);
+
+  /** NaN for a date that does not exist. */
+  startSeconds(parts: RegExpExecArray): number {
+    const [text, first = "", , middle = "", last = ""] = parts;
+    if (first.length === 4) return dayStartSeconds(+first, +middle, +last);
+    if (last.length !== 4) return NaN;
+    this.learnOrder(parts);
+    if (this.isDayFirst === true) return dayStartSeconds(+last, +middle, +first);
+    // Within one day the order does not matter, since only differences are kept.
+    const date = `${+first}/${+middle}/${last}`;
+    if (this.isDayFirst === false || (this.undecidedDate ??= date) === date) {
+      return dayStartSeconds(+last, +first, +middle);
+    }
+    const advice = "write the year first, as in 2025-01-31 09:30:00";
+    throw new BadValue(`arrival: ${quote(text)} may have the day or the month first; ${advice}`);
+  }
 }
 
 function parseTimeOfDay(parts: RegExpExecArray): number {
@@ -57,6 +76,15 @@ export class Arrivals {
   private kind: string | undefined;
   private earliestSeconds = Infinity;
   private latestSeconds = -Infinity;
+  private readonly dates = new Dates();
+
+  /** `sample` is the column's first cells. */
+  constructor(sample: readonly string[] = []) {
+    for (const text of sample) {
+      const parts = timestamp.exec(text.trim());
+      if (parts !== null) this.dates.learnOrder(parts);
+    }
+  }
 
   /** What the arrivals were, if they count from 1970 and not from the trace's start. */
   get absoluteKind(): string | undefined {
@@ -87,9 +115,11 @@ export class Arrivals {
 
   private readTimestamp(text: string): number {
     const parts = timestamp.exec(text);
-    const epochSeconds = parts === null ? NaN : parseDate(text, parts) + parseTimeOfDay(parts);
+    const epochSeconds =
+      parts === null ? NaN : this.dates.startSeconds(parts) + parseTimeOfDay(parts);
     if (Number.isNaN(epochSeconds)) throw unexpected("arrival", expected, text);
-    const kind = parts?.[10] === undefined ? "timestamps without a zone" : "timestamps with a zone";
+    const zone = parts?.[10] === undefined ? "without a zone" : "with a zone";
+    const kind = `timestamps ${zone}${parts?.[1]?.length === 4 ? "" : " and with the year last"}`;
     return this.accept(kind, epochSeconds, text);
   }
 

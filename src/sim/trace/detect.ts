@@ -4,13 +4,26 @@ import { join } from "node:path";
 import { closestName } from "../../config/suggest.ts";
 import { InputError } from "../../core/errors.ts";
 import { requiredColumns } from "./columns.ts";
+import { agentCgroup } from "./formats/agentcgroup.ts";
+import { azureFunctions } from "./formats/azure-functions.ts";
+import { azureVm } from "./formats/azure-vm.ts";
 import type { Format } from "./formats/format.ts";
 import { nativeCsv, nativeJsonLines } from "./formats/native.ts";
+import { openb } from "./formats/openb.ts";
+import { swf } from "./formats/swf.ts";
 import { explainSystemError, fileError, lineError, quote } from "./problems.ts";
 import type { TextFile } from "./text-file.ts";
 
 // Native CSV is last: it takes any header that comes close, to say what is wrong with it.
-const formats: readonly Format[] = [nativeJsonLines, nativeCsv];
+const formats: readonly Format[] = [
+  nativeJsonLines,
+  swf,
+  agentCgroup,
+  openb,
+  azureFunctions,
+  azureVm,
+  nativeCsv,
+];
 
 const native: Format = {
   name: "native",

@@ -21,4 +21,6 @@ export const limits = {
   /** Rows of a side file, such as usage samples, that is joined in memory. */
   joinedRows: 5_000_000,
   processorsPerJob: 262_144,
+  /** Each becomes a row, so a small log can ask for a huge temporary file. */
+  processorsPerLog: 100_000_000,
 } as const;

@@ -9,6 +9,8 @@ import type { TextFile } from "./text-file.ts";
 
 export type Cells = readonly string[];
 
+const sampleRows = 2000;
+
 export interface Layout {
   readonly delimiter: Delimiter;
   /** As written. */
@@ -99,24 +101,23 @@ export class Table {
     return this.headerError(`no column "${name}"; ${hint}`);
   }
 
-  has(name: string): boolean {
-    return countNames(this.names, [name]) > 0;
-  }
-
   /** Marks a column as one whose cells show how the file writes numbers. Call before `map`. */
   markNumeric(index: number): void {
     this.numericColumns.push(index);
   }
 
-  get numbers(): NumberStyle {
+  /** The first cells of some columns. */
+  sample(columns: readonly number[]): string[] {
     const { delimiter, line } = this.layout;
-    return (this.style ??= new NumberStyle(
-      this.file.head.slice(line - 1, line + 2000).flatMap((text) => {
-        const cells = splitLine(text, delimiter);
-        return this.numericColumns.map((index) => cells[index] ?? "");
-      }),
-      delimiter === ";" ? "," : ".",
-    ));
+    return this.file.head.slice(line - 1, line + sampleRows).flatMap((text) => {
+      const cells = splitLine(text, delimiter);
+      return columns.map((index) => cells[index] ?? "");
+    });
+  }
+
+  get numbers(): NumberStyle {
+    const usualMark = this.layout.delimiter === ";" ? "," : ".";
+    return (this.style ??= new NumberStyle(this.sample(this.numericColumns), usualMark));
   }
 
   text(name: string): (cells: Cells) => string {

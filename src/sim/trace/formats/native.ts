@@ -83,7 +83,8 @@ async function* readCsvTrace(file: TextFile, reading: Reading): Batches {
     if (version !== undefined) checkVersionOfFirstRow(file, layout, version.index);
     throw table.missingColumn(missing);
   }
-  const arrivals = new Arrivals();
+  const arrivals = new Arrivals(table.sample([columns.find((it) => it.name === "arrival")!.index]));
+  // The version goes first: in a newer file it explains whatever else is wrong.
   const readers = columns
     .toSorted((a, b) => Number(b === version) - Number(a === version))
     .map((column) => ({
