@@ -1,0 +1,26 @@
+/** The tests of fit that the placer and the node share, so that they cannot disagree. */
+import type { Labels, NodeSpec, SandboxSpec } from "./model.ts";
+
+/** Charges such as a third do not add up exactly. */
+export const roundingSlack = 1e-6;
+
+function hasLabels(node: Labels, wanted: Labels): boolean {
+  for (const key in wanted) {
+    if (!Object.hasOwn(node, key) || !wanted[key]!.split("|").includes(node[key]!)) return false;
+  }
+  return true;
+}
+
+/** Whether the sandbox could run on this node if the node were empty. */
+export function suits(node: NodeSpec, spec: SandboxSpec): boolean {
+  const abilities = node.backends[spec.backend];
+  return (
+    abilities !== undefined &&
+    spec.cpuMilli <= node.cpuMilli &&
+    spec.memoryMiB + abilities.overheadMiB <= node.memoryMiB &&
+    spec.diskMiB <= node.diskMiB &&
+    spec.gpuMilli <= node.gpuMilli &&
+    (!node.cloud || spec.cloudEligible) &&
+    (spec.nodeLabels === null || hasLabels(node.labels, spec.nodeLabels))
+  );
+}

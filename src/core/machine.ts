@@ -1,0 +1,106 @@
+import { parse, stringify } from "devalue";
+import * as Either from "effect/Either";
+import { CheckpointError } from "./errors.ts";
+import type { Policies } from "./policies/types.ts";
+import type { Quota } from "./quota/projects.ts";
+import type { PolicySettings } from "./settings.ts";
+
+/** What every machine of one cluster shares. */
+export interface Rules {
+  readonly settings: PolicySettings;
+  readonly policies: Policies;
+  readonly quotas: readonly Quota[];
+}
+
+/** A pure state machine: the same events at the same times give the same commands. */
+export interface Machine<Event, Command> {
+  /** `nowMs` never goes back. `emit` must not call into this machine. */
+  handle(event: Event, nowMs: number, emit: (command: Command) => void): void;
+  /** When to send a `Tick`; `Infinity` for never. Any event may move it. */
+  wakeAtMs(): number;
+  /** All state, as text that the same core can restore. */
+  checkpoint(): string;
+}
+
+/** What a machine's functions work on while it handles one event. */
+export interface Context<State, Command> extends Rules {
+  readonly state: State;
+  nowMs: number;
+  emit: (command: Command) => void;
+}
+
+export interface MachineKind<State, Event, Command> {
+  readonly name: string;
+  handle(context: Context<State, Command>, event: Event): void;
+  wakeAtMs(state: State): number;
+  /** The policies whose state a checkpoint holds. */
+  policyNames(policies: Policies): string;
+}
+
+const checkpointVersion = 1;
+
+interface Checkpoint {
+  readonly version: number;
+  readonly machine: string;
+  readonly policies: string;
+  readonly state: unknown;
+}
+
+export class RunningMachine<State, Event, Command> implements Machine<Event, Command> {
+  private readonly kind: MachineKind<State, Event, Command>;
+  private readonly context: Context<State, Command>;
+
+  constructor(kind: MachineKind<State, Event, Command>, rules: Rules, state: State) {
+    const { settings, policies, quotas } = rules;
+    this.kind = kind;
+    this.context = { settings, policies, quotas, state, nowMs: 0, emit: () => undefined };
+  }
+
+  handle(event: Event, nowMs: number, emit: (command: Command) => void): void {
+    this.context.nowMs = nowMs;
+    this.context.emit = emit;
+    this.kind.handle(this.context, event);
+  }
+
+  wakeAtMs(): number {
+    return this.kind.wakeAtMs(this.context.state);
+  }
+
+  checkpoint(): string {
+    const saved: Checkpoint = {
+      version: checkpointVersion,
+      machine: this.kind.name,
+      policies: this.kind.policyNames(this.context.policies),
+      state: this.context.state,
+    };
+    return stringify(saved);
+  }
+}
+
+function parseCheckpoint(text: string): Partial<Checkpoint> {
+  try {
+    return (parse(text) as Partial<Checkpoint> | null | undefined) ?? {};
+  } catch {
+    return {};
+  }
+}
+
+export function restoreMachine<State, Event, Command>(
+  kind: MachineKind<State, Event, Command>,
+  rules: Rules,
+  text: string,
+): Either.Either<Machine<Event, Command>, CheckpointError> {
+  const saved = parseCheckpoint(text);
+  const policies = kind.policyNames(rules.policies);
+  const refuse = (message: string): Either.Either<never, CheckpointError> =>
+    Either.left(new CheckpointError({ message }));
+  if (saved.version === undefined) return refuse("this is not a whole checkpoint");
+  if (saved.version !== checkpointVersion) {
+    return refuse(`the checkpoint has format ${saved.version}, not ${checkpointVersion}`);
+  }
+  if (saved.machine !== kind.name) return refuse(`expected a ${kind.name}, got a ${saved.machine}`);
+  if (saved.policies !== policies) {
+    return refuse(`the checkpoint was made under "${saved.policies}", not "${policies}"`);
+  }
+  return Either.right(new RunningMachine(kind, rules, saved.state as State));
+}

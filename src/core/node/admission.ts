@@ -1,0 +1,148 @@
+/** Reserve, then commit. Nothing starts on an offer, so offers may be repeated or lost. */
+import { suits } from "../fit.ts";
+import type { SandboxSpec } from "../model.ts";
+import type { OvercommitPolicy } from "../policies/types.ts";
+import type { Abort, Commit, Offer, Verdict } from "../protocol.ts";
+import { itemAt, popFront, pushBack } from "../support/fifo.ts";
+import { find, insert, nextSerial } from "../support/serial-table.ts";
+import { hold, layersOf, peaksAllow } from "./holdings.ts";
+import { begin, forget, stop } from "./lifecycle.ts";
+import { makePercentile, type Percentile } from "./percentile.ts";
+import { refusesFor } from "./pressure.ts";
+import { makeReport, openSlots } from "./report.ts";
+import type { LayerUse, Node, NodeState, Sandbox } from "./state.ts";
+
+// A commit for a sandbox older than these gets the answer "gone", which is always safe.
+const maxFatesKept = 16_384;
+
+function admits(node: Node, spec: SandboxSpec, layers: readonly LayerUse[]): boolean {
+  const { state } = node;
+  if (openSlots(node) === 0 || !suits(state.spec, spec)) return false;
+  let extraMiB = state.spec.backends[spec.backend]!.overheadMiB;
+  let diskMiB = spec.diskMiB;
+  for (const layer of layers) {
+    if (layer.users > 0) continue;
+    extraMiB += layer.memoryMiB;
+    diskMiB += layer.diskMiB;
+  }
+  return (
+    (state.owner === null || state.owner === spec.user) &&
+    state.diskMiB + diskMiB <= state.spec.diskMiB &&
+    state.gpuMilli + spec.gpuMilli <= state.spec.gpuMilli &&
+    !refusesFor(node, spec.memoryMiB + extraMiB) &&
+    peaksAllow(node, spec, extraMiB)
+  );
+}
+
+function percentileFor(policy: OvercommitPolicy): Percentile | null {
+  return "percentile" in policy && policy.percentile !== undefined ? makePercentile() : null;
+}
+
+function makeSandbox(node: Node, { spec, lease }: Offer, layers: LayerUse[]): Sandbox {
+  const { state, policies } = node;
+  const lapsesAtMs = node.nowMs + node.settings.protocol.reservationTtl;
+  return {
+    serial: nextSerial(state.sandboxes),
+    spec,
+    abilities: state.spec.backends[spec.backend]!,
+    layers,
+    lease,
+    project: null,
+    stage: "reserved",
+    goal: "run",
+    outcome: "stopped",
+    standing: "warming",
+    hasGrown: false,
+    // The ledger counts on no lease starting anything after its expiry.
+    dueMs: Math.floor(Math.min(lapsesAtMs, lease?.expiresAtMs ?? Infinity)),
+    readyAtMs: 0,
+    activeAtMs: 0,
+    idle: false,
+    pausedAtMs: -1,
+    stalledMs: 0,
+    heapIndex: -1,
+    cpuMilli: 0,
+    memoryMiB: 0,
+    coldMiB: 0,
+    residualMiB: 0,
+    reliefMiB: 0,
+    cpuPercentile: percentileFor(policies.overcommit.cpu),
+    memoryPercentile: percentileFor(policies.overcommit.memory),
+  };
+}
+
+export function offered(node: Node, offer: Offer): void {
+  const { state } = node;
+  const { placer, ticket, spec } = offer;
+  const layers = layersOf(state, spec);
+  if (offer.epoch !== state.epoch || !admits(node, spec, layers)) {
+    return node.emit({ _tag: "Refuse", placer, ticket, report: makeReport(node) });
+  }
+  const sandbox = makeSandbox(node, offer, layers);
+  insert(state.sandboxes, sandbox);
+  hold(node, sandbox, 1);
+  pushBack(state.reserved, sandbox);
+  state.notReady++;
+  if (node.settings.userIsolation) state.owner = spec.user;
+  const id = { node: state.id, epoch: state.epoch, serial: sandbox.serial };
+  node.emit({ _tag: "Admit", placer, ticket, sandbox: id });
+}
+
+function noteFate(state: NodeState, serial: number, fate: "lapsed" | "aborted"): void {
+  state.fates.set(serial, fate);
+  if (state.fates.size <= maxFatesKept) return;
+  // Half at a time: finding a map's first key gets slow after many deletions.
+  for (const old of [...state.fates.keys()].slice(0, maxFatesKept / 2)) {
+    state.fates.delete(old);
+    state.forgottenSerial = Math.max(state.forgottenSerial, old);
+  }
+}
+
+export function lapse(node: Node, sandbox: Sandbox | null): void {
+  if (sandbox?.stage !== "reserved") return;
+  noteFate(node.state, sandbox.serial, "lapsed");
+  forget(node, sandbox);
+}
+
+export function lapseOverdue(node: Node): void {
+  const { reserved } = node.state;
+  while (reserved.size > 0) {
+    const sandbox = itemAt(reserved, 0);
+    if (sandbox.stage === "reserved" && sandbox.dueMs > node.nowMs) return;
+    lapse(node, popFront(reserved));
+  }
+}
+
+function verdictOn(state: NodeState, serial: number): Verdict["verdict"] {
+  const fate = state.fates.get(serial);
+  if (fate !== undefined) return fate === "lapsed" ? "lapsed" : "gone";
+  if (find(state.sandboxes, serial) !== null) return "committed";
+  return serial > state.forgottenSerial && serial <= state.sandboxes.lastSerial
+    ? "committed"
+    : "gone";
+}
+
+/** A message for an ended epoch gets no answer: the store tells its sender of the loss. */
+export function committed(node: Node, { epoch, placer, ticket, serial }: Commit): void {
+  const { state } = node;
+  if (epoch !== state.epoch) return;
+  const sandbox = find(state.sandboxes, serial);
+  if (sandbox?.stage === "reserved" && node.nowMs < sandbox.dueMs) {
+    node.emit({ _tag: "Verdict", placer, ticket, verdict: "committed" });
+    return begin(node, sandbox);
+  }
+  lapse(node, sandbox);
+  node.emit({ _tag: "Verdict", placer, ticket, verdict: verdictOn(state, serial) });
+}
+
+export function aborted(node: Node, { epoch, placer, ticket, serial }: Abort): void {
+  const { state } = node;
+  if (epoch !== state.epoch) return;
+  const sandbox = find(state.sandboxes, serial);
+  if (sandbox?.stage === "reserved") lapse(node, sandbox);
+  else if (!state.fates.has(serial)) {
+    noteFate(state, serial, "aborted");
+    if (sandbox !== null) stop(node, sandbox, "failed");
+  }
+  node.emit({ _tag: "Verdict", placer, ticket, verdict: verdictOn(state, serial) });
+}

@@ -1,0 +1,138 @@
+/** The node controller: the last word on what runs on one node. */
+import type { MachineKind } from "../machine.ts";
+import type { Ask, AskJob, NodeCommand, NodeEvent, Sample } from "../protocol.ts";
+import { earliestMs } from "../support/deadlines.ts";
+import { find, itemsOf } from "../support/serial-table.ts";
+import { aborted, committed, lapse, lapseOverdue, offered } from "./admission.ts";
+import { relearn, setUse } from "./holdings.ts";
+import { ask, done, end, expireDue, retryStops, stop, wakeWaiting } from "./lifecycle.ts";
+import { resizePools } from "./pools.ts";
+import { refusesFor, relieve } from "./pressure.ts";
+import { makeReport } from "./report.ts";
+import type { Node, NodeState, Sandbox } from "./state.ts";
+import { armTimer } from "./timeouts.ts";
+import { reportUsageIfDue } from "./usage.ts";
+
+function publish(node: Node): void {
+  const { state } = node;
+  state.hasNews = false;
+  if (state.nextEpoch > state.epoch) return;
+  reportUsageIfDue(node);
+  node.emit(makeReport(node));
+}
+
+function keepHouse(node: Node): void {
+  lapseOverdue(node);
+  retryStops(node);
+  wakeWaiting(node);
+  publish(node);
+}
+
+function sampled(node: Node, sample: Sample): void {
+  const { state } = node;
+  if (sample.atMs < state.sampledAtMs) return;
+  for (const use of sample.changed) {
+    const sandbox = find(state.sandboxes, use.serial);
+    if (sandbox?.stage !== "running") continue;
+    setUse(node, sandbox, use);
+    sandbox.idle = use.idleForMs > 0;
+    if (!sandbox.idle) continue;
+    // The sampler's idle time runs through a pause; the TTL's must not.
+    sandbox.activeAtMs = Math.max(sandbox.activeAtMs, Math.ceil(sample.atMs - use.idleForMs));
+    armTimer(node, sandbox);
+  }
+  state.cpuUsedMilli = sample.cpuMilli;
+  state.memoryUsedMiB = sample.memoryMiB;
+  state.cachedLayers = sample.cachedLayers ?? state.cachedLayers;
+  relearn(node, sample);
+  state.sampledAtMs = sample.atMs;
+  state.staleAtMs = state.heartbeatAtMs = sample.nextDueMs + node.settings.protocol.staleAfter;
+  relieve(node);
+  resizePools(node, refusesFor(node, 0));
+  keepHouse(node);
+}
+
+function tick(node: Node): void {
+  expireDue(node);
+  if (node.nowMs < node.state.heartbeatAtMs) return;
+  // A node whose sampler is stuck is full, but it is not lost.
+  node.state.heartbeatAtMs = node.nowMs + node.settings.protocol.samplePeriod;
+  keepHouse(node);
+}
+
+function findCommitted({ state }: Node, serial: number): Sandbox | null {
+  const sandbox = find(state.sandboxes, serial);
+  return sandbox?.stage === "reserved" ? null : sandbox;
+}
+
+function asked(node: Node, { serial, action }: Ask): void {
+  const sandbox = findCommitted(node, serial);
+  if (sandbox !== null) ask(node, sandbox, action);
+  else node.emit({ _tag: "Decline", node: node.state.id, serial, reason: "no-such-sandbox" });
+}
+
+function askedJob(node: Node, { project, job, action }: AskJob): void {
+  const members = itemsOf(node.state.sandboxes).filter(
+    ({ spec, stage }) => spec.job === job && spec.project === project && stage !== "reserved",
+  );
+  for (const sandbox of members.sort((a, b) => a.serial - b.serial)) ask(node, sandbox, action);
+}
+
+function fenced(node: Node, epoch: number): void {
+  const { state } = node;
+  if (epoch <= state.nextEpoch) return;
+  state.nextEpoch = epoch;
+  for (const sandbox of itemsOf(state.sandboxes)) {
+    if (sandbox.stage === "reserved") lapse(node, sandbox);
+    else stop(node, sandbox, "lost");
+  }
+}
+
+function dispatch(node: Node, event: NodeEvent): void {
+  switch (event._tag) {
+    case "Sample":
+      return sampled(node, event);
+    case "Offer":
+      return offered(node, event);
+    case "Commit":
+      return committed(node, event);
+    case "Done": {
+      const sandbox = findCommitted(node, event.serial);
+      return sandbox === null ? undefined : done(node, sandbox, event);
+    }
+    case "Ask":
+      return asked(node, event);
+    case "Exited": {
+      const sandbox = findCommitted(node, event.serial);
+      return sandbox === null ? undefined : end(node, sandbox, event.outcome);
+    }
+    case "Tick":
+      return tick(node);
+    case "Release":
+      if (event.epoch === node.state.epoch) lapse(node, find(node.state.sandboxes, event.serial));
+      return;
+    case "Abort":
+      return aborted(node, event);
+    case "AskJob":
+      return askedJob(node, event);
+    case "Fence":
+      return fenced(node, event.epoch);
+  }
+}
+
+function handle(node: Node, event: NodeEvent): void {
+  dispatch(node, event);
+  const { state } = node;
+  if (state.nextEpoch > state.epoch && state.sandboxes.size === 0) {
+    state.epoch = state.nextEpoch;
+    state.usageDueMs = -Infinity;
+    publish(node);
+  } else if (state.reportsEveryChange && state.hasNews) publish(node);
+}
+
+export const nodeKind: MachineKind<NodeState, NodeEvent, NodeCommand> = {
+  name: "node controller",
+  handle,
+  wakeAtMs: (state) => Math.min(state.heartbeatAtMs, earliestMs(state.deadlines)),
+  policyNames: ({ overcommit }) => `${overcommit.cpu.name}, ${overcommit.memory.name}`,
+};

@@ -1,0 +1,155 @@
+/** What the node's sandboxes hold, kept as running sums. */
+import { roundingSlack } from "../fit.ts";
+import type { SandboxSpec } from "../model.ts";
+import type { LearnedOvercommit } from "../policies/types.ts";
+import type { Sample, SandboxUse } from "../protocol.ts";
+import { itemAt, popFront, pushBack } from "../support/fifo.ts";
+import { learn, peakOf, requestedOf } from "./gauge.ts";
+import { changeLevel } from "./percentile.ts";
+import type { LayerUse, Node, NodeState, Sandbox } from "./state.ts";
+
+function coversJobs(node: Node): boolean {
+  return node.state.memory.learns && node.settings.warmUp.coverLargestJob;
+}
+
+function countUse({ cpu, memory }: NodeState, sandbox: Sandbox, sign: 1 | -1): void {
+  if (sandbox.standing === "warming") {
+    cpu.warmingUsed += sign * sandbox.cpuMilli;
+    memory.warmingUsed += sign * sandbox.memoryMiB;
+  } else {
+    cpu.settledUsed += sign * sandbox.cpuMilli;
+    memory.settledUsed += sign * sandbox.memoryMiB;
+    if (sandbox.cpuPercentile) cpu.percentileSum += sign * sandbox.cpuPercentile.bound;
+    if (sandbox.memoryPercentile) memory.percentileSum += sign * sandbox.memoryPercentile.bound;
+  }
+}
+
+function countStanding(node: Node, sandbox: Sandbox, sign: 1 | -1): void {
+  const { state } = node;
+  const { spec } = sandbox;
+  state.hasNews = true;
+  if (sandbox.standing === "paused") {
+    state.fixedMiB += sign * sandbox.residualMiB;
+    state.paused += sign;
+    return;
+  }
+  countUse(state, sandbox, sign);
+  if (sandbox.standing === "settled") {
+    state.cpu.settledRequested += sign * spec.cpuMilli;
+    state.memory.settledRequested += sign * spec.memoryMiB;
+    return;
+  }
+  state.cpu.warmingRequested += sign * spec.cpuMilli;
+  state.memory.warmingRequested += sign * spec.memoryMiB;
+  if (!coversJobs(node)) return;
+  const jobMiB = (state.warmingMiBByJob.get(spec.job) ?? 0) + sign * spec.memoryMiB;
+  if (jobMiB > 0) state.warmingMiBByJob.set(spec.job, jobMiB);
+  else state.warmingMiBByJob.delete(spec.job);
+  state.largestJobMiB = Math.min(
+    Math.max(state.largestJobMiB, jobMiB),
+    state.memory.warmingRequested,
+  );
+}
+
+export function setStanding(node: Node, sandbox: Sandbox, standing: Sandbox["standing"]): void {
+  countStanding(node, sandbox, -1);
+  sandbox.standing = standing;
+  countStanding(node, sandbox, 1);
+}
+
+/** The node's record of each of the spec's layers, or a fresh one that no sandbox uses yet. */
+export function layersOf(state: NodeState, spec: SandboxSpec): LayerUse[] {
+  return spec.layers.map(
+    ({ id, diskMiB, memoryMiB }) => state.layers.get(id) ?? { id, diskMiB, memoryMiB, users: 0 },
+  );
+}
+
+export function hold(node: Node, sandbox: Sandbox, sign: 1 | -1): void {
+  const { state } = node;
+  countStanding(node, sandbox, sign);
+  state.diskMiB += sign * sandbox.spec.diskMiB;
+  state.gpuMilli += sign * sandbox.spec.gpuMilli;
+  state.fixedMiB += sign * sandbox.abilities.overheadMiB;
+  for (const layer of sandbox.layers) {
+    layer.users += sign;
+    if (layer.users !== (sign > 0 ? 1 : 0)) continue;
+    state.diskMiB += sign * layer.diskMiB;
+    state.fixedMiB += sign * layer.memoryMiB;
+    if (sign > 0) state.layers.set(layer.id, layer);
+    else state.layers.delete(layer.id);
+  }
+}
+
+export function setUse(
+  node: Node,
+  sandbox: Sandbox,
+  use: Omit<SandboxUse, "serial" | "idleForMs">,
+): void {
+  if (sandbox.standing === "paused") return;
+  const { cpu, memory } = node.policies.overcommit as Record<"cpu" | "memory", LearnedOvercommit>;
+  const { cpuPercentile, memoryPercentile } = sandbox;
+  // Time in pauses is no evidence.
+  const ranMs = Math.ceil(node.nowMs) - sandbox.stalledMs;
+  countUse(node.state, sandbox, -1);
+  if (cpuPercentile && use.cpuMilli !== sandbox.cpuMilli) {
+    changeLevel(cpuPercentile, cpu.percentile!, sandbox.cpuMilli, use.cpuMilli, ranMs);
+  }
+  if (memoryPercentile && use.memoryMiB !== sandbox.memoryMiB) {
+    changeLevel(memoryPercentile, memory.percentile!, sandbox.memoryMiB, use.memoryMiB, ranMs);
+  }
+  sandbox.cpuMilli = use.cpuMilli;
+  sandbox.memoryMiB = use.memoryMiB;
+  sandbox.coldMiB = use.coldMiB;
+  countUse(node.state, sandbox, 1);
+}
+
+export function beginWarmUp({ state, settings, nowMs }: Node, sandbox: Sandbox): void {
+  if (!state.cpu.learns && !state.memory.learns) return;
+  sandbox.dueMs = Math.ceil(nowMs + settings.warmUp.period);
+  pushBack(state.warming, sandbox);
+}
+
+export function relearn(node: Node, sample: Sample): void {
+  const { state, settings } = node;
+  while (state.warming.size > 0 && itemAt(state.warming, 0).dueMs <= node.nowMs) {
+    const sandbox = popFront(state.warming);
+    if (sandbox.stage === "gone" || sandbox.standing !== "warming") continue;
+    sandbox.hasGrown = true;
+    setStanding(node, sandbox, "settled");
+  }
+  state.largestJobMiB = 0;
+  for (const jobMiB of state.warmingMiBByJob.values()) {
+    if (jobMiB > state.largestJobMiB) state.largestJobMiB = jobMiB;
+  }
+  const { cpu, memory } = node.policies.overcommit;
+  const elapsedMs = Math.min(sample.atMs - state.sampledAtMs, Number.MAX_SAFE_INTEGER);
+  if ("predictPeak" in cpu) {
+    const priorCharge = settings.warmUp.cpuCharge;
+    learn(state.cpu, cpu, { used: sample.cpuMilli, elapsedMs, priorCharge });
+  }
+  if ("predictPeak" in memory) {
+    const used = sample.memoryMiB - state.fixedMiB - state.poolMiB;
+    learn(state.memory, memory, { used, elapsedMs, priorCharge: settings.warmUp.memoryCharge });
+  }
+}
+
+export function memoryPeakMiB(state: NodeState): number {
+  return peakOf(state.memory, 0, state.largestJobMiB) + state.fixedMiB + state.poolMiB;
+}
+
+/** Whether the predicted peaks stay within the node, with one more sandbox that is yet to grow. */
+export function peaksAllow(node: Node, spec: SandboxSpec, extraMiB: number): boolean {
+  const { state } = node;
+  const jobMiB = coversJobs(node) ? (state.warmingMiBByJob.get(spec.job) ?? 0) + spec.memoryMiB : 0;
+  const peakMiB = peakOf(state.memory, spec.memoryMiB, Math.max(state.largestJobMiB, jobMiB));
+  return (
+    peakOf(state.cpu, spec.cpuMilli, 0) <= state.spec.cpuMilli + roundingSlack &&
+    peakMiB + state.fixedMiB + state.poolMiB + extraMiB <= state.spec.memoryMiB + roundingSlack
+  );
+}
+
+/** While every request could be met at once, high use is no danger and the ladder stays off. */
+export function isOvercommitted(state: NodeState, extraMiB: number): boolean {
+  const heldMiB = requestedOf(state.memory) + state.fixedMiB + state.memory.foreignUsed;
+  return heldMiB + extraMiB > state.spec.memoryMiB;
+}

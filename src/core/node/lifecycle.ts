@@ -1,0 +1,237 @@
+/** Moves each committed sandbox towards its goal, one backend operation at a time. */
+import type { Outcome } from "../model.ts";
+import type { Ask, Done, Operate } from "../protocol.ts";
+import { clearDeadline, earliestMs } from "../support/deadlines.ts";
+import { itemAt, popFront, pushBack } from "../support/fifo.ts";
+import { remove } from "../support/serial-table.ts";
+import { beginWarmUp, hold, isOvercommitted, peaksAllow, setStanding, setUse } from "./holdings.ts";
+import { countPoolUse } from "./pools.ts";
+import type { Node, NodeState, Sandbox } from "./state.ts";
+import { armTimer, expiresAtMs } from "./timeouts.ts";
+import { countCommitted, countEnded } from "./usage.ts";
+
+export function operate(node: Node, { serial }: Sandbox, operation: Operate["operation"]): void {
+  node.emit({ _tag: "Operate", node: node.state.id, serial, operation });
+}
+
+export function residentMiB(sandbox: Sandbox): number {
+  return sandbox.standing === "paused" ? sandbox.residualMiB : sandbox.memoryMiB;
+}
+
+export function expectRelief(state: NodeState, sandbox: Sandbox, reliefMiB: number): void {
+  state.reliefMiB += reliefMiB - sandbox.reliefMiB;
+  sandbox.reliefMiB = reliefMiB;
+}
+
+export function begin(node: Node, sandbox: Sandbox): void {
+  sandbox.stage = "queued";
+  countCommitted(node, sandbox);
+  sandbox.lease = null;
+  countPoolUse(node, sandbox, 1);
+  pushBack(node.state.queued, sandbox);
+  startQueued(node);
+}
+
+function startQueued(node: Node): void {
+  const { state } = node;
+  while (state.queued.size > 0 && state.starting < node.settings.maxConcurrentStarts) {
+    const sandbox = popFront(state.queued);
+    if (sandbox.stage !== "queued" || state.nextEpoch > state.epoch) continue;
+    sandbox.stage = "starting";
+    state.starting++;
+    const id = { node: state.id, epoch: state.epoch, serial: sandbox.serial };
+    node.emit({ _tag: "Start", sandbox: id, spec: sandbox.spec });
+  }
+}
+
+/** Frees all that the sandbox held, whether or not it ever ran. */
+export function forget(node: Node, sandbox: Sandbox): void {
+  const { state } = node;
+  const { stage } = sandbox;
+  sandbox.stage = "gone";
+  remove(state.sandboxes, sandbox.serial);
+  hold(node, sandbox, -1);
+  if (state.sandboxes.size === 0) state.owner = null;
+  if (stage === "reserved" || stage === "queued" || stage === "starting") state.notReady--;
+  if (stage === "starting") {
+    state.starting--;
+    startQueued(node);
+  }
+  wakeWaiting(node);
+}
+
+/** The first cause to be known stands. */
+export function end(node: Node, sandbox: Sandbox, cause: Outcome): void {
+  const { state } = node;
+  const outcome = sandbox.goal === "stop" ? sandbox.outcome : cause;
+  const pausedMs = sandbox.pausedAtMs < 0 ? 0 : Math.ceil(node.nowMs) - sandbox.pausedAtMs;
+  const id = { node: state.id, epoch: state.epoch, serial: sandbox.serial };
+  node.emit({ _tag: "Ended", sandbox: id, outcome, stalledMs: sandbox.stalledMs + pausedMs });
+  state.memoryUsedMiB = Math.max(0, state.memoryUsedMiB - residentMiB(sandbox));
+  expectRelief(state, sandbox, 0);
+  clearDeadline(state.deadlines, sandbox);
+  countEnded(node, sandbox);
+  countPoolUse(node, sandbox, -1);
+  forget(node, sandbox);
+}
+
+function advance(node: Node, sandbox: Sandbox): void {
+  const { stage, goal } = sandbox;
+  if (goal === "stop") {
+    if (stage === "queued") return end(node, sandbox, sandbox.outcome);
+    if (stage !== "running" && stage !== "paused" && stage !== "waking") return;
+    sandbox.stage = "stopping";
+    operate(node, sandbox, "stop");
+  } else if (goal === "pause" && stage === "running") {
+    sandbox.stage = "pausing";
+    sandbox.pausedAtMs = Math.ceil(node.nowMs);
+    armTimer(node, sandbox);
+    operate(node, sandbox, "pause");
+  } else if (goal === "pause" && stage === "waking") sandbox.stage = "paused";
+  else if (goal === "run" && stage === "paused") {
+    sandbox.stage = "waking";
+    pushBack(node.state.waking, sandbox);
+  }
+  if (stage === "waking" || sandbox.stage === "waking") wakeWaiting(node);
+}
+
+export function stop(node: Node, sandbox: Sandbox, outcome: Outcome): void {
+  if (sandbox.goal === "stop") return;
+  sandbox.goal = "stop";
+  sandbox.outcome = outcome;
+  expectRelief(node.state, sandbox, residentMiB(sandbox));
+  advance(node, sandbox);
+}
+
+export function ask(node: Node, sandbox: Sandbox, action: Ask["action"]): void {
+  if (action === "stop") return stop(node, sandbox, "stopped");
+  if (sandbox.goal === "stop") return;
+  if (action === "pause" && !sandbox.abilities.pause) {
+    const { serial } = sandbox;
+    return node.emit({
+      _tag: "Decline",
+      node: node.state.id,
+      serial,
+      reason: "backend-cannot-pause",
+    });
+  }
+  if (action === "use") {
+    sandbox.idle = false;
+    // A resume adds the pause to this.
+    sandbox.activeAtMs = sandbox.pausedAtMs < 0 ? Math.ceil(node.nowMs) : sandbox.pausedAtMs;
+  }
+  sandbox.goal = action === "pause" ? "pause" : "run";
+  advance(node, sandbox);
+}
+
+function mayResume(node: Node, sandbox: Sandbox): boolean {
+  const { state } = node;
+  // Waiting helps only if something runs that may end.
+  if (state.paused === state.sandboxes.size) return true;
+  const { residualMiB, spec } = sandbox;
+  const usedMiB = state.memoryUsedMiB + sandbox.memoryMiB - residualMiB;
+  const wouldPress =
+    usedMiB > node.settings.pressure.pauseAt * state.spec.memoryMiB &&
+    isOvercommitted(state, spec.memoryMiB - residualMiB);
+  return !wouldPress && node.nowMs < state.staleAtMs && peaksAllow(node, spec, -residualMiB);
+}
+
+/** While any sandbox waits here, the node admits nothing new. */
+export function wakeWaiting(node: Node): void {
+  const { state } = node;
+  while (state.waking.size > 0) {
+    const sandbox = itemAt(state.waking, 0);
+    if (sandbox.stage === "waking") {
+      if (state.nextEpoch > state.epoch || !mayResume(node, sandbox)) return;
+      sandbox.stage = "resuming";
+      state.memoryUsedMiB += sandbox.memoryMiB - sandbox.residualMiB;
+      setStanding(node, sandbox, sandbox.hasGrown ? "settled" : "warming");
+      if (!sandbox.hasGrown) beginWarmUp(node, sandbox);
+      operate(node, sandbox, "resume");
+    }
+    popFront(state.waking);
+    state.hasNews = true;
+  }
+}
+
+function runAgain(node: Node, sandbox: Sandbox): void {
+  const pausedMs = Math.ceil(node.nowMs) - sandbox.pausedAtMs;
+  sandbox.stalledMs += pausedMs;
+  sandbox.activeAtMs += pausedMs;
+  sandbox.pausedAtMs = -1;
+  sandbox.stage = "running";
+  armTimer(node, sandbox);
+}
+
+function started(node: Node, sandbox: Sandbox): void {
+  const { state } = node;
+  sandbox.stage = "running";
+  sandbox.readyAtMs = sandbox.activeAtMs = Math.ceil(node.nowMs);
+  state.starting--;
+  state.notReady--;
+  state.hasNews = true;
+  beginWarmUp(node, sandbox);
+  armTimer(node, sandbox);
+  startQueued(node);
+}
+
+function paused(node: Node, sandbox: Sandbox, { ok, memoryMiB }: Done): void {
+  const { state } = node;
+  if (sandbox.goal !== "stop") expectRelief(state, sandbox, 0);
+  if (!ok) {
+    runAgain(node, sandbox);
+    if (sandbox.goal === "pause") sandbox.goal = "run";
+    const { serial } = sandbox;
+    return node.emit({ _tag: "Decline", node: state.id, serial, reason: "pause-failed" });
+  }
+  sandbox.stage = "paused";
+  sandbox.residualMiB = memoryMiB;
+  state.memoryUsedMiB = Math.max(0, state.memoryUsedMiB - sandbox.memoryMiB + memoryMiB);
+  setStanding(node, sandbox, "paused");
+  wakeWaiting(node);
+}
+
+function reclaimed(node: Node, sandbox: Sandbox, { ok, memoryMiB }: Done): void {
+  const { state } = node;
+  if (sandbox.stage !== "running") return;
+  expectRelief(state, sandbox, 0);
+  const leftMiB = ok ? memoryMiB : sandbox.memoryMiB;
+  state.memoryUsedMiB = Math.max(0, state.memoryUsedMiB - sandbox.memoryMiB + leftMiB);
+  setUse(node, sandbox, { cpuMilli: sandbox.cpuMilli, memoryMiB: leftMiB, coldMiB: 0 });
+}
+
+export function done(node: Node, sandbox: Sandbox, event: Done): void {
+  const { operation, ok } = event;
+  const { stage } = sandbox;
+  if (operation === "start" && stage === "starting") {
+    if (!ok) return end(node, sandbox, "failed");
+    started(node, sandbox);
+  } else if (operation === "stop" && stage === "stopping") {
+    if (ok) return end(node, sandbox, sandbox.outcome);
+    node.state.failedStops.push(sandbox);
+  } else if (operation === "pause" && stage === "pausing") paused(node, sandbox, event);
+  else if (operation === "resume" && stage === "resuming") {
+    runAgain(node, sandbox);
+    if (!ok) stop(node, sandbox, "failed");
+  } else if (operation === "reclaim") reclaimed(node, sandbox, event);
+  advance(node, sandbox);
+}
+
+/** Paced by samples, so a backend that keeps failing is not hammered. */
+export function retryStops(node: Node): void {
+  if (node.state.failedStops.length === 0) return;
+  for (const sandbox of node.state.failedStops.splice(0)) {
+    if (sandbox.stage === "stopping") operate(node, sandbox, "stop");
+  }
+}
+
+export function expireDue(node: Node): void {
+  const { deadlines } = node.state;
+  while (earliestMs(deadlines) <= node.nowMs) {
+    const sandbox = deadlines.items[0]!;
+    clearDeadline(deadlines, sandbox);
+    if (expiresAtMs(node, sandbox) > node.nowMs) armTimer(node, sandbox);
+    // Its user wants it to run and the node has no room: that is the platform's fault.
+    else stop(node, sandbox, sandbox.stage === "waking" ? "evicted" : "expired");
+  }
+}

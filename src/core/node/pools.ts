@@ -1,0 +1,57 @@
+/** Sizes each FnCall pool to its recent peak. Projects never share a pooled container. */
+import type { Node, Sandbox } from "./state.ts";
+
+export function countPoolUse(node: Node, { spec, abilities }: Sandbox, sign: 1 | -1): void {
+  if (!abilities.pool) return;
+  const { project, image } = spec;
+  const key = JSON.stringify([project, image]);
+  let pool = node.state.pools.get(key);
+  if (pool === undefined) {
+    const { overheadMiB } = abilities;
+    const windowEndsAtMs = node.nowMs + node.settings.pool.window;
+    pool = {
+      project,
+      image,
+      overheadMiB,
+      busy: 0,
+      peakBusy: 0,
+      lastPeakBusy: 0,
+      windowEndsAtMs,
+      size: 0,
+    };
+    node.state.pools.set(key, pool);
+  }
+  pool.busy += sign;
+  pool.peakBusy = Math.max(pool.peakBusy, pool.busy);
+}
+
+export function resizePools(node: Node, underPressure: boolean): void {
+  const { state, nowMs } = node;
+  if (state.pools.size === 0) return;
+  const { window, headroom, maxSize } = node.settings.pool;
+  state.poolMiB = 0;
+  for (const [key, pool] of state.pools) {
+    if (nowMs >= pool.windowEndsAtMs) {
+      pool.lastPeakBusy = pool.peakBusy;
+      pool.peakBusy = pool.busy;
+      pool.windowEndsAtMs = nowMs + window;
+    }
+    const peakBusy = Math.max(pool.peakBusy, pool.lastPeakBusy);
+    const size = Math.min(
+      maxSize,
+      underPressure ? pool.busy : Math.ceil(peakBusy * (1 + headroom)),
+    );
+    if (size !== pool.size) {
+      node.emit({
+        _tag: "SizePool",
+        node: state.id,
+        project: pool.project,
+        image: pool.image,
+        size,
+      });
+    }
+    pool.size = size;
+    state.poolMiB += Math.max(0, size - pool.busy) * pool.overheadMiB;
+    if (peakBusy === 0) state.pools.delete(key);
+  }
+}

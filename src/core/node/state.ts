@@ -1,0 +1,200 @@
+import type { Context } from "../machine.ts";
+import type { BackendAbilities, NodeSpec, Outcome, SandboxSpec } from "../model.ts";
+import type { Policies } from "../policies/types.ts";
+import type { LeaseRef, LeaseUsage, NodeCommand, ProjectUsage } from "../protocol.ts";
+import type { Tally } from "../quota/amount.ts";
+import { type Deadlines, makeDeadlines } from "../support/deadlines.ts";
+import { type Fifo, makeFifo } from "../support/fifo.ts";
+import { makeTable, type SerialTable } from "../support/serial-table.ts";
+import { type Gauge, makeGauge } from "./gauge.ts";
+import type { Percentile } from "./percentile.ts";
+
+/** `queued` waits for a start slot, and `waking` for room to resume. */
+export type Stage =
+  | "reserved"
+  | "queued"
+  | "starting"
+  | "running"
+  | "pausing"
+  | "paused"
+  | "waking"
+  | "resuming"
+  | "stopping"
+  | "gone";
+
+/** Times are whole milliseconds, which the engine stores without a box. */
+export interface Sandbox {
+  readonly serial: number;
+  readonly spec: SandboxSpec;
+  readonly abilities: BackendAbilities;
+  readonly layers: LayerUse[];
+  lease: LeaseRef | null;
+  project: ProjectRow | null;
+  stage: Stage;
+  /** The backend does one thing at a time, so a wish waits here for its turn. */
+  goal: "run" | "pause" | "stop";
+  outcome: Outcome;
+  /** Which sums of the gauges hold it. */
+  standing: "warming" | "settled" | "paused";
+  hasGrown: boolean;
+  /** When the reservation lapses, and later when the warm-up ends. */
+  dueMs: number;
+  readyAtMs: number;
+  activeAtMs: number;
+  idle: boolean;
+  /** Negative unless paused. */
+  pausedAtMs: number;
+  stalledMs: number;
+  heapIndex: number;
+  /** As last measured while it ran. */
+  cpuMilli: number;
+  memoryMiB: number;
+  coldMiB: number;
+  /** What it still holds while paused. */
+  residualMiB: number;
+  /** What a reclaim, pause or stop in flight should free. */
+  reliefMiB: number;
+  readonly cpuPercentile: Percentile | null;
+  readonly memoryPercentile: Percentile | null;
+}
+
+export interface LayerUse {
+  readonly id: string;
+  readonly diskMiB: number;
+  readonly memoryMiB: number;
+  users: number;
+}
+
+/** `sent` is null when the tally has changed since the last report. */
+export interface ProjectRow {
+  readonly project: string;
+  readonly tally: Tally;
+  sent: ProjectUsage | null;
+}
+
+export interface LeaseRow {
+  readonly lease: LeaseRef;
+  readonly tally: Tally;
+  sent: LeaseUsage | null;
+}
+
+export interface Pool {
+  readonly project: string;
+  readonly image: string;
+  readonly overheadMiB: number;
+  busy: number;
+  peakBusy: number;
+  lastPeakBusy: number;
+  windowEndsAtMs: number;
+  size: number;
+}
+
+export interface NodeOptions {
+  readonly id: number;
+  readonly epoch: number;
+  readonly spec: NodeSpec;
+  /** Report after every change, not only after each sample. */
+  readonly reportsEveryChange?: boolean;
+}
+
+export interface NodeState {
+  readonly id: number;
+  readonly spec: NodeSpec;
+  readonly reportsEveryChange: boolean;
+  epoch: number;
+  /** Above `epoch` while the node removes the sandboxes of an ended epoch. */
+  nextEpoch: number;
+  sequence: number;
+  hasNews: boolean;
+
+  readonly sandboxes: SerialTable<Sandbox>;
+  /** Those that were admitted and never ran as asked. The rest of the past ran. */
+  readonly fates: Map<number, "lapsed" | "aborted">;
+  forgottenSerial: number;
+  /** These queues drop an entry that has moved on only when it reaches the front. */
+  readonly reserved: Fifo<Sandbox>;
+  readonly queued: Fifo<Sandbox>;
+  readonly warming: Fifo<Sandbox>;
+  readonly waking: Fifo<Sandbox>;
+  failedStops: Sandbox[];
+  readonly deadlines: Deadlines<Sandbox>;
+  notReady: number;
+  starting: number;
+  paused: number;
+  owner: string | null;
+
+  readonly cpu: Gauge;
+  readonly memory: Gauge;
+  diskMiB: number;
+  gpuMilli: number;
+  /** Memory that no policy discounts: overhead, shared layers and what paused sandboxes hold. */
+  fixedMiB: number;
+  poolMiB: number;
+  readonly layers: Map<string, LayerUse>;
+  readonly warmingMiBByJob: Map<string, number>;
+  /** At least the largest of `warmingMiBByJob`, and exact after each sample. */
+  largestJobMiB: number;
+
+  sampledAtMs: number;
+  staleAtMs: number;
+  /** When to tell the placers again that there is no sample. */
+  heartbeatAtMs: number;
+  cpuUsedMilli: number;
+  /** The last sample, less what was freed since. */
+  memoryUsedMiB: number;
+  reliefMiB: number;
+  cachedLayers: readonly string[] | null;
+
+  readonly projects: Map<string, ProjectRow>;
+  readonly leases: Map<string, LeaseRow>;
+  usageDueMs: number;
+  readonly pools: Map<string, Pool>;
+}
+
+export type Node = Context<NodeState, NodeCommand>;
+
+export function initialNode(options: NodeOptions, { overcommit }: Policies): NodeState {
+  const { id, epoch, spec } = options;
+  return {
+    id,
+    spec,
+    reportsEveryChange: options.reportsEveryChange ?? false,
+    epoch,
+    nextEpoch: epoch,
+    sequence: 0,
+    hasNews: false,
+    sandboxes: makeTable(),
+    fates: new Map(),
+    forgottenSerial: 0,
+    reserved: makeFifo(),
+    queued: makeFifo(),
+    warming: makeFifo(),
+    waking: makeFifo(),
+    failedStops: [],
+    deadlines: makeDeadlines(),
+    notReady: 0,
+    starting: 0,
+    paused: 0,
+    owner: null,
+    cpu: makeGauge(overcommit.cpu, spec.cpuMilli),
+    memory: makeGauge(overcommit.memory, spec.memoryMiB),
+    diskMiB: 0,
+    gpuMilli: 0,
+    fixedMiB: 0,
+    poolMiB: 0,
+    layers: new Map(),
+    warmingMiBByJob: new Map(),
+    largestJobMiB: 0,
+    sampledAtMs: -Infinity,
+    staleAtMs: -Infinity,
+    heartbeatAtMs: Infinity,
+    cpuUsedMilli: 0,
+    memoryUsedMiB: 0,
+    reliefMiB: 0,
+    cachedLayers: null,
+    projects: new Map(),
+    leases: new Map(),
+    usageDueMs: -Infinity,
+    pools: new Map(),
+  };
+}

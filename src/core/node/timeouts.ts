@@ -1,0 +1,19 @@
+/** TTLs and the pause limit. A timer may be early: when it fires, the deadline is worked out anew. */
+import { deadlineMs, setDeadline } from "../support/deadlines.ts";
+import type { Node, Sandbox } from "./state.ts";
+
+export function expiresAtMs(node: Node, sandbox: Sandbox): number {
+  if (sandbox.goal === "stop") return Infinity;
+  if (sandbox.pausedAtMs >= 0) return sandbox.pausedAtMs + node.settings.pauseLimit;
+  const { ttlMs, idleTtlMs } = sandbox.spec;
+  return Math.min(
+    ttlMs > 0 ? sandbox.readyAtMs + sandbox.stalledMs + ttlMs : Infinity,
+    idleTtlMs > 0 && sandbox.idle ? sandbox.activeAtMs + idleTtlMs : Infinity,
+  );
+}
+
+export function armTimer(node: Node, sandbox: Sandbox): void {
+  const { deadlines } = node.state;
+  const atMs = expiresAtMs(node, sandbox);
+  if (atMs < deadlineMs(deadlines, sandbox)) setDeadline(deadlines, sandbox, atMs);
+}

@@ -1,0 +1,124 @@
+/** The placer's side of quota: it spends only what the ledger has leased to it. */
+import type { Amount } from "../model.ts";
+import type { Grant } from "../protocol.ts";
+import { addSpec, combine, copyOf, emptyTally, fitsWithin } from "../quota/amount.ts";
+import { isWithin, quotasOver } from "../quota/projects.ts";
+import type { Account, Member, Placer, Request } from "./state.ts";
+
+function openAccount(placer: Placer, project: string): Account {
+  const { state, nowMs } = placer;
+  const { leaseTerm, reservationTtl } = placer.settings.protocol;
+  const ref = { id: `${state.id}.${++state.lastLease}`, expiresAtMs: nowMs + leaseTerm };
+  // Its last offers must have time to commit.
+  const closeAtMs = ref.expiresAtMs - Math.min(reservationTtl, leaseTerm / 2);
+  const lease = { ref, closeAtMs, granted: emptyTally(), spent: emptyTally() };
+  const account: Account = { project, lease, lastAsk: 0, need: null, askAgainAtMs: nowMs };
+  state.accounts.set(project, account);
+  state.due.leasesMs = Math.min(state.due.leasesMs, closeAtMs);
+  return account;
+}
+
+function closeAccount(placer: Placer, { project, lease }: Account): void {
+  placer.state.accounts.delete(project);
+  placer.emit({ _tag: "Surrender", project, lease: lease.ref, spent: copyOf(lease.spent) });
+}
+
+/** Null for a project under no quota. */
+export function accountOf(placer: Placer, project: string): Account | null {
+  if (placer.quotas.length === 0) return null;
+  const account = placer.state.accounts.get(project);
+  if (account !== undefined) return account;
+  const isLimited = placer.quotas.some((quota) => isWithin(project, quota.project));
+  return isLimited ? openAccount(placer, project) : null;
+}
+
+function ask(placer: Placer, account: Account, need: Amount, want: Amount): void {
+  const { state } = placer;
+  account.need = need;
+  account.askAgainAtMs = placer.nowMs + placer.settings.protocol.replyTimeout;
+  state.due.leasesMs = Math.min(state.due.leasesMs, account.askAgainAtMs);
+  const { project, lease } = account;
+  const number = ++account.lastAsk;
+  placer.emit({
+    _tag: "AskLease",
+    placer: state.id,
+    project,
+    lease: lease.ref,
+    ask: number,
+    need,
+    want,
+  });
+}
+
+/** Whether the lease covers the request's unplaced members. If not, asks the ledger for more. */
+export function coversOrAsks(placer: Placer, account: Account, request: Request): boolean {
+  const need = copyOf(account.lease.spent);
+  for (const member of request.members) {
+    if (member.phase === "unplaced") addSpec(need, member.spec, 1);
+  }
+  if (fitsWithin(need, account.lease.granted)) return true;
+  // Each request gets one prompt answer; after that its project asks at a steady pace.
+  if (placer.nowMs >= account.askAgainAtMs || (account.need === null && !request.askedQuota)) {
+    request.askedQuota = true;
+    const want = copyOf(need);
+    addSpec(want, request.members[0]!.spec, placer.settings.protocol.leaseBlock);
+    ask(placer, account, need, want);
+  }
+  return false;
+}
+
+export function spend(account: Account, member: Member): void {
+  member.lease = account.lease;
+  addSpec(account.lease.spent, member.spec, 1);
+}
+
+/** Only for a member whose reservation can never be committed. */
+export function refund(member: Member): void {
+  if (member.lease !== null) addSpec(member.lease.spent, member.spec, -1);
+  member.lease = null;
+}
+
+export function applyGrant(placer: Placer, grant: Grant): void {
+  const account = placer.state.accounts.get(grant.project);
+  if (account?.lease.ref.id !== grant.leaseId) return;
+  account.lease.granted = combine(account.lease.granted, grant.granted, Math.max);
+  const { need } = account;
+  if (need === null || grant.ask !== account.lastAsk) return;
+  account.need = null;
+  if (fitsWithin(need, account.lease.granted)) account.askAgainAtMs = placer.nowMs;
+  else if (surrenderSpareNear(placer, account)) ask(placer, account, need, need);
+}
+
+/** What is missing may sit unspent in this placer's lease for a sibling project. */
+function surrenderSpareNear(placer: Placer, denied: Account): boolean {
+  const quotas = quotasOver(placer.quotas, denied.project);
+  const spare = [...placer.state.accounts.values()].filter(
+    (other) =>
+      other !== denied &&
+      other.need === null &&
+      other.lease.granted.sandboxes > other.lease.spent.sandboxes &&
+      quotas.some((quota) => isWithin(other.project, quota.project)),
+  );
+  for (const account of spare) closeAccount(placer, account);
+  return spare.length > 0;
+}
+
+export function checkLeases(placer: Placer): void {
+  const { state, nowMs } = placer;
+  state.due.leasesMs = Infinity;
+  for (const account of state.accounts.values()) {
+    if (account.lease.closeAtMs <= nowMs) {
+      closeAccount(placer, account);
+      continue;
+    }
+    const askAgainAtMs = account.askAgainAtMs > nowMs ? account.askAgainAtMs : Infinity;
+    state.due.leasesMs = Math.min(state.due.leasesMs, account.lease.closeAtMs, askAgainAtMs);
+  }
+}
+
+export function exceedsQuota(placer: Placer, { members }: Request): boolean {
+  const total = emptyTally();
+  for (const { spec } of members) addSpec(total, spec, 1);
+  const quotas = quotasOver(placer.quotas, members[0]!.spec.project);
+  return quotas.some((quota) => !fitsWithin(total, quota.limit));
+}

@@ -1,0 +1,108 @@
+/** Chooses a node for one sandbox. */
+import { roundingSlack, suits } from "../fit.ts";
+import type { SandboxSpec } from "../model.ts";
+import type { OvercommitPolicy } from "../policies/types.ts";
+import { integerBelow } from "../support/random.ts";
+import type { Placer, Request, View } from "./state.ts";
+import { addFootprint, emptyFootprint } from "./views.ts";
+
+export function hasRoom(placer: Placer, view: View, spec: SandboxSpec): boolean {
+  const { report, pending, spec: node } = view;
+  const overheadMiB = node.backends[spec.backend]?.overheadMiB ?? 0;
+  const memoryPeakMiB = view.memoryPeakMiB + spec.memoryMiB * report.memoryCharge + overheadMiB;
+  return (
+    pending.count < report.openSlots &&
+    placer.nowMs < view.staleAtMs &&
+    !view.refusing &&
+    view.cpuPeakMilli + spec.cpuMilli * report.cpuCharge <= node.cpuMilli + roundingSlack &&
+    memoryPeakMiB <= node.memoryMiB + roundingSlack &&
+    report.diskRequestedMiB + pending.diskMiB + spec.diskMiB <= node.diskMiB &&
+    report.gpuRequestedMilli + pending.gpuMilli + spec.gpuMilli <= node.gpuMilli &&
+    (view.owner === null || view.owner === spec.user) &&
+    suits(node, spec) &&
+    (placer.policies.placement.filter?.(view, spec) ?? true)
+  );
+}
+
+/** Draws until the sample is full, so null means that no node has room. */
+function bestOf(placer: Placer, views: View[], spec: SandboxSpec): View | null {
+  const policy = placer.policies.placement;
+  const { random, placement } = placer.state;
+  const draws = policy.sampleSize < views.length;
+  let best: View | null = null;
+  let bestScore = Infinity;
+  let ties = 0;
+  for (let at = 0, found = 0; at < views.length && found < policy.sampleSize; at++) {
+    const drawn = draws ? at + integerBelow(random, views.length - at) : at;
+    const view = views[drawn]!;
+    views[drawn] = views[at]!;
+    views[at] = view;
+    if (!hasRoom(placer, view, spec)) continue;
+    found++;
+    const score = policy.score(view, spec, placement);
+    if (best === null || score < bestScore) {
+      best = view;
+      bestScore = score;
+      ties = 1;
+    } else if (!draws && score === bestScore && integerBelow(random, ++ties) === 0) best = view;
+  }
+  return best;
+}
+
+/** Under user isolation a user fills its own nodes first, or it would soon own them all. */
+function bestForUser(placer: Placer, views: View[], spec: SandboxSpec): View | null {
+  if (!placer.settings.userIsolation) return bestOf(placer, views, spec);
+  const owned = views.filter((view) => view.owner === spec.user);
+  return bestOf(placer, owned, spec) ?? bestOf(placer, views, spec);
+}
+
+/** The mean load of the own nodes that suit the sandbox. One that is not heard from is full. */
+function ownLoad(placer: Placer, spec: SandboxSpec): number {
+  let load = 0;
+  let count = 0;
+  for (const view of placer.state.ownViews) {
+    if (!suits(view.spec, spec)) continue;
+    count++;
+    load += placer.nowMs < view.staleAtMs ? view.load : 1;
+  }
+  return count > 0 ? load / count : 1;
+}
+
+export function pickNode(placer: Placer, spec: SandboxSpec): View | null {
+  const { ownViews, cloudViews } = placer.state;
+  const bursts =
+    cloudViews.length > 0 &&
+    spec.cloudEligible &&
+    ownLoad(placer, spec) >= placer.settings.cloudThreshold;
+  const view =
+    (bursts ? bestForUser(placer, cloudViews, spec) : null) ?? bestForUser(placer, ownViews, spec);
+  if (view !== null) placer.policies.placement.picked?.(view, placer.state.placement);
+  return view;
+}
+
+function mostRatio(policy: OvercommitPolicy): number {
+  return "ratio" in policy ? policy.ratio : Infinity;
+}
+
+/** True when the known nodes could not hold the request even if they were all empty. */
+export function canNeverFit(placer: Placer, { members }: Request): boolean {
+  const { ownViews, cloudViews } = placer.state;
+  if (ownViews.length + cloudViews.length === 0) return false;
+  const isSuited = ({ spec }: { spec: SandboxSpec }): boolean =>
+    ownViews.some((it) => suits(it.spec, spec)) || cloudViews.some((it) => suits(it.spec, spec));
+  if (!members.every(isSuited)) return true;
+  if (members.length === 1) return false;
+
+  const over = emptyFootprint();
+  for (const { spec } of members) addFootprint(over, spec, 1);
+  const { cpu, memory } = placer.policies.overcommit;
+  for (const { spec: node } of [...ownViews, ...cloudViews]) {
+    if (!members.some(({ spec }) => suits(node, spec))) continue;
+    over.count -= Math.min(node.maxSandboxes, placer.settings.maxStartBacklog);
+    over.cpuMilli -= node.cpuMilli * mostRatio(cpu);
+    over.memoryMiB -= node.memoryMiB * mostRatio(memory);
+    over.diskMiB -= node.diskMiB;
+    over.gpuMilli -= node.gpuMilli;
+  }
+  return Math.max(over.count, over.cpuMilli, over.memoryMiB, over.diskMiB, over.gpuMilli) > 0;
+}

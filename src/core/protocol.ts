@@ -1,0 +1,267 @@
+/**
+ * Everything that the three machines hear and order. A message between machines carries its
+ * address, and may be delayed, reordered, repeated or lost.
+ */
+import * as Schema from "effect/Schema";
+import { Amount, NodeSpec, Outcome, SandboxId, SandboxSpec } from "./model.ts";
+
+const { TaggedStruct: Tagged, NonNegativeInt: Id, Number: Real, String: Text } = Schema;
+
+/** Sent when a machine's `wakeAtMs` has come. An early or extra one does no harm. */
+export const Tick = Tagged("Tick", {});
+export type Tick = typeof Tick.Type;
+
+// Placer to node.
+
+export const LeaseRef = Schema.Struct({ id: Text, expiresAtMs: Real });
+export type LeaseRef = typeof LeaseRef.Type;
+
+const toNode = { node: Id, epoch: Id, placer: Id };
+export const Offer = Tagged("Offer", {
+  ...toNode,
+  ticket: Id,
+  spec: SandboxSpec,
+  lease: Schema.NullOr(LeaseRef),
+});
+export type Offer = typeof Offer.Type;
+export const Commit = Tagged("Commit", { ...toNode, ticket: Id, serial: Id });
+export type Commit = typeof Commit.Type;
+/** Gives up a reservation. It does nothing to a committed sandbox. */
+export const Release = Tagged("Release", { ...toNode, serial: Id });
+/** Takes back a commit, because the rest of the sandbox's group cannot start. */
+export const Abort = Tagged("Abort", { ...toNode, ticket: Id, serial: Id });
+export type Abort = typeof Abort.Type;
+
+// Node to placer.
+
+export const Report = Tagged("Report", {
+  node: Id,
+  epoch: Id,
+  sequence: Id,
+  spec: NodeSpec,
+  /** Without a newer report by then, the node counts as full. */
+  validForMs: Real,
+  /** The totals hold every sandbox up to this serial. */
+  lastSerial: Id,
+  /** How many more sandboxes the node would take now; zero while it refuses work. */
+  openSlots: Id,
+  sandboxes: Id,
+  cpuRequestedMilli: Real,
+  memoryRequestedMiB: Real,
+  diskRequestedMiB: Real,
+  gpuRequestedMilli: Real,
+  cpuUsedMilli: Real,
+  memoryUsedMiB: Real,
+  cpuPeakMilli: Real,
+  memoryPeakMiB: Real,
+  /** The share of its request that a new sandbox adds to the predicted peak. */
+  cpuCharge: Real,
+  memoryCharge: Real,
+  /** Under user isolation, whose sandboxes are on the node. */
+  owner: Schema.NullOr(Text),
+  /** Null unless the placement policy reads it. */
+  cachedLayers: Schema.NullOr(Schema.Array(Text)),
+});
+export type Report = typeof Report.Type;
+
+export const Admit = Tagged("Admit", { placer: Id, ticket: Id, sandbox: SandboxId });
+export type Admit = typeof Admit.Type;
+export const Refuse = Tagged("Refuse", { placer: Id, ticket: Id, report: Report });
+export type Refuse = typeof Refuse.Type;
+/** Answers a commit or an abort. `lapsed` promises that the sandbox never ran and never will. */
+export const Verdict = Tagged("Verdict", {
+  placer: Id,
+  ticket: Id,
+  verdict: Schema.Literal("committed", "lapsed", "gone"),
+});
+export type Verdict = typeof Verdict.Type;
+
+// Placer and store.
+
+/** Compare and swap on the row of the request's (project, idempotency key). No row is version 0. */
+export const Bind = Tagged("Bind", {
+  placer: Id,
+  ticket: Id,
+  request: Id,
+  expectedVersion: Id,
+  sandboxes: Schema.Array(SandboxId),
+});
+export type Bind = typeof Bind.Type;
+/** The row after a `Bind`, whoever wrote it. */
+export const Bound = Tagged("Bound", {
+  ticket: Id,
+  version: Id,
+  sandboxes: Schema.Array(SandboxId),
+});
+export type Bound = typeof Bound.Type;
+/** Asks the store to end an epoch. The store then tells every machine. */
+export const DeclareLost = Tagged("DeclareLost", { node: Id, epoch: Id });
+export const NodeLost = Tagged("NodeLost", { node: Id, epoch: Id });
+/** The store tells the ledger of each epoch before the node serves in it. */
+export const NodeJoined = Tagged("NodeJoined", { node: Id, epoch: Id });
+
+// Quota. Amounts are totals over the lease's life, so a repeated message changes nothing.
+
+export const AskLease = Tagged("AskLease", {
+  placer: Id,
+  project: Text,
+  lease: LeaseRef,
+  ask: Id,
+  need: Amount,
+  want: Amount,
+});
+export type AskLease = typeof AskLease.Type;
+export const Grant = Tagged("Grant", {
+  placer: Id,
+  project: Text,
+  leaseId: Text,
+  ask: Id,
+  granted: Amount,
+});
+export type Grant = typeof Grant.Type;
+export const Surrender = Tagged("Surrender", { project: Text, lease: LeaseRef, spent: Amount });
+export type Surrender = typeof Surrender.Type;
+
+export const ProjectUsage = Schema.Struct({ project: Text, amount: Amount });
+export type ProjectUsage = typeof ProjectUsage.Type;
+export const LeaseUsage = Schema.Struct({ lease: LeaseRef, amount: Amount });
+export type LeaseUsage = typeof LeaseUsage.Type;
+/** All that lives on a node, and all that each recent lease has started there. */
+export const NodeUsage = Tagged("NodeUsage", {
+  node: Id,
+  epoch: Id,
+  sequence: Id,
+  atMs: Real,
+  live: Schema.Array(ProjectUsage),
+  started: Schema.Array(LeaseUsage),
+});
+export type NodeUsage = typeof NodeUsage.Type;
+export const AskUsage = Tagged("AskUsage", { placer: Id });
+export const ClusterUsage = Tagged("ClusterUsage", {
+  placer: Id,
+  live: Schema.Array(ProjectUsage),
+});
+export type ClusterUsage = typeof ClusterUsage.Type;
+
+// Gateway and placer.
+
+/** All the specs start, or none. They share a project and a priority. A number is used once. */
+export const Create = Tagged("Create", { request: Id, specs: Schema.NonEmptyArray(SandboxSpec) });
+export type Create = typeof Create.Type;
+export const Accept = Tagged("Accept", {
+  placer: Id,
+  request: Id,
+  sandboxes: Schema.Array(SandboxId),
+});
+export type Accept = typeof Accept.Type;
+export const RejectReason = Schema.Literal(
+  "queue-timeout",
+  "queue-full",
+  "quota",
+  "unplaceable",
+  "unconfirmed",
+);
+export type RejectReason = typeof RejectReason.Type;
+export const Reject = Tagged("Reject", { placer: Id, request: Id, reason: RejectReason });
+export type Reject = typeof Reject.Type;
+
+// Edge and node controller. These stay within one process, in order.
+
+export const SandboxUse = Schema.Struct({
+  serial: Id,
+  cpuMilli: Id,
+  memoryMiB: Id,
+  /** The part of `memoryMiB` that reclaim would free. */
+  coldMiB: Id,
+  /** Zero while a command runs. */
+  idleForMs: Real,
+});
+export type SandboxUse = typeof SandboxUse.Type;
+
+export const Sample = Tagged("Sample", {
+  atMs: Real,
+  nextDueMs: Real,
+  cpuMilli: Real,
+  memoryMiB: Real,
+  /** Only the sandboxes whose use or idleness changed past the sampler's threshold. */
+  changed: Schema.Array(SandboxUse),
+  /** Null when unchanged, or when the placement policy does not read it. */
+  cachedLayers: Schema.NullOr(Schema.Array(Text)),
+});
+export type Sample = typeof Sample.Type;
+
+export const Operation = Schema.Literal("start", "reclaim", "pause", "resume", "stop");
+export type Operation = typeof Operation.Type;
+
+/** `use` is any request to the sandbox: it ends idleness, and resumes a paused one. */
+export const Ask = Tagged("Ask", {
+  serial: Id,
+  action: Schema.Literal("use", "pause", "resume", "stop"),
+});
+export type Ask = typeof Ask.Type;
+export const AskJob = Tagged("AskJob", {
+  project: Text,
+  job: Text,
+  action: Schema.Literal("pause", "resume", "stop"),
+});
+export type AskJob = typeof AskJob.Type;
+/** The backend's answer to each `Start` and `Operate`, with the sandbox's memory afterwards. */
+export const Done = Tagged("Done", {
+  serial: Id,
+  operation: Operation,
+  ok: Schema.Boolean,
+  memoryMiB: Id,
+});
+export type Done = typeof Done.Type;
+/** The sandbox ended by itself, and the backend has removed it. */
+export const Exited = Tagged("Exited", { serial: Id, outcome: Outcome });
+/** The store ended this node's epoch and gave it a new one. */
+export const Fence = Tagged("Fence", { epoch: Id });
+
+export const Start = Tagged("Start", { sandbox: SandboxId, spec: SandboxSpec });
+export type Start = typeof Start.Type;
+export const Operate = Tagged("Operate", {
+  node: Id,
+  serial: Id,
+  operation: Schema.Literal("reclaim", "pause", "resume", "stop"),
+});
+export type Operate = typeof Operate.Type;
+/** Keep this many FnCall containers, busy ones included. */
+export const SizePool = Tagged("SizePool", { node: Id, project: Text, image: Text, size: Id });
+export type SizePool = typeof SizePool.Type;
+export const Decline = Tagged("Decline", {
+  node: Id,
+  serial: Id,
+  reason: Schema.Literal("no-such-sandbox", "backend-cannot-pause", "pause-failed"),
+});
+/** Once for each committed sandbox. `stalledMs` is its time in pauses. */
+export const Ended = Tagged("Ended", { sandbox: SandboxId, outcome: Outcome, stalledMs: Real });
+export type Ended = typeof Ended.Type;
+
+export const PlacerEvent = Schema.Union(
+  ...[Create, Report, Admit, Refuse, Bound, Verdict, NodeLost, Grant, ClusterUsage, Tick],
+);
+export type PlacerEvent = typeof PlacerEvent.Type;
+export const PlacerCommand = Schema.Union(
+  ...[Offer, Commit, Release, Abort, Bind, Accept, Reject],
+  ...[DeclareLost, AskLease, Surrender, AskUsage],
+);
+export type PlacerCommand = typeof PlacerCommand.Type;
+
+export const NodeEvent = Schema.Union(
+  ...[Offer, Commit, Release, Abort, Sample, Ask, AskJob, Done, Exited, Fence, Tick],
+);
+export type NodeEvent = typeof NodeEvent.Type;
+export const NodeCommand = Schema.Union(
+  ...[Admit, Refuse, Verdict, Report, NodeUsage, Start, Operate, SizePool, Decline, Ended],
+);
+export type NodeCommand = typeof NodeCommand.Type;
+
+export const LedgerEvent = Schema.Union(
+  ...[AskLease, Surrender, NodeUsage, AskUsage, NodeJoined, NodeLost],
+);
+export type LedgerEvent = typeof LedgerEvent.Type;
+export const LedgerCommand = Schema.Union(Grant, ClusterUsage);
+export type LedgerCommand = typeof LedgerCommand.Type;
+
+export type Command = PlacerCommand | NodeCommand | LedgerCommand;

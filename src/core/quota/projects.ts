@@ -1,0 +1,38 @@
+import type { Amount } from "../model.ts";
+import type { PolicySettings } from "../settings.ts";
+
+/** `a/b` gives `a`, `a/b`. */
+export function lineage(project: string): string[] {
+  const paths: string[] = [];
+  for (let end = project.indexOf("/"); end >= 0; end = project.indexOf("/", end + 1)) {
+    paths.push(project.slice(0, end));
+  }
+  paths.push(project);
+  return paths;
+}
+
+export function isWithin(project: string, ancestor: string): boolean {
+  if (!project.startsWith(ancestor)) return false;
+  return project.length === ancestor.length || project[ancestor.length] === "/";
+}
+
+export interface Quota {
+  readonly project: string;
+  readonly limit: Amount;
+}
+
+export function quotasOf(settings: PolicySettings): Quota[] {
+  return Object.entries(settings.projects).flatMap(([project, { cpu, memory, sandboxes }]) => {
+    if ((cpu ?? memory ?? sandboxes) === undefined) return [];
+    const limit = {
+      cpuMilli: cpu ?? Infinity,
+      memoryMiB: memory ?? Infinity,
+      sandboxes: sandboxes ?? Infinity,
+    };
+    return [{ project, limit }];
+  });
+}
+
+export function quotasOver(quotas: readonly Quota[], project: string): Quota[] {
+  return quotas.filter((quota) => isWithin(project, quota.project));
+}
