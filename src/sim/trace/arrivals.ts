@@ -17,6 +17,9 @@ const epochUnits = [
   { kind: "Unix time in nanoseconds", perSecond: 1e9 },
 ];
 
+// 2015 to 2040, as a spreadsheet saves a date whose cell has no date format.
+const [firstSerialDate, lastSerialDate] = [42_005, 51_136];
+
 const timestamp = new RegExp(
   String.raw`^(\d{1,4})([-/.])(\d\d?)\2(\d{1,4})` +
     String.raw`(?:(?:T|,? +)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?([AP]M)?` +
@@ -86,9 +89,17 @@ export class Arrivals {
     }
   }
 
-  /** What the arrivals were, if they count from 1970 and not from the trace's start. */
-  get absoluteKind(): string | undefined {
-    return this.kind === relative ? undefined : this.kind;
+  /** Whether the arrivals count from 1970, and not from the trace's start. */
+  get areAbsolute(): boolean {
+    return this.kind !== undefined && this.kind !== relative;
+  }
+
+  /** How the arrivals were taken, unless that is obvious. */
+  get note(): string | undefined {
+    if (this.areAbsolute) return `arrivals are ${this.kind}; time starts at the earliest`;
+    const { earliestSeconds: first, latestSeconds: last } = this;
+    if (first >= last || first < firstSerialDate || last > lastSerialDate) return undefined;
+    return "arrivals are taken as seconds; if they are spreadsheet dates, format them as dates";
   }
 
   /** `secondsPerUnit` comes from a header such as `arrival_ms`. */
@@ -126,7 +137,6 @@ export class Arrivals {
   private accept(kind: string, value: number, text: string): number {
     this.kind ??= kind;
     if (kind !== this.kind) throw unexpected("arrival", `${this.kind}, as in the rows above`, text);
-    if (kind === relative) return roundToMicroseconds(value);
     this.earliestSeconds = Math.min(this.earliestSeconds, value);
     this.latestSeconds = Math.max(this.latestSeconds, value);
     if (this.latestSeconds - this.earliestSeconds > limits.seconds) {

@@ -34,11 +34,40 @@ function startLines(rows: readonly string[][], firstLine: number, newline: Newli
   });
 }
 
+/**
+ * Without quotes CSV is only splitting. Doing that here, into rows of the right size, makes reading
+ * a trace much faster than the general parser does.
+ */
+function splitUnquoted(
+  text: string,
+  delimiter: Delimiter,
+  newline: Newline,
+  width: number,
+): string[][] {
+  const [delimiterCode, newlineCode] = [delimiter.charCodeAt(0), newline.charCodeAt(0)];
+  const rows: string[][] = [];
+  let cells = new Array<string>(width);
+  let [count, start] = [0, 0];
+  for (let at = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code !== delimiterCode && code !== newlineCode) continue;
+    cells[count++] = at === start ? "" : text.slice(start, at);
+    start = at + 1;
+    if (code !== newlineCode) continue;
+    if (count < width) cells.length = count;
+    rows.push(cells);
+    cells = new Array<string>(width);
+    count = 0;
+  }
+  return rows;
+}
+
 /** Lines above `fromLine` are not parsed, so a stray quote in a title does no harm. */
 export async function* readCsv(
   file: TextFile,
   delimiter: Delimiter,
   fromLine: number,
+  usualWidth: number,
 ): AsyncGenerator<CsvRows, void> {
   const { path, newline } = file;
   // A row whose quoted cell goes on in the next chunk.
@@ -49,8 +78,19 @@ export async function* readCsv(
     const firstLine = open.line;
     const endLine = chunk.firstLine + chunk.lineCount;
     if (endLine <= fromLine) continue;
+    if (open.text.length > limits.lineChars) throw neverClosed();
+    if (open.text !== "" && !chunk.text.includes('"')) {
+      open.text += chunk.text;
+      continue;
+    }
     const text = open.text + dropLines(chunk.text, fromLine - chunk.firstLine, newline);
-    const { data, errors } = Papa.parse<string[]>(text, { delimiter, newline, fastMode: false });
+    if (!text.includes('"')) {
+      const rows = splitUnquoted(text, delimiter, newline, usualWidth);
+      yield { rows, lineOf: (index) => firstLine + index };
+      open = { text: "", line: endLine };
+      continue;
+    }
+    const { data, errors } = Papa.parse<string[]>(text, { delimiter, newline });
     const isRowPerLine = data.length === endLine - firstLine + 1;
     const lines = isRowPerLine ? undefined : startLines(data, firstLine, newline);
     const lineOf = (index: number): number => lines?.[index] ?? firstLine + index;
@@ -65,7 +105,6 @@ export async function* readCsv(
     }
     const line = lineOf(rowCount);
     open = { text: error === undefined ? "" : dropLines(text, line - firstLine, newline), line };
-    if (open.text.length > limits.lineChars) throw neverClosed();
   }
   if (open.text !== "") throw neverClosed();
 }

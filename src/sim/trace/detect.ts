@@ -8,21 +8,21 @@ import { agentCgroup } from "./formats/agentcgroup.ts";
 import { azureFunctions } from "./formats/azure-functions.ts";
 import { azureVm } from "./formats/azure-vm.ts";
 import type { Format } from "./formats/format.ts";
-import { nativeCsv, nativeJsonLines } from "./formats/native.ts";
+import { nativeCsv, nativeJsonLines, resemblesNativeCsv } from "./formats/native.ts";
 import { openb } from "./formats/openb.ts";
 import { swf } from "./formats/swf.ts";
 import { explainSystemError, fileError, lineError, quote } from "./problems.ts";
 import type { TextFile } from "./text-file.ts";
 
-// Native CSV is last: it takes any header that comes close, to say what is wrong with it.
+// Native is first: extra columns may give it the look of any other.
 const formats: readonly Format[] = [
   nativeJsonLines,
+  nativeCsv,
   swf,
   agentCgroup,
   openb,
   azureFunctions,
   azureVm,
-  nativeCsv,
 ];
 
 const native: Format = {
@@ -48,6 +48,8 @@ export function formatNamed(name: string): Format {
 export function detectFormat(file: TextFile): Format {
   const format = formats.find((it) => it.recognises(file));
   if (format !== undefined) return format;
+  // Its reader says best which column is missing.
+  if (resemblesNativeCsv(file)) return nativeCsv;
   const index = file.head.findIndex((line) => line.trim() !== "");
   if (index < 0) throw fileError(file.path, "the file is empty, or starts with blank lines only");
   if (file.head.some((line) => line.includes("\0"))) throw fileError(file.path, "is not text");

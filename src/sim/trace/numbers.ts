@@ -123,16 +123,15 @@ function decimalMarkOf(cell: string): string | undefined {
 
 /** How one file writes numbers. It matters only for those like `1,536`, which read both ways. */
 export class NumberStyle {
-  private readonly provenMark: string | undefined;
-  private readonly usualMark: string | undefined;
+  private readonly provenMarks: ReadonlySet<string>;
+  private readonly usualMark: string;
   private readonly isPointDecimal: boolean;
 
-  /** `usualMark` is what programs write with the file's delimiter. */
+  /** `usualMark` is the decimal mark that programs write with the file's delimiter. */
   constructor(sampleCells: readonly string[], usualMark: "." | ",") {
-    const marks = new Set(sampleCells.map(decimalMarkOf).filter((it) => it !== undefined));
-    this.provenMark = marks.size === 1 ? [...marks][0] : undefined;
-    this.usualMark = marks.size === 0 ? usualMark : undefined;
-    this.isPointDecimal = (this.provenMark ?? this.usualMark) === ".";
+    this.provenMarks = new Set(sampleCells.map(decimalMarkOf).filter((it) => it !== undefined));
+    this.usualMark = usualMark;
+    this.isPointDecimal = this.meaningOf(".", false) === "fraction";
   }
 
   /** Throws `BadValue` unless the text is such a quantity. */
@@ -160,13 +159,24 @@ export class NumberStyle {
     return quantity.parseWithUnit(clean) ?? NaN;
   }
 
+  /** What a lone mark before three digits means. Where the hints disagree, nothing. */
+  private meaningOf(mark: string, isMiB: boolean): "fraction" | "thousands" | undefined {
+    const { provenMarks, usualMark } = this;
+    if (provenMarks.size > 1) return undefined;
+    if (provenMarks.has(mark)) return "fraction";
+    // Nobody asks for 4.096 MiB, which is a hint as good as the other mark in another cell.
+    const suggestsThousands = isMiB || provenMarks.size === 1;
+    if (mark === usualMark) return suggestsThousands ? undefined : "fraction";
+    return suggestsThousands ? "thousands" : undefined;
+  }
+
   private withDecimalPoint(column: string, digits: string, isMiB: boolean): string {
     if (eitherWay.test(digits)) {
       const mark = digits.at(-4)!;
-      const [asThousands, asFraction] = [digits.replace(mark, ""), digits.replace(mark, ".")];
-      if (this.provenMark !== undefined) return mark === this.provenMark ? asFraction : asThousands;
-      // Nobody asks for 4.096 MiB, so for a size the delimiter alone is too weak a hint.
-      if (mark === this.usualMark && !isMiB) return asFraction;
+      const asThousands = digits.replace(mark, "");
+      const meaning = this.meaningOf(mark, isMiB);
+      if (meaning === "thousands") return asThousands;
+      if (meaning === "fraction") return digits.replace(mark, ".");
       const advice = `write ${asThousands} or ${digits}0`;
       throw new BadValue(`${column}: ${quote(digits)} may be thousands or a fraction; ${advice}`);
     }

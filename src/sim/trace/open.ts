@@ -54,7 +54,10 @@ async function readInto(store: SortedRows, path: string, options: OpenOptions): 
       rowCount += rows.length;
       await store.add(rows);
     }
-    if (rowCount === 0) throw fileError(file.path, ["no rows", ...notes.list()].join("; "));
+    if (rowCount === 0) {
+      const skips = notes.list().filter((note) => note.startsWith("skipped"));
+      throw fileError(file.path, ["no rows", ...skips].join("; "));
+    }
     await store.finish();
     const originSeconds = startsAtEarliest ? earliestSeconds : 0;
     return {

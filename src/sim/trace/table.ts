@@ -143,7 +143,9 @@ export class Table {
    */
   async *map<T>(parse: (cells: Cells, line: number) => T | undefined): AsyncGenerator<T[], void> {
     const { delimiter, line: firstLine, hasHeader } = this.layout;
-    const chunks = readCsv(this.file, delimiter, hasHeader ? firstLine + 1 : firstLine);
+    const fromLine = hasHeader ? firstLine + 1 : firstLine;
+    const chunks = readCsv(this.file, delimiter, fromLine, this.names.length);
+    let last: { cells: Cells; line: number } | undefined;
     for await (const { rows, lineOf } of chunks) {
       const items: T[] = [];
       let line = 0;
@@ -151,13 +153,19 @@ export class Table {
         for (let index = 0; index < rows.length; index++) {
           const cells = rows[index]!;
           line = lineOf(index);
-          const item = this.prepare(cells, line) ? parse(cells, line) : undefined;
+          if (!this.prepare(cells, line)) continue;
+          last = { cells, line };
+          const item = parse(cells, line);
           if (item !== undefined) items.push(item);
         }
       } catch (error) {
         throw locate(error, this.path, line);
       }
       yield items;
+    }
+    // Where the first column is text, a spreadsheet's sums would pass for one huge sandbox.
+    if (last !== undefined && /^\s*(grand )?(totals?|sum):?\s*$/i.test(last.cells[0]!)) {
+      throw lineError(this.path, last.line, "looks like a row of totals; remove it");
     }
   }
 

@@ -152,11 +152,18 @@ async function* wholeLines(path: string, source: Stream<string>, newline: Newlin
       const cause = `the line is longer than ${formatCount(limits.lineChars)} characters`;
       throw lineError(path, firstLine, cause);
     }
-    if (end > 0) yield take(rest + piece.slice(0, end));
+    // `join` makes a flat string, which is faster to scan than the pair that `+` makes.
+    if (end > 0) yield take([rest, piece.slice(0, end)].join(""));
     rest = end > 0 ? piece.slice(end) : rest + piece;
   }
   // Old DOS programs end a file with Ctrl-Z.
   if (rest !== "" && rest !== "\x1a") yield take(rest + newline);
+}
+
+function isWholeHead(chunks: readonly Lines[]): boolean {
+  const lineCount = chunks.reduce((sum, it) => sum + it.lineCount, 0);
+  const chars = chunks.reduce((sum, it) => sum + it.text.length, 0);
+  return lineCount > limits.headerLines || chars > limits.lineChars;
 }
 
 export async function openTextFile(path: string, notes: Notes): Promise<TextFile> {
@@ -174,10 +181,7 @@ export async function openTextFile(path: string, notes: Notes): Promise<TextFile
     );
     const startText = start.join("");
     const newline = startText.includes("\r") && !startText.includes("\n") ? "\r" : "\n";
-    const [first, chunks] = await peek(
-      wholeLines(path, text, newline),
-      (items) => items.reduce((sum, it) => sum + it.lineCount, 0) > limits.headerLines,
-    );
+    const [first, chunks] = await peek(wholeLines(path, text, newline), isWholeHead);
     const head = first.flatMap((it) => it.text.split(newline, it.lineCount));
     return { path, newline, head, chunks, close };
   } catch (error) {

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
-import { createWriteStream } from "node:fs";
-import { open, realpath, rename, rm, stat } from "node:fs/promises";
+import { createWriteStream, rmSync } from "node:fs";
+import { open, realpath, rename, stat } from "node:fs/promises";
 import type { Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createGzip } from "node:zlib";
@@ -79,13 +79,18 @@ async function replaceFile(path: string, fill: (out: Writable) => Promise<void>)
 
   const temporary = `${target}.${randomBytes(4).toString("hex")}.partial`;
   const file = await open(temporary, "wx", existing?.mode);
+  // An interrupted command exits without waiting for this function.
+  const discard = (): void => rmSync(temporary, { force: true });
+  process.once("exit", discard);
   try {
     await fill(file.createWriteStream({ flush: true, highWaterMark: 2 ** 20 }));
     await rename(temporary, target);
   } catch (error) {
     await file.close();
-    await rm(temporary, { force: true });
+    discard();
     throw error;
+  } finally {
+    process.off("exit", discard);
   }
 }
 
@@ -106,7 +111,7 @@ export async function writeTrace(path: string, batches: RowBatches): Promise<num
   try {
     if (path === "-") await pipeline(text, process.stdout, { end: false });
     else if (!isGzip) await replaceFile(path, (out) => pipeline(text, out));
-    // Level 6, the default, takes several times as long for a tenth less.
+    // A low level keeps compression from being the slowest step.
     else
       await replaceFile(path, (out) =>
         pipeline(text, createGzip({ level: 2, chunkSize: 2 ** 18 }), out),

@@ -48,8 +48,14 @@ async function openTable(name: TableName, given: TextFile, reading: Reading): Pr
   throw fileError(given.path, `an AgentCgroup trace needs ${name}.csv in the same folder`);
 }
 
+function rolloutId(table: Table): (cells: readonly string[]) => string {
+  const text = table.text("rollout");
+  // pandas saves the id 7 as 7.0 once its column has had a gap.
+  return (cells) => text(cells).replace(/^(\d+)[.,]0+$/, "$1");
+}
+
 async function readRollouts(table: Table): Promise<Map<string, Rollout>> {
-  const id = table.text("rollout");
+  const id = rolloutId(table);
   const task = table.text("task");
   const duration = table.number("duration_s", seconds);
   const image = table.optionalNumber("image_mib", diskMiB);
@@ -79,7 +85,7 @@ async function join(
   reading: Reading,
   add: (rollout: Rollout, cells: readonly string[]) => void,
 ): Promise<void> {
-  const id = table.text("rollout");
+  const id = rolloutId(table);
   await table.load((cells, line) => {
     const rollout = rollouts.get(id(cells));
     if (rollout !== undefined) return add(rollout, cells);
@@ -148,7 +154,9 @@ function useCurve({ samples, calls }: Rollout): UseStep[] {
 function* toRows(rollouts: Iterable<Rollout>, reading: Reading): Generator<TraceRow, void> {
   let unsampled = 0;
   for (const rollout of rollouts) {
-    const use = useCurve(rollout);
+    const { durationSeconds } = rollout.row;
+    // The last sample is often the end itself, and closes the step before it.
+    const use = useCurve(rollout).filter((it, at) => at === 0 || it.atSeconds < durationSeconds);
     // The runs had no limit, so an assumed one must not kill them.
     const requestMiB = use.reduce((most, it) => Math.max(most, it.memoryMiB), assumedMemoryMiB);
     if (use.length === 0) unsampled++;

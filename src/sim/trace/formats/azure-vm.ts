@@ -24,7 +24,7 @@ const percent = percentUpTo(100);
 /** Percent of the VM's cores, by the time of the reading. */
 type Readings = Map<number, number>;
 
-const isNumber = (cell = ""): boolean => /^\s*\d[\d.,]*\s*$/.test(cell);
+const isNumber = (cell = ""): boolean => /^\s*\d[\d.,'’\s]*$/.test(cell);
 const isVmRow = (cells: Cells): boolean =>
   cells.length >= vmColumns.length && isNumber(cells[3]) && isNumber(cells[4]);
 const isReadingRow = (cells: Cells): boolean =>

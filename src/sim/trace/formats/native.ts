@@ -24,9 +24,8 @@ import { mapLines, type TextFile } from "../text-file.ts";
 import type { Batches, Format, Reading } from "./format.ts";
 
 function finishArrivals(arrivals: Arrivals, reading: Reading): void {
-  if (arrivals.absoluteKind === undefined) return;
-  reading.startAtEarliest();
-  reading.notes.add(`arrivals are ${arrivals.absoluteKind}; time starts at the earliest`);
+  if (arrivals.areAbsolute) reading.startAtEarliest();
+  if (arrivals.note !== undefined) reading.notes.add(arrivals.note);
 }
 
 function isRequired(name: ColumnName | undefined): boolean {
@@ -38,6 +37,15 @@ function headerScore(cells: Cells): number {
   const names = new Set(cells.map((cell) => columnOf(cell)?.name));
   const score = [...names].filter(isRequired).length + (names.has("dsec_version") ? 2 : 0);
   return score >= 2 ? score : 0;
+}
+
+function isWholeHeader(cells: Cells): boolean {
+  const names = new Set(cells.map((cell) => columnOf(cell)?.name));
+  return requiredColumns.every((name) => names.has(name));
+}
+
+export function resemblesNativeCsv(file: TextFile): boolean {
+  return findLayout(file, headerScore) !== undefined;
 }
 
 /** A later version may have other columns, so its number is read before they are. */
@@ -108,7 +116,7 @@ async function* readCsvTrace(file: TextFile, reading: Reading): Batches {
 
 export const nativeCsv: Format = {
   name: "csv",
-  recognises: (file) => findLayout(file, headerScore) !== undefined,
+  recognises: (file) => findLayout(file, (cells) => Number(isWholeHeader(cells))) !== undefined,
   read: readCsvTrace,
 };
 
