@@ -146,7 +146,15 @@ export type ClusterUsage = typeof ClusterUsage.Type;
 // Gateway and placer.
 
 /** All the specs start, or none. They share a project and a priority. A number is used once. */
-export const Create = Tagged("Create", { request: Id, specs: Schema.NonEmptyArray(SandboxSpec) });
+export const Create = Tagged("Create", {
+  request: Id,
+  specs: Schema.NonEmptyArray(SandboxSpec),
+  /**
+   * The key's row, which a gateway must look up for a create that is sent again. Without it the
+   * second try needs room and quota beside the first, and a rejection would orphan the first.
+   */
+  bound: Schema.optional(Schema.Struct({ version: Id, sandboxes: Schema.Array(SandboxId) })),
+});
 export type Create = typeof Create.Type;
 export const Accept = Tagged("Accept", {
   placer: Id,

@@ -39,7 +39,7 @@ function makeMember(request: Request, spec: SandboxSpec): Member {
   };
 }
 
-export function create(placer: Placer, { request: id, specs }: Create): void {
+export function create(placer: Placer, { request: id, specs, bound: row }: Create): void {
   const request: Request = {
     id,
     order: ++placer.state.lastOrder,
@@ -51,7 +51,8 @@ export function create(placer: Placer, { request: id, specs }: Create): void {
     askedQuota: false,
   };
   request.members = specs.map((spec) => makeMember(request, spec));
-  submit(placer, request);
+  if (row === undefined) submit(placer, request);
+  else commitRow(placer, request, row);
 }
 
 function isSame(a: SandboxId | null, b: SandboxId): boolean {
@@ -126,10 +127,13 @@ function sendBind(placer: Placer, leader: Member): void {
   });
 }
 
-export function bound(placer: Placer, { ticket, version, sandboxes }: Bound): void {
-  const leader = find(placer.state.tickets, ticket);
-  if (leader?.phase !== "binding") return;
-  const { request } = leader;
+export function bound(placer: Placer, row: Bound): void {
+  const leader = find(placer.state.tickets, row.ticket);
+  if (leader?.phase === "binding") commitRow(placer, leader.request, row);
+}
+
+function commitRow(placer: Placer, request: Request, row: NonNullable<Create["bound"]>): void {
+  const { version, sandboxes } = row;
   if (sandboxes.length !== request.members.length) return reject(placer, request, "unconfirmed");
   request.version = version;
   for (let index = 0; index < sandboxes.length; index++) {
