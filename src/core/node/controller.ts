@@ -1,6 +1,6 @@
 /** The node controller: the last word on what runs on one node. */
 import type { MachineKind } from "../machine.ts";
-import type { Ask, AskJob, NodeCommand, NodeEvent, Sample } from "../protocol.ts";
+import type { Ask, AskJob, NodeCommand, NodeEvent, Sample, SandboxUse } from "../protocol.ts";
 import { earliestMs } from "../support/deadlines.ts";
 import { find, itemsOf } from "../support/serial-table.ts";
 import { aborted, committed, lapse, lapseOverdue, offered } from "./admission.ts";
@@ -28,18 +28,25 @@ function keepHouse(node: Node): void {
   publish(node);
 }
 
+/** A sampler tells of each change once, so idleness counts whatever the backend is doing. */
+function noteUse(node: Node, sandbox: Sandbox, use: SandboxUse, atMs: number): void {
+  const { stage, pausedAtMs } = sandbox;
+  if (stage === "reserved" || stage === "queued") return;
+  // What a pause has swapped out will come back.
+  if (pausedAtMs < 0 && stage !== "stopping") setUse(node, sandbox, use);
+  sandbox.idle = use.idleForMs > 0;
+  if (!sandbox.idle || stage === "starting" || pausedAtMs >= 0) return;
+  // The sampler's idle time runs through a pause; the TTL's must not.
+  sandbox.activeAtMs = Math.max(sandbox.activeAtMs, Math.ceil(atMs - use.idleForMs));
+  armTimer(node, sandbox);
+}
+
 function sampled(node: Node, sample: Sample): void {
   const { state } = node;
   if (sample.atMs < state.sampledAtMs) return;
   for (const use of sample.changed) {
     const sandbox = find(state.sandboxes, use.serial);
-    if (sandbox?.stage !== "running") continue;
-    setUse(node, sandbox, use);
-    sandbox.idle = use.idleForMs > 0;
-    if (!sandbox.idle) continue;
-    // The sampler's idle time runs through a pause; the TTL's must not.
-    sandbox.activeAtMs = Math.max(sandbox.activeAtMs, Math.ceil(sample.atMs - use.idleForMs));
-    armTimer(node, sandbox);
+    if (sandbox !== null) noteUse(node, sandbox, use, sample.atMs);
   }
   state.cpuUsedMilli = sample.cpuMilli;
   state.memoryUsedMiB = sample.memoryMiB;

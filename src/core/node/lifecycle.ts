@@ -177,7 +177,8 @@ function started(node: Node, sandbox: Sandbox): void {
 
 function paused(node: Node, sandbox: Sandbox, { ok, memoryMiB }: Done): void {
   const { state } = node;
-  if (sandbox.goal !== "stop") expectRelief(state, sandbox, 0);
+  const leftMiB = ok ? memoryMiB : sandbox.memoryMiB;
+  expectRelief(state, sandbox, sandbox.goal === "stop" ? leftMiB : 0);
   if (!ok) {
     runAgain(node, sandbox);
     if (sandbox.goal === "pause") sandbox.goal = "run";
@@ -193,9 +194,9 @@ function paused(node: Node, sandbox: Sandbox, { ok, memoryMiB }: Done): void {
 
 function reclaimed(node: Node, sandbox: Sandbox, { ok, memoryMiB }: Done): void {
   const { state } = node;
-  if (sandbox.stage !== "running") return;
-  expectRelief(state, sandbox, 0);
+  sandbox.stage = "running";
   const leftMiB = ok ? memoryMiB : sandbox.memoryMiB;
+  expectRelief(state, sandbox, sandbox.goal === "run" ? 0 : leftMiB);
   state.memoryUsedMiB = Math.max(0, state.memoryUsedMiB - sandbox.memoryMiB + leftMiB);
   setUse(node, sandbox, { cpuMilli: sandbox.cpuMilli, memoryMiB: leftMiB, coldMiB: 0 });
 }
@@ -208,12 +209,13 @@ export function done(node: Node, sandbox: Sandbox, event: Done): void {
     started(node, sandbox);
   } else if (operation === "stop" && stage === "stopping") {
     if (ok) return end(node, sandbox, sandbox.outcome);
+    expectRelief(node.state, sandbox, 0);
     node.state.failedStops.push(sandbox);
   } else if (operation === "pause" && stage === "pausing") paused(node, sandbox, event);
   else if (operation === "resume" && stage === "resuming") {
     runAgain(node, sandbox);
     if (!ok) stop(node, sandbox, "failed");
-  } else if (operation === "reclaim") reclaimed(node, sandbox, event);
+  } else if (operation === "reclaim" && stage === "reclaiming") reclaimed(node, sandbox, event);
   advance(node, sandbox);
 }
 

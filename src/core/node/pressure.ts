@@ -18,9 +18,9 @@ function isCandidate(sandbox: Sandbox, step: PressureStep): boolean {
   const { stage, abilities } = sandbox;
   if (sandbox.goal === "stop" || residentMiB(sandbox) === 0) return false;
   if (step === "evict") return true;
-  if (stage !== "running") return false;
-  if (step === "pause") return abilities.pause && sandbox.idle;
-  return abilities.reclaim && sandbox.coldMiB > 0 && sandbox.reliefMiB === 0;
+  if (step === "reclaim") return stage === "running" && abilities.reclaim && sandbox.coldMiB > 0;
+  // A pause waits for a reclaim in flight. Passing over those would skip ahead to eviction.
+  return (stage === "running" || stage === "reclaiming") && abilities.pause && sandbox.idle;
 }
 
 function candidateOf(sandbox: Sandbox, nowMs: number): Candidate {
@@ -38,8 +38,9 @@ function candidateOf(sandbox: Sandbox, nowMs: number): Candidate {
 function act(node: Node, sandbox: Sandbox, step: PressureStep): void {
   if (step === "evict") return stop(node, sandbox, "evicted");
   expectRelief(node.state, sandbox, step === "pause" ? sandbox.memoryMiB : sandbox.coldMiB);
-  if (step === "pause") ask(node, sandbox, "pause");
-  else operate(node, sandbox, "reclaim");
+  if (step === "pause") return ask(node, sandbox, "pause");
+  sandbox.stage = "reclaiming";
+  operate(node, sandbox, "reclaim");
 }
 
 /** A step starts above its own threshold, and goes on down to the threshold below it. */

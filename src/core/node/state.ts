@@ -15,6 +15,7 @@ export type Stage =
   | "queued"
   | "starting"
   | "running"
+  | "reclaiming"
   | "pausing"
   | "paused"
   | "waking"
