@@ -92,10 +92,14 @@ export function applyGrant(placer: Placer, grant: Grant): void {
 /** What is missing may sit unspent in this placer's lease for a sibling project. */
 function surrenderSpareNear(placer: Placer, denied: Account): boolean {
   const quotas = quotasOver(placer.quotas, denied.project);
+  // One that waits only for room would ask for its lease back at once, and so on without end.
+  const lanes = [...placer.state.lanes.values()];
+  const needed = new Set(lanes.filter((it) => !it.waitsForQuota).map((it) => it.project));
   const spare = [...placer.state.accounts.values()].filter(
     (other) =>
       other !== denied &&
       other.need === null &&
+      !needed.has(other.project) &&
       other.lease.granted.sandboxes > other.lease.spent.sandboxes &&
       quotas.some((quota) => isWithin(other.project, quota.project)),
   );

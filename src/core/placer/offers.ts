@@ -74,7 +74,11 @@ export type Attempt = "offered" | "no-room" | "no-quota";
 
 /** Offers every unplaced member to a node, or none of them. */
 export function tryOffer(placer: Placer, request: Request): Attempt {
-  const { members } = request;
+  const { members, notBeforeMs } = request;
+  if (placer.nowMs < notBeforeMs) {
+    placer.state.due.retryMs = Math.min(placer.state.due.retryMs, notBeforeMs);
+    return "no-room";
+  }
   const account = accountOf(placer, members[0]!.spec.project);
   if (account !== null && !coversOrAsks(placer, account, request)) return "no-quota";
   for (const member of members) {

@@ -16,6 +16,10 @@ function tick(placer: Placer): void {
     checkLeases(placer);
     drain(placer);
   }
+  if (due.retryMs <= placer.nowMs) {
+    due.retryMs = Infinity;
+    drain(placer);
+  }
   if (due.usageMs <= placer.nowMs) pollUsage(placer);
   if (due.queueMs <= placer.nowMs) expireWaiting(placer);
 }
@@ -55,6 +59,6 @@ export const placerKind: MachineKind<PlacerState, PlacerEvent, PlacerCommand> = 
   name: "placer",
   handle,
   wakeAtMs: ({ due }) =>
-    Math.min(due.answersMs, due.queueMs, due.leasesMs, due.healthMs, due.usageMs),
+    Math.min(due.answersMs, due.queueMs, due.retryMs, due.leasesMs, due.healthMs, due.usageMs),
   policyNames: (policies) => policies.placement.name,
 };

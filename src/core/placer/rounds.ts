@@ -48,6 +48,7 @@ export function create(placer: Placer, { request: id, specs, bound: row }: Creat
     version: 0,
     awaiting: 0,
     retries: 0,
+    notBeforeMs: 0,
     askedQuota: false,
   };
   request.members = specs.map((spec) => makeMember(request, spec));
@@ -73,11 +74,16 @@ function mayRetry(placer: Placer, request: Request): boolean {
 
 /** The member is unplaced, and still counts among the answers that its request awaits. */
 function offerElsewhere(placer: Placer, member: Member): void {
-  if (!mayRetry(placer, member.request)) return;
+  const { request } = member;
+  if (!mayRetry(placer, request)) return;
   const view = pickNode(placer, member.spec);
   if (view === null) {
-    withdraw(placer, member.request);
-    return submit(placer, member.request);
+    // Its own releases would look like new room, and it would try again without end.
+    if (request.members.length > 1) {
+      request.notBeforeMs = Math.ceil(placer.nowMs + placer.settings.protocol.replyTimeout);
+    }
+    withdraw(placer, request);
+    return submit(placer, request);
   }
   addPick(placer, view, member.spec);
   sendOffer(placer, member, view);

@@ -77,6 +77,8 @@ export interface Request {
   /** Answers that the current round of offers or commits still waits for. */
   awaiting: number;
   retries: number;
+  /** A group that was taken back waits until then. */
+  notBeforeMs: number;
   askedQuota: boolean;
 }
 
@@ -111,7 +113,10 @@ export interface PlacerState {
   /** Cluster-wide use of each project and its subprojects, plus what was placed since. */
   usage: Map<string, Tally>;
   /** Each is at or before the next time that its check has work. */
-  readonly due: Record<"answersMs" | "queueMs" | "leasesMs" | "healthMs" | "usageMs", number>;
+  readonly due: Record<
+    "answersMs" | "queueMs" | "retryMs" | "leasesMs" | "healthMs" | "usageMs",
+    number
+  >;
 }
 
 export type Placer = Context<PlacerState, PlacerCommand>;
@@ -139,6 +144,13 @@ export function initialPlacer({ id, seed }: PlacerOptions, policies: Policies): 
     accounts: new Map(),
     lastLease: 0,
     usage: new Map(),
-    due: { answersMs: never, queueMs: never, leasesMs: never, healthMs: never, usageMs: never },
+    due: {
+      answersMs: never,
+      queueMs: never,
+      retryMs: never,
+      leasesMs: never,
+      healthMs: never,
+      usageMs: never,
+    },
   };
 }
