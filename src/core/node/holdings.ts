@@ -137,14 +137,21 @@ export function memoryPeakMiB(state: NodeState): number {
   return peakOf(state.memory, 0, state.largestJobMiB) + state.fixedMiB + state.poolMiB;
 }
 
-/** Whether the predicted peaks stay within the node, with one more sandbox that is yet to grow. */
-export function peaksAllow(node: Node, spec: SandboxSpec, extraMiB: number): boolean {
+export function memoryPeakAllows(node: Node, spec: SandboxSpec, extraMiB: number): boolean {
   const { state } = node;
   const jobMiB = coversJobs(node) ? (state.warmingMiBByJob.get(spec.job) ?? 0) + spec.memoryMiB : 0;
   const peakMiB = peakOf(state.memory, spec.memoryMiB, Math.max(state.largestJobMiB, jobMiB));
   return (
-    peakOf(state.cpu, spec.cpuMilli, 0) <= state.spec.cpuMilli + roundingSlack &&
     peakMiB + state.fixedMiB + state.poolMiB + extraMiB <= state.spec.memoryMiB + roundingSlack
+  );
+}
+
+/** Whether the predicted peaks stay within the node, with one more sandbox that is yet to grow. */
+export function peaksAllow(node: Node, spec: SandboxSpec, extraMiB: number): boolean {
+  const { state } = node;
+  return (
+    peakOf(state.cpu, spec.cpuMilli, 0) <= state.spec.cpuMilli + roundingSlack &&
+    memoryPeakAllows(node, spec, extraMiB)
   );
 }
 

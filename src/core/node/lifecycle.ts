@@ -4,7 +4,15 @@ import type { Ask, Done, Operate } from "../protocol.ts";
 import { clearDeadline, earliestMs } from "../support/deadlines.ts";
 import { itemAt, popFront, pushBack } from "../support/fifo.ts";
 import { remove } from "../support/serial-table.ts";
-import { beginWarmUp, hold, isOvercommitted, peaksAllow, setStanding, setUse } from "./holdings.ts";
+import {
+  beginWarmUp,
+  hold,
+  isOvercommitted,
+  memoryPeakAllows,
+  peaksAllow,
+  setStanding,
+  setUse,
+} from "./holdings.ts";
 import { countPoolUse } from "./pools.ts";
 import type { Node, NodeState, Sandbox } from "./state.ts";
 import { armTimer, expiresAtMs } from "./timeouts.ts";
@@ -91,6 +99,7 @@ function advance(node: Node, sandbox: Sandbox): void {
   else if (goal === "run" && stage === "paused") {
     sandbox.stage = "waking";
     pushBack(node.state.waking, sandbox);
+    node.state.hasNews = true;
   }
   if (stage === "waking" || sandbox.stage === "waking") wakeWaiting(node);
 }
@@ -126,14 +135,33 @@ export function ask(node: Node, sandbox: Sandbox, action: Ask["action"]): void {
 
 function mayResume(node: Node, sandbox: Sandbox): boolean {
   const { state } = node;
-  // Waiting helps only if something runs that may end.
-  if (state.paused === state.sandboxes.size) return true;
   const { residualMiB, spec } = sandbox;
+  // Waiting helps only if something runs that may end. A fixed ratio is a promise even so.
+  if (state.paused === state.sandboxes.size) {
+    return state.memory.learns || memoryPeakAllows(node, spec, -residualMiB);
+  }
   const usedMiB = state.memoryUsedMiB + sandbox.memoryMiB - residualMiB;
   const wouldPress =
     usedMiB > node.settings.pressure.pauseAt * state.spec.memoryMiB &&
     isOvercommitted(state, spec.memoryMiB - residualMiB);
   return !wouldPress && node.nowMs < state.staleAtMs && peaksAllow(node, spec, -residualMiB);
+}
+
+function resume(node: Node, sandbox: Sandbox): void {
+  sandbox.stage = "resuming";
+  node.state.memoryUsedMiB += sandbox.memoryMiB - sandbox.residualMiB;
+  setStanding(node, sandbox, sandbox.hasGrown ? "settled" : "warming");
+  if (!sandbox.hasGrown) beginWarmUp(node, sandbox);
+  operate(node, sandbox, "resume");
+}
+
+/** With all paused, only the end of one that is further back can make room for the first. */
+function overtakeIfStuck(node: Node): void {
+  const { state } = node;
+  for (let at = 1; at < state.waking.size && state.paused === state.sandboxes.size; at++) {
+    const sandbox = itemAt(state.waking, at);
+    if (sandbox.stage === "waking" && mayResume(node, sandbox)) resume(node, sandbox);
+  }
 }
 
 /** While any sandbox waits here, the node admits nothing new. */
@@ -142,12 +170,9 @@ export function wakeWaiting(node: Node): void {
   while (state.waking.size > 0) {
     const sandbox = itemAt(state.waking, 0);
     if (sandbox.stage === "waking") {
-      if (state.nextEpoch > state.epoch || !mayResume(node, sandbox)) return;
-      sandbox.stage = "resuming";
-      state.memoryUsedMiB += sandbox.memoryMiB - sandbox.residualMiB;
-      setStanding(node, sandbox, sandbox.hasGrown ? "settled" : "warming");
-      if (!sandbox.hasGrown) beginWarmUp(node, sandbox);
-      operate(node, sandbox, "resume");
+      if (state.nextEpoch > state.epoch) return;
+      if (!mayResume(node, sandbox)) return overtakeIfStuck(node);
+      resume(node, sandbox);
     }
     popFront(state.waking);
     state.hasNews = true;

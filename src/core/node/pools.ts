@@ -1,5 +1,6 @@
 /** Sizes each FnCall pool to its recent peak. Projects never share a pooled container. */
-import type { Node, Sandbox } from "./state.ts";
+import { memoryPeakMiB } from "./holdings.ts";
+import type { Node, NodeState, Pool, Sandbox } from "./state.ts";
 
 export function countPoolUse(node: Node, { spec, abilities }: Sandbox, sign: 1 | -1): void {
   if (!abilities.pool) return;
@@ -25,6 +26,11 @@ export function countPoolUse(node: Node, { spec, abilities }: Sandbox, sign: 1 |
   pool.peakBusy = Math.max(pool.peakBusy, pool.busy);
 }
 
+function sparesThatFit(state: NodeState, { overheadMiB }: Pool): number {
+  if (overheadMiB === 0) return Infinity;
+  return Math.max(0, Math.floor((state.spec.memoryMiB - memoryPeakMiB(state)) / overheadMiB));
+}
+
 export function resizePools(node: Node, underPressure: boolean): void {
   const { state, nowMs } = node;
   if (state.pools.size === 0) return;
@@ -37,10 +43,8 @@ export function resizePools(node: Node, underPressure: boolean): void {
       pool.windowEndsAtMs = nowMs + window;
     }
     const peakBusy = Math.max(pool.peakBusy, pool.lastPeakBusy);
-    const size = Math.min(
-      maxSize,
-      underPressure ? pool.busy : Math.ceil(peakBusy * (1 + headroom)),
-    );
+    const wanted = underPressure ? pool.busy : Math.ceil(peakBusy * (1 + headroom));
+    const size = Math.min(maxSize, wanted, pool.busy + sparesThatFit(state, pool));
     if (size !== pool.size) {
       node.emit({
         _tag: "SizePool",

@@ -3,7 +3,8 @@ import { deadlineMs, setDeadline } from "../support/deadlines.ts";
 import type { Node, Sandbox } from "./state.ts";
 
 export function expiresAtMs(node: Node, sandbox: Sandbox): number {
-  if (sandbox.goal === "stop") return Infinity;
+  // A resume that has begun was in time.
+  if (sandbox.goal === "stop" || sandbox.stage === "resuming") return Infinity;
   if (sandbox.pausedAtMs >= 0) return sandbox.pausedAtMs + node.settings.pauseLimit;
   const { ttlMs, idleTtlMs } = sandbox.spec;
   return Math.min(
