@@ -107,12 +107,14 @@ export function beginWarmUp({ state, settings, nowMs }: Node, sandbox: Sandbox):
   if (!state.cpu.learns && !state.memory.learns) return;
   sandbox.dueMs = Math.ceil(nowMs + settings.warmUp.period);
   pushBack(state.warming, sandbox);
+  pushBack(state.warmingDueMs, sandbox.dueMs);
 }
 
 export function relearn(node: Node, sample: Sample): void {
   const { state, settings } = node;
-  while (state.warming.size > 0 && itemAt(state.warming, 0).dueMs <= node.nowMs) {
+  while (state.warming.size > 0 && itemAt(state.warmingDueMs, 0) <= node.nowMs) {
     const sandbox = popFront(state.warming);
+    if (popFront(state.warmingDueMs) !== sandbox.dueMs) continue;
     if (sandbox.stage === "gone" || sandbox.standing !== "warming") continue;
     sandbox.hasGrown = true;
     setStanding(node, sandbox, "settled");

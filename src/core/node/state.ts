@@ -116,6 +116,8 @@ export interface NodeState {
   readonly reserved: Fifo<Sandbox>;
   readonly queued: Fifo<Sandbox>;
   readonly warming: Fifo<Sandbox>;
+  /** When each entry of `warming` is due. A resume adds a later entry for the same sandbox. */
+  readonly warmingDueMs: Fifo<number>;
   readonly waking: Fifo<Sandbox>;
   failedStops: Sandbox[];
   readonly deadlines: Deadlines<Sandbox>;
@@ -170,6 +172,7 @@ export function initialNode(options: NodeOptions, { overcommit }: Policies): Nod
     reserved: makeFifo(),
     queued: makeFifo(),
     warming: makeFifo(),
+    warmingDueMs: makeFifo(),
     waking: makeFifo(),
     failedStops: [],
     deadlines: makeDeadlines(),
