@@ -1,6 +1,6 @@
 /** Chooses a node for one sandbox. */
 import { roundingSlack, suits } from "../fit.ts";
-import type { SandboxSpec } from "../model.ts";
+import type { NodeSpec, SandboxSpec } from "../model.ts";
 import type { OvercommitPolicy } from "../policies/types.ts";
 import { integerBelow } from "../support/random.ts";
 import type { Placer, Request, View } from "./state.ts";
@@ -84,13 +84,30 @@ function mostRatio(policy: OvercommitPolicy): number {
   return "ratio" in policy ? policy.ratio : Infinity;
 }
 
+/** Stricter than `suits`, since an empty node has none of the layers either. */
+function holdsAlone(placer: Placer, node: NodeSpec, spec: SandboxSpec): boolean {
+  if (!suits(node, spec)) return false;
+  let diskMiB = spec.diskMiB;
+  let memoryMiB = spec.memoryMiB / mostRatio(placer.policies.overcommit.memory);
+  for (const layer of spec.layers) {
+    diskMiB += layer.diskMiB;
+    memoryMiB += layer.memoryMiB;
+  }
+  memoryMiB += node.backends[spec.backend]!.overheadMiB;
+  return diskMiB <= node.diskMiB && memoryMiB <= node.memoryMiB + roundingSlack;
+}
+
+export function fitsSomeNode(placer: Placer, spec: SandboxSpec): boolean {
+  for (const view of placer.state.ownViews) if (holdsAlone(placer, view.spec, spec)) return true;
+  for (const view of placer.state.cloudViews) if (holdsAlone(placer, view.spec, spec)) return true;
+  return false;
+}
+
 /** True when the known nodes could not hold the request even if they were all empty. */
 export function canNeverFit(placer: Placer, { members }: Request): boolean {
   const { ownViews, cloudViews } = placer.state;
   if (ownViews.length + cloudViews.length === 0) return false;
-  const isSuited = ({ spec }: { spec: SandboxSpec }): boolean =>
-    ownViews.some((it) => suits(it.spec, spec)) || cloudViews.some((it) => suits(it.spec, spec));
-  if (!members.every(isSuited)) return true;
+  if (!members.every(({ spec }) => fitsSomeNode(placer, spec))) return true;
   if (members.length === 1) return false;
 
   const over = emptyFootprint();

@@ -18,7 +18,7 @@ import {
   unplace,
   withdraw,
 } from "./offers.ts";
-import { hasRoom, pickNode } from "./pick.ts";
+import { fitsSomeNode, hasRoom, pickNode } from "./pick.ts";
 import { submit } from "./queue.ts";
 import type { Member, Placer, Request } from "./state.ts";
 import { addPick, applyReport, isLost, notePickAdmitted } from "./views.ts";
@@ -95,6 +95,7 @@ export function refused(placer: Placer, { ticket, report }: Refuse): void {
   if (member?.phase !== "offered") return;
   const view = member.view!;
   unplace(placer, member);
+  if (!fitsSomeNode(placer, member.spec)) return reject(placer, member.request, "unplaceable");
   // The node knows more than its report says, such as which layers it lacks.
   if (hasRoom(placer, view, member.spec)) view.refusing = true;
   offerElsewhere(placer, member);
