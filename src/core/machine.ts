@@ -94,7 +94,9 @@ export function restoreMachine<State, Event, Command>(
   const policies = kind.policyNames(rules.policies);
   const refuse = (message: string): Either.Either<never, CheckpointError> =>
     Either.left(new CheckpointError({ message }));
-  if (saved.version === undefined) return refuse("this is not a whole checkpoint");
+  if (saved.version === undefined || typeof saved.state !== "object" || saved.state === null) {
+    return refuse("this is not a whole checkpoint");
+  }
   if (saved.version !== checkpointVersion) {
     return refuse(`the checkpoint has format ${saved.version}, not ${checkpointVersion}`);
   }
