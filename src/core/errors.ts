@@ -1,4 +1,5 @@
 import * as Data from "effect/Data";
+import * as Effect from "effect/Effect";
 
 /** A file, flag or value that the user must mend. The message names the place and the cause. */
 export class InputError extends Data.TaggedError("InputError")<{ readonly message: string }> {}
@@ -7,3 +8,14 @@ export class InputError extends Data.TaggedError("InputError")<{ readonly messag
 export class CheckpointError extends Data.TaggedError("CheckpointError")<{
   readonly message: string;
 }> {}
+
+/** Bad input is a failure; anything else that is thrown is a bug. */
+export function attemptInput<A>(
+  task: (signal: AbortSignal) => Promise<A>,
+): Effect.Effect<A, InputError> {
+  return Effect.promise(task).pipe(
+    Effect.catchAllDefect((error) =>
+      error instanceof InputError ? Effect.fail(error) : Effect.die(error),
+    ),
+  );
+}

@@ -191,7 +191,10 @@ export const Sample = Tagged("Sample", {
   nextDueMs: Real,
   cpuMilli: Real,
   memoryMiB: Real,
-  /** Only the sandboxes whose use or idleness changed past the sampler's threshold. */
+  /**
+   * Only the sandboxes whose use or idleness changed past the sampler's threshold. A resume is such
+   * a change, and so is a `use`, even one that is over by the next sample.
+   */
   changed: Schema.Array(SandboxUse),
   /** Null when unchanged, or when the placement policy does not read it. */
   cachedLayers: Schema.NullOr(Schema.Array(Text)),

@@ -1,7 +1,7 @@
 /** Each project's share of the whole cluster, for fair queueing. */
 import type { ClusterUsage } from "../protocol.ts";
 import { addAmount, addSpec, tallyOf } from "../quota/amount.ts";
-import { lineage } from "../quota/projects.ts";
+import { sharePaths } from "../quota/projects.ts";
 import type { Placer, Request } from "./state.ts";
 
 /** Shares matter only while two projects wait, so only then is the ledger asked. */
@@ -16,13 +16,13 @@ export function pollUsage(placer: Placer): void {
 export function applyUsage({ state }: Placer, { live }: ClusterUsage): void {
   state.usage = new Map();
   for (const { project, amount } of live) {
-    for (const path of lineage(project)) addAmount(tallyOf(state.usage, path), amount, 1);
+    for (const path of sharePaths(project)) addAmount(tallyOf(state.usage, path), amount, 1);
   }
 }
 
 export function noteOffered({ state }: Placer, { members }: Request): void {
   if (state.due.usageMs === Infinity) return;
-  for (const path of lineage(members[0]!.spec.project)) {
+  for (const path of sharePaths(members[0]!.spec.project)) {
     for (const { spec } of members) addSpec(tallyOf(state.usage, path), spec, 1);
   }
 }

@@ -1,5 +1,5 @@
 import * as Schema from "effect/Schema";
-import { lineage } from "../quota/projects.ts";
+import { sharePaths } from "../quota/projects.ts";
 import type { QueuePolicy } from "./types.ts";
 
 export const QueueingChoice = Schema.Struct({
@@ -10,14 +10,10 @@ export type QueueingChoice = typeof QueueingChoice.Type;
 /** Compares where the two paths part, so a team gains nothing by splitting into subprojects. */
 function byShare(a: string, b: string, shareOf: (project: string) => number): number {
   if (a === b) return 0;
-  const [pathA, pathB] = [lineage(a), lineage(b)];
+  const [pathA, pathB] = [sharePaths(a), sharePaths(b)];
   let depth = 0;
   while (pathA[depth] === pathB[depth]) depth++;
-  // A project's own sandboxes compete with its subprojects on what those leave.
-  const [branchA, branchB] = [pathA[depth], pathB[depth]];
-  if (branchA === undefined) return shareOf(a) - 2 * shareOf(branchB!);
-  if (branchB === undefined) return 2 * shareOf(branchA) - shareOf(b);
-  return shareOf(branchA) - shareOf(branchB);
+  return shareOf(pathA[depth] ?? a) - shareOf(pathB[depth] ?? b);
 }
 
 export function queuePolicy({ name }: QueueingChoice): QueuePolicy {

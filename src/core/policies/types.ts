@@ -93,7 +93,7 @@ export interface QueuePolicy {
   readonly readsShares?: boolean;
   /**
    * Negative when `a` goes first. `shareOf` is a project's dominant share of the whole cluster,
-   * subprojects included, over its weight.
+   * subprojects included, over its weight. With a closing slash, as in `a/`, it leaves them out.
    */
   compare(a: Waiting, b: Waiting, shareOf: (project: string) => number): number;
 }

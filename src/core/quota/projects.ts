@@ -11,6 +11,11 @@ export function lineage(project: string): string[] {
   return paths;
 }
 
+/** `a/b` gives `a`, `a/b`, `a/b/`: its own sandboxes compete as one more of its subprojects. */
+export function sharePaths(project: string): string[] {
+  return lineage(`${project}/`);
+}
+
 export function isWithin(project: string, ancestor: string): boolean {
   if (!project.startsWith(ancestor)) return false;
   return project.length === ancestor.length || project[ancestor.length] === "/";
