@@ -1,0 +1,190 @@
+/** One node: its controller, a model of its backends, and its sampler. */
+import assert from "node:assert/strict";
+import { sum } from "../rigs/parts.ts";
+import { Dice } from "./dice.ts";
+import { checkNode, checkOperation, checkOutcome } from "./node-checks.ts";
+
+export const nameOf = ({ node, epoch, serial }) => `${node}.${epoch}.${serial}`;
+
+export class Edge {
+  /** The ground truth: what the backends hold, by serial. */
+  boxes = new Map();
+  /** Those that were started and have not had their `Ended`. */
+  open = new Map();
+  pools = new Map();
+  stuckUntilMs = 0;
+
+  constructor(world, id, spec) {
+    Object.assign(this, { world, id, spec, dice: new Dice(world.plan.seed, 100 + id) });
+    this.boot();
+    this.everyPeriod();
+  }
+
+  boot() {
+    const { world, id, spec } = this;
+    const epoch = (this.epoch = world.store.join(id));
+    const { reportsEveryChange } = world.plan;
+    const machine = world.core.node({ id, epoch, spec, reportsEveryChange });
+    this.host = world.host("Node", machine, (command) => this.carryOut(command));
+    this.bootEpoch = epoch;
+  }
+
+  crash(downForMs) {
+    if (!this.host.alive) return;
+    this.host.alive = false;
+    for (const held of [this.boxes, this.open, this.pools]) held.clear();
+    this.world.clock.after(downForMs, () => {
+      this.world.store.endEpoch(this.id, this.epoch);
+      this.boot();
+    });
+  }
+
+  hear(event) {
+    if (event._tag === "Abort" && this.host.alive) this.world.keyChecker.abortArrived(event);
+    this.host.hear(event);
+  }
+
+  /** As a gateway does, it passes on nothing for a sandbox of a former life of the node. */
+  ask({ epoch, serial }, action) {
+    if (epoch < this.bootEpoch) return;
+    const box = this.boxes.get(serial);
+    if (box !== undefined && action === "use") this.work(box);
+    this.hear({ _tag: "Ask", serial, action });
+  }
+
+  work(box) {
+    box.idleFromMs = this.world.clock.nowMs + this.dice.between(0, 1500);
+    box.sampled = null;
+  }
+
+  carryOut(command) {
+    const { network, placers, ledger, keyChecker } = this.world;
+    switch (command._tag) {
+      case "Report":
+        this.report = command;
+        return placers.forEach((placer) => network.send(this, placer, command));
+      case "NodeUsage":
+        this.usage = command;
+        return network.send(this, ledger, command);
+      case "Start":
+        return this.start(command);
+      case "Operate":
+        checkOperation(this, this.boxes.get(command.serial), command.operation);
+        return this.operate(this.boxes.get(command.serial), command.operation);
+      case "Ended":
+        assert(!this.boxes.has(command.sandbox.serial), "ended while the backend still holds it");
+        checkOutcome(this, this.open.get(command.sandbox.serial), command);
+        this.open.delete(command.sandbox.serial);
+        return keyChecker.ended(command.sandbox);
+      case "SizePool":
+        assert(this.spec.backends.fncall?.pool, "sized a pool that the node does not have");
+        return void this.pools.set(`${command.project} ${command.image}`, command.size);
+      case "Decline":
+        return;
+      default:
+        return network.send(this, placers[command.placer], command);
+    }
+  }
+
+  start({ sandbox: id, spec }) {
+    const { clock, keyChecker, healed } = this.world;
+    assert.equal(id.epoch, this.epoch, "started a sandbox in a fenced epoch");
+    assert(
+      [...this.boxes.values()].every((box) => box.id.epoch === id.epoch),
+      "serves again before it has removed the last epoch's sandboxes",
+    );
+    const box = { id, spec, state: "starting", operation: null, memoryMiB: 0, coldMiB: 0 };
+    Object.assign(box, { cpuMilli: 0, idleFromMs: clock.nowMs, sampled: null, stalledMs: 0 });
+    this.boxes.set(id.serial, box);
+    this.open.set(id.serial, box);
+    keyChecker.started(id, spec);
+    this.operate(box, "start");
+    if (healed || this.dice.chance(0.5)) return;
+    const outcome = this.dice.oneOf("exited", "signalled", "timeout", "oom", "crashed");
+    clock.after(this.dice.between(0, 8000), () => {
+      if (this.boxes.get(id.serial) !== box) return;
+      this.boxes.delete(id.serial);
+      box.exitedAs = outcome;
+      this.hear({ _tag: "Exited", serial: id.serial, outcome });
+    });
+  }
+
+  operate(box, operation) {
+    const { clock, plan, healed } = this.world;
+    const { host, dice } = this;
+    const { serial } = box.id;
+    box.operation = operation;
+    if (operation === "pause") box.pausedAtMs = clock.nowMs;
+    if (operation === "resume") box.state = "resuming";
+    if (operation === "start" || operation === "resume") checkNode(this);
+    const ok = healed || !dice.chance(plan.backendFailure);
+    clock.after(dice.between(0, !healed && dice.chance(0.2) ? 2500 : 200), () => {
+      box.operation = null;
+      if (this.boxes.get(serial) === box) this.finish(box, operation, ok);
+      host.hear({ _tag: "Done", serial, operation, ok, memoryMiB: box.memoryMiB });
+    });
+  }
+
+  finish(box, operation, ok) {
+    const { nowMs } = this.world.clock;
+    if (!ok && (operation === "start" || operation === "resume")) box.hasFailed = true;
+    if (operation === "resume" || (operation === "pause" && !ok)) {
+      box.stalledMs += nowMs - box.pausedAtMs;
+      box.pausedAtMs = undefined;
+    }
+    if (operation === (ok ? "stop" : "start")) return void this.boxes.delete(box.id.serial);
+    if (!ok) return;
+    box.sampled = null;
+    if (operation === "start") box.readyAtMs = nowMs;
+    if (operation === "reclaim") box.memoryMiB -= box.coldMiB;
+    if (operation === "pause")
+      box.memoryMiB = Math.floor(box.memoryMiB * this.dice.oneOf(0, 0.5, 1));
+    box.coldMiB = 0;
+    box.state = operation === "pause" ? "paused" : "running";
+  }
+
+  everyPeriod() {
+    const { clock, core, network, store } = this.world;
+    const periodMs = core.settings.protocol.samplePeriod;
+    clock.after(periodMs, () => this.everyPeriod());
+    if (!this.host.alive) return;
+    if (store.epochs[this.id] > this.epoch && !network.cutOff.has(this)) {
+      this.epoch = store.join(this.id);
+      if (this.boxes.size > 0) this.world.reached.add("fence with sandboxes");
+      this.hear({ _tag: "Fence", epoch: this.epoch });
+    }
+    if (clock.nowMs >= this.stuckUntilMs) clock.after(0, () => this.sample(periodMs));
+  }
+
+  drift(box) {
+    const { dice } = this;
+    box.cpuMilli = Math.floor(box.spec.cpuMilli * dice.oneOf(0, 0.1, 1));
+    box.memoryMiB = Math.floor(box.spec.memoryMiB * dice.oneOf(0.1, 0.3, 0.9, 1));
+    box.coldMiB = Math.floor(box.memoryMiB * dice.oneOf(0, 0.2));
+  }
+
+  sample(periodMs) {
+    const { nowMs } = this.world.clock;
+    const boxes = [...this.boxes.values()];
+    const changed = [];
+    for (const box of boxes) {
+      if (box.state !== "running") continue;
+      if (box.operation === null && this.dice.chance(0.4)) this.drift(box);
+      const { cpuMilli, memoryMiB, coldMiB } = box;
+      const idleForMs = Math.max(0, nowMs - box.idleFromMs);
+      const seen = [cpuMilli, memoryMiB, coldMiB, idleForMs > 0].join();
+      if (seen === box.sampled) continue;
+      box.sampled = seen;
+      changed.push({ serial: box.id.serial, cpuMilli, memoryMiB, coldMiB, idleForMs });
+    }
+    this.hear({
+      _tag: "Sample",
+      atMs: nowMs,
+      nextDueMs: nowMs + periodMs,
+      cpuMilli: sum(boxes, (box) => (box.state === "running" ? box.cpuMilli : 0)),
+      memoryMiB: sum(boxes, (box) => box.memoryMiB),
+      changed,
+      cachedLayers: [...new Set(boxes.flatMap((box) => box.spec.layers.map((it) => it.id)))],
+    });
+  }
+}
