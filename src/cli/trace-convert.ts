@@ -1,6 +1,7 @@
 import * as Args from "@effect/cli/Args";
 import * as Command from "@effect/cli/Command";
-import { formatOption, runTraceTask, withTrace } from "./trace-input.ts";
+import { attemptInput } from "../core/errors.ts";
+import { formatOption, withTrace } from "./trace-input.ts";
 
 const input = Args.text({ name: "IN" }).pipe(
   Args.withDescription("A trace in any known format, or the folder of a public trace."),
@@ -14,7 +15,7 @@ export const traceConvert = Command.make(
   "convert",
   { input, output, format: formatOption },
   ({ input, output, format }) =>
-    runTraceTask(async () => {
+    attemptInput(async () => {
       const { outputKind, writeTrace } = await import("../sim/trace/write.ts");
       // A wrong name should not have to wait for a long read.
       outputKind(output);

@@ -1,7 +1,8 @@
 import * as Args from "@effect/cli/Args";
 import * as Command from "@effect/cli/Command";
 import * as Options from "@effect/cli/Options";
-import { formatOption, runTraceTask, withTrace } from "./trace-input.ts";
+import { attemptInput } from "../core/errors.ts";
+import { formatOption, withTrace } from "./trace-input.ts";
 
 const file = Args.text({ name: "FILE" }).pipe(
   Args.withDescription("A trace in any known format, or the folder of a public trace."),
@@ -13,7 +14,7 @@ export const traceStats = Command.make(
   "stats",
   { file, format: formatOption, json },
   ({ file, format, json }) =>
-    runTraceTask(async () => {
+    attemptInput(async () => {
       const { measureTrace } = await import("../sim/trace/stats.ts");
       const { formatStats } = await import("../sim/trace/stats-text.ts");
       const stats = await withTrace(file, format, measureTrace);

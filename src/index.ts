@@ -1,0 +1,15 @@
+/** The public library. What is exported here keeps working in every later release. */
+export { InputError } from "./core/errors.ts";
+export { isPlatformFault } from "./core/model.ts";
+export type { Backend, NodeSpec, Outcome, SandboxSpec } from "./core/model.ts";
+export type {
+  NodeView,
+  OvercommitPolicy,
+  PlacementPolicy,
+  Policies,
+  PressurePolicy,
+  QueuePolicy,
+} from "./core/policies/types.ts";
+export { renderReport } from "./lab/report/html.ts";
+export { simulate, type SimulateOptions } from "./sim/api.ts";
+export type { SimulationResult } from "./sim/result.ts";

@@ -1,0 +1,132 @@
+/** Carries out the core's orders, and takes the time that a real backend would. */
+import type { Operate, Operation, Start } from "../../core/protocol.ts";
+import { mix } from "../../core/support/random.ts";
+import { find, remove } from "../../core/support/serial-table.ts";
+import { snap } from "../engine/engine.ts";
+import type { Guest } from "./guest.ts";
+import type { Host } from "./host.ts";
+import { coldMiB, refreshResident } from "./memory.ts";
+import { beginScript, holdStep, runStep } from "./player.ts";
+import { operationTimer, reclaimTimer, timerOf } from "./timers.ts";
+
+function finishAt(host: Host, guest: Guest, operation: Guest["operation"], atMs: number): void {
+  guest.operation = operation;
+  guest.operationEndsAtMs = snap(atMs);
+  host.cpu.wall.timers.push(guest.operationEndsAtMs, timerOf(guest, operationTimer));
+}
+
+function tellDone(host: Host, guest: Guest, operation: Operation, ok: boolean): void {
+  host.tell({ _tag: "Done", serial: guest.serial, operation, ok, memoryMiB: guest.residentMiB });
+}
+
+function privateLayersMiB(host: Host, { spec, costs }: Guest): number {
+  const isUnpacked = host.world.scenario.costs.layers.loading === "tar";
+  if (costs.sharesLayers && !isUnpacked) return 0;
+  return spec.layers.slice(costs.sharesLayers ? 1 : 0).reduce((sum, it) => sum + it.memoryMiB, 0);
+}
+
+export function start(host: Host, { sandbox: { serial } }: Start): void {
+  const { engine, metrics } = host.world;
+  const { nowMs } = engine;
+  const guest = find(host.guests, serial);
+  if (guest === null) {
+    // Its call was rejected while this start was on its way.
+    const failed = { _tag: "Done", serial, operation: "start", ok: false, memoryMiB: 0 } as const;
+    return engine.at(nowMs, () => host.isUp && host.receive(failed));
+  }
+  const { spec, costs } = guest;
+  guest.stage = "starting";
+  guest.privateMiB = privateLayersMiB(host, guest);
+  host.layers.mount(spec.layers, nowMs);
+  const isWarm = spec.backend === "fncall" && host.pools.take(spec);
+  if (spec.backend === "fncall") metrics.totals[isWarm ? "warmStarts" : "coldStarts"]++;
+  host.refreshShared();
+  const turnAtMs = isWarm ? nowMs : host.launchers[spec.backend].serve(1, nowMs);
+  const beginsAtMs = Math.max(turnAtMs, host.layers.mountableAtMs);
+  const readyAtMs = beginsAtMs + (isWarm ? costs.warmStart : costs.start);
+  guest.stallMs = snap(Math.max(0, host.layers.readableAtMs - readyAtMs));
+  finishAt(host, guest, "start", readyAtMs);
+}
+
+function started(host: Host, guest: Guest): void {
+  const { world } = host;
+  const luck = (mix(world.scenario.seed, guest.stream) >>> 0) / 2 ** 32;
+  if (luck < guest.costs.startFailureShare) return tellDone(host, guest, "start", false);
+  guest.stage = "live";
+  guest.readyAtMs = world.engine.nowMs;
+  host.addMemory(guest.costs.overhead);
+  world.metrics.noteReady(guest);
+  tellDone(host, guest, "start", true);
+  if (guest.stage !== "live") return;
+  beginScript(host, guest);
+  if (guest.stage === "live" && guest.job.isAway) world.trainers.noteReadyWhileAway(host, guest);
+}
+
+export function operate(host: Host, { serial, operation }: Operate): void {
+  const guest = find(host.guests, serial)!;
+  const { nowMs } = host.world.engine;
+  const { costs } = guest;
+  const { disk } = host.layers;
+  if (operation === "stop") {
+    holdStep(host, guest);
+    guest.stage = "halted";
+    finishAt(host, guest, "stop", nowMs + costs.stop);
+  } else if (operation === "pause") {
+    guest.isFrozen = true;
+    // The model goes on thinking while its sandbox is paused.
+    if (!guest.stepIsIdle) holdStep(host, guest);
+    const movedMiB = guest.residentMiB * (1 - costs.pausedShare);
+    finishAt(host, guest, "pause", disk.serve(movedMiB, nowMs) + costs.pause);
+  } else if (operation === "resume") {
+    const movedMiB = Math.max(
+      0,
+      guest.wantedMiB + guest.privateMiB - guest.reclaimedMiB - guest.residentMiB,
+    );
+    finishAt(host, guest, "resume", disk.serve(movedMiB, nowMs) + costs.resume);
+  } else {
+    // Clean pages are dropped, not written, so this takes about as long as a freeze.
+    guest.isReclaiming = true;
+    host.cpu.wall.timers.push(snap(nowMs + costs.pause), timerOf(guest, reclaimTimer));
+  }
+}
+
+export function finishReclaim(host: Host, guest: Guest): void {
+  const { totals } = host.world.metrics;
+  const freedMiB = guest.isFrozen ? 0 : coldMiB(guest);
+  guest.isReclaiming = false;
+  guest.reclaimedMiB += freedMiB;
+  totals.reclaims++;
+  totals.reclaimedMiB += freedMiB;
+  refreshResident(host, guest);
+  tellDone(host, guest, "reclaim", true);
+}
+
+export function finishOperation(host: Host, guest: Guest): void {
+  const operation = guest.operation!;
+  const { metrics, trainers } = host.world;
+  guest.operation = null;
+  if (operation === "start") return started(host, guest);
+  if (operation === "stop") return tellDone(host, guest, "stop", true);
+  guest.isFrozen = guest.isSwappedOut = operation === "pause";
+  metrics.notePause(guest.isFrozen);
+  refreshResident(host, guest);
+  if (operation === "resume") {
+    trainers.noteResumed(guest);
+    guest.sentMiB = -1;
+    host.sampler.noteChange(guest);
+  }
+  tellDone(host, guest, operation, true);
+  if (operation === "resume") runStep(host, guest);
+}
+
+/** Frees all that the sandbox held on its node. */
+export function removeGuest(host: Host, guest: Guest): void {
+  remove(host.guests, guest.serial);
+  if (guest.stage === "waiting") return;
+  holdStep(host, guest);
+  host.layers.unmount(guest.spec.layers);
+  if (guest.spec.backend === "fncall") host.pools.give(guest.spec);
+  host.refreshShared();
+  if (guest.readyAtMs >= 0) host.addMemory(-guest.residentMiB - guest.costs.overhead);
+  guest.residentMiB = 0;
+}

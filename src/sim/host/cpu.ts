@@ -1,0 +1,117 @@
+/**
+ * CPU contention as a fluid. When demand passes the capacity, tool calls take `stretch` times as
+ * long and think time does not, so a segment with tool share `b` advances at `1 / (1 - b + b *
+ * stretch)`. Sandboxes that advance alike share a clock, and their timers are readings of it: a
+ * change of load resets a few clocks, and touches no sandbox.
+ */
+import type { Qos } from "../../core/model.ts";
+import { TimerHeap } from "../engine/timer-heap.ts";
+
+const shareSteps = 50;
+// Even `SCHED_IDLE` is not starved outright.
+const leastShareOfCapacity = 0.01;
+
+export class Track {
+  readonly timers = new TimerHeap();
+  readonly toolShare: number;
+  readonly isBestEffort: boolean;
+  demandMilli = 0;
+  private rate = 1;
+  private anchorMs = 0;
+  private anchorReading = 0;
+
+  constructor(toolShare: number, isBestEffort: boolean) {
+    this.toolShare = toolShare;
+    this.isBestEffort = isBestEffort;
+  }
+
+  reading(nowMs: number): number {
+    return this.anchorReading + (nowMs - this.anchorMs) * this.rate;
+  }
+
+  nextAtMs(): number {
+    return this.anchorMs + (this.timers.earliest() - this.anchorReading) / this.rate;
+  }
+
+  rateUnder(stretch: number): number {
+    return 1 / (1 + this.toolShare * (stretch - 1));
+  }
+
+  setRate(rate: number, nowMs: number): void {
+    if (rate === this.rate) return;
+    this.anchorReading = this.reading(nowMs);
+    this.anchorMs = nowMs;
+    this.rate = rate;
+  }
+}
+
+export class Cpu {
+  /** Real time: for think time, and for all that is not a step of a rollout. */
+  readonly wall = new Track(0, false);
+  readonly tracks = [this.wall];
+  demandMilli = 0;
+  private readonly capacityMilli: number;
+  private isContended = false;
+
+  constructor(capacityMilli: number) {
+    this.capacityMilli = capacityMilli;
+  }
+
+  get usedMilli(): number {
+    return Math.min(this.demandMilli, this.capacityMilli);
+  }
+
+  trackFor(toolShare: number, qos: Qos): Track {
+    if (toolShare === 0) return this.wall;
+    const share = Math.max(1, Math.round(toolShare * shareSteps)) / shareSteps;
+    const isBestEffort = qos === "best-effort";
+    for (const track of this.tracks) {
+      if (track.toolShare === share && track.isBestEffort === isBestEffort) return track;
+    }
+    const track = new Track(share, isBestEffort);
+    this.tracks.push(track);
+    return track;
+  }
+
+  addDemand(track: Track, deltaMilli: number): void {
+    track.demandMilli += deltaMilli;
+    this.demandMilli += deltaMilli;
+  }
+
+  /** Call once the demand of an instant is settled. */
+  share(nowMs: number): void {
+    if (this.demandMilli <= this.capacityMilli && !this.isContended) return;
+    this.isContended = this.demandMilli > this.capacityMilli;
+    const leftMilli = this.capacityMilli - this.wall.demandMilli;
+    this.shareClass(true, leftMilli - this.shareClass(false, leftMilli, nowMs), nowMs);
+  }
+
+  /** Returns what the class uses. Its use falls convexly with the stretch, which suits Newton. */
+  private shareClass(isBestEffort: boolean, offeredMilli: number, nowMs: number): number {
+    const capacityMilli = Math.max(offeredMilli, leastShareOfCapacity * this.capacityMilli);
+    const { tracks } = this;
+    let demandMilli = 0;
+    for (let at = 1; at < tracks.length; at++) {
+      if (tracks[at]!.isBestEffort === isBestEffort) demandMilli += tracks[at]!.demandMilli;
+    }
+    let stretch = Math.max(1, demandMilli / capacityMilli);
+    for (let round = 0; stretch > 1 && round < 20; round++) {
+      let excessMilli = -capacityMilli;
+      let slope = 0;
+      for (let at = 1; at < tracks.length; at++) {
+        const track = tracks[at]!;
+        if (track.isBestEffort !== isBestEffort) continue;
+        const rate = track.rateUnder(stretch);
+        excessMilli += track.demandMilli * rate;
+        slope += track.demandMilli * rate * rate * track.toolShare;
+      }
+      if (excessMilli < 1e-6 * capacityMilli) break;
+      stretch += excessMilli / slope;
+    }
+    for (let at = 1; at < tracks.length; at++) {
+      const track = tracks[at]!;
+      if (track.isBestEffort === isBestEffort) track.setRate(track.rateUnder(stretch), nowMs);
+    }
+    return Math.min(demandMilli, capacityMilli);
+  }
+}

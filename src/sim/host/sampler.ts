@@ -1,0 +1,101 @@
+/** Takes a node's usage samples, as a live edge would: totals, and only what changed. */
+import type { Sample, SandboxUse } from "../../core/protocol.ts";
+import type { Guest } from "./guest.ts";
+import type { Host } from "./host.ts";
+import { coldMiB } from "./memory.ts";
+
+const cpuThreshold = { share: 0.1, leastMilli: 10 };
+const memoryThreshold = { share: 0.05, leastMiB: 4 };
+const layerListPeriodMs = 15_000;
+
+function hasNews(guest: Guest): boolean {
+  const { sentCpuMilli, sentMiB } = guest;
+  return (
+    // Negative after a resume.
+    sentMiB < 0 ||
+    guest.isIdle !== guest.sentIdle ||
+    Math.abs(guest.residentMiB - sentMiB) >
+      Math.max(memoryThreshold.leastMiB, memoryThreshold.share * sentMiB) ||
+    Math.abs(guest.cpuMilli - sentCpuMilli) >
+      Math.max(cpuThreshold.leastMilli, cpuThreshold.share * sentCpuMilli)
+  );
+}
+
+export class Sampler {
+  dueAtMs = 0;
+  private readonly host: Host;
+  private readonly periodMs: number;
+  /** Nodes sample at different moments of the period. */
+  private readonly offsetMs: number;
+  private readonly dirty: Guest[] = [];
+  private dirtyCount = 0;
+  private stirredAtMs: number;
+  private layersDueAtMs = 0;
+
+  constructor(host: Host, offsetShare: number) {
+    this.host = host;
+    this.periodMs = host.world.core.settings.protocol.samplePeriod;
+    this.offsetMs = Math.floor(offsetShare * this.periodMs);
+    this.stirredAtMs = host.world.engine.nowMs;
+  }
+
+  noteChange(guest: Guest): void {
+    if (guest.isDirty) return;
+    guest.isDirty = true;
+    this.dirty[this.dirtyCount++] = guest;
+  }
+
+  /** Something happened here, so samples return to their normal pace. */
+  stir(nowMs: number): void {
+    this.stirredAtMs = nowMs;
+    if (this.dueAtMs > nowMs + this.periodMs) this.dueAtMs = this.nextBeatAfter(nowMs);
+  }
+
+  /** `graceMs` extends the time for which the sample holds. */
+  take(nowMs: number, graceMs = 0): Sample {
+    const { host } = this;
+    // Traces that span months are mostly silence: a quiet node's samples thin out, and say so.
+    const quietMs = nowMs - Math.max(this.stirredAtMs, host.world.leasedAtMs);
+    this.dueAtMs = this.nextBeatAfter(quietMs > host.world.quietAfterMs ? nowMs + quietMs : nowMs);
+    const listsLayers =
+      host.world.core.policies.placement.readsLayers === true && nowMs >= this.layersDueAtMs;
+    if (listsLayers) this.layersDueAtMs = nowMs + layerListPeriodMs;
+    return {
+      _tag: "Sample",
+      atMs: nowMs,
+      nextDueMs: this.dueAtMs + graceMs,
+      cpuMilli: host.cpu.usedMilli,
+      memoryMiB: host.usedMiB,
+      changed: this.changes(nowMs),
+      cachedLayers: listsLayers ? host.layers.listIfChanged() : null,
+    };
+  }
+
+  private nextBeatAfter(ms: number): number {
+    return (
+      this.offsetMs + (Math.floor((ms - this.offsetMs) / this.periodMs + 1e-9) + 1) * this.periodMs
+    );
+  }
+
+  private changes(nowMs: number): SandboxUse[] {
+    const changed: SandboxUse[] = [];
+    for (let at = 0; at < this.dirtyCount; at++) {
+      const guest = this.dirty[at]!;
+      if (guest.host !== this.host || !guest.isDirty) continue;
+      guest.isDirty = false;
+      if (guest.isFrozen || !hasNews(guest)) continue;
+      guest.sentCpuMilli = guest.cpuMilli;
+      guest.sentMiB = guest.residentMiB;
+      guest.sentIdle = guest.isIdle;
+      changed.push({
+        serial: guest.serial,
+        cpuMilli: guest.cpuMilli,
+        memoryMiB: guest.residentMiB,
+        coldMiB: coldMiB(guest),
+        idleForMs: guest.isIdle ? Math.max(0.001, nowMs - guest.idleSinceMs) : 0,
+      });
+    }
+    this.dirtyCount = 0;
+    return changed;
+  }
+}

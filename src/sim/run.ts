@@ -1,0 +1,150 @@
+/** Feeds a scenario's workload to a simulated cluster until every sandbox has ended. */
+import { basename } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { CoreService } from "../core/core.ts";
+import { snap } from "./engine/engine.ts";
+import { summarise } from "./metrics/summarise.ts";
+import type { SimulationResult } from "./result.ts";
+import type { Scenario } from "./scenario/load.ts";
+import type { Trace } from "./trace/open.ts";
+import { generatedJobs } from "./workload/generator.ts";
+import { runJobs } from "./workload/job-loop.ts";
+import { Replay, requestsOf } from "./workload/replay.ts";
+import { maxRowsResampled, resampledJobs } from "./workload/resample.ts";
+import { World } from "./world.ts";
+
+export interface Progress {
+  /** From 0 to 1. */
+  readonly share: number;
+  readonly simulatedSeconds: number;
+  readonly concurrent: number;
+  readonly started: number;
+}
+
+export interface RunOptions {
+  readonly onProgress?: ((progress: Progress) => void) | undefined;
+  readonly signal?: AbortSignal | undefined;
+}
+
+// Between slices the process can show progress and hear Ctrl-C.
+const eventsPerSlice = 200_000;
+
+class Run {
+  readonly world: World;
+  private readonly options: RunOptions;
+  private readonly shareDone: (world: World) => number;
+  private sliceEnd = eventsPerSlice;
+
+  constructor(world: World, options: RunOptions, shareDone: (world: World) => number) {
+    this.world = world;
+    this.options = options;
+    this.shareDone = shareDone;
+  }
+
+  /** False if the caller must `breathe` and try again. */
+  reaches(limitMs: number): boolean {
+    return this.world.engine.runThrough(limitMs, this.sliceEnd);
+  }
+
+  async breathe(): Promise<void> {
+    const { engine, metrics } = this.world;
+    this.sliceEnd = engine.events + eventsPerSlice;
+    this.options.onProgress?.({
+      share: Math.min(1, this.shareDone(this.world)),
+      simulatedSeconds: engine.nowMs / 1000,
+      concurrent: metrics.concurrent.value,
+      started: metrics.startLatencySeconds.count,
+    });
+    await nextTurn();
+    this.options.signal?.throwIfAborted();
+  }
+
+  async toEnd(): Promise<void> {
+    while (!this.reaches(Infinity)) await this.breathe();
+  }
+}
+
+function endedOf(total: number): (world: World) => number {
+  return ({ metrics, guests }) => (metrics.totals.requested - guests.open) / total;
+}
+
+async function generate(world: World, options: RunOptions): Promise<string> {
+  const { period, repeat, jobs } = world.scenario.workload.generator;
+  const streams = generatedJobs(world.scenario);
+  const expected = streams.reduce((sum, stream) => sum + stream.expectedSandboxes, 0);
+  runJobs(world, streams);
+  await new Run(world, options, endedOf(expected)).toEnd();
+  const count = repeat * jobs.reduce((sum, job) => sum + job.count, 0);
+  return `${count} generated jobs over ${Number(((period * repeat) / 3_600_000).toPrecision(3))} h`;
+}
+
+async function replay(world: World, trace: Trace, options: RunOptions): Promise<void> {
+  const run = new Run(world, options, endedOf(trace.rowCount));
+  const rows = new Replay(world.scenario, world);
+  for await (const requests of requestsOf(trace.batches())) {
+    for (const request of requests) {
+      const arrivalMs = snap(request[0]!.arrivalSeconds * 1000);
+      // All that ends at this time ends first.
+      while (!run.reaches(arrivalMs)) await run.breathe();
+      world.engine.nowMs = arrivalMs;
+      rows.submit(request);
+    }
+  }
+  world.finish();
+  await run.toEnd();
+  rows.closeJobs();
+}
+
+async function playTrace(
+  world: World,
+  path: string,
+  options: RunOptions,
+  notes: string[],
+): Promise<string> {
+  const { scenario } = world;
+  const { format, resample, use } = scenario.workload;
+  const { openTrace } = await import("./trace/open.ts");
+  const trace = await openTrace(path, { format });
+  try {
+    notes.push(...trace.notes);
+    if (!trace.hasUse) {
+      const [cpu, memory] = [use.cpu, use.memory].map((share) =>
+        Number((100 * share).toPrecision(4)),
+      );
+      notes.push(
+        `Rows without measured use are taken to use ${cpu}% of their CPU and ${memory}% of their memory; workload.use changes that.`,
+      );
+    }
+    const source = `${basename(path)} (${trace.format}, ${trace.rowCount} rows)`;
+    if (resample === undefined) {
+      await replay(world, trace, options);
+      return source;
+    }
+    if (trace.rowCount > maxRowsResampled) {
+      notes.push(`Resampling draws from a random ${maxRowsResampled} of the trace's rows.`);
+    }
+    runJobs(world, [await resampledJobs(scenario, resample, trace)]);
+    await new Run(world, options, endedOf(resample.sandboxes)).toEnd();
+    return `${resample.sandboxes} resampled from ${source}`;
+  } finally {
+    await trace.close();
+  }
+}
+
+/** Rejects with an `InputError` for a bad trace. */
+export async function runScenario(
+  scenario: Scenario,
+  core: CoreService,
+  options: RunOptions = {},
+): Promise<SimulationResult> {
+  const beganAtMs = performance.now();
+  const world = new World(scenario, core);
+  const { trace } = scenario.workload;
+  const notes: string[] = [];
+  const workload = await (trace === undefined
+    ? generate(world, options)
+    : playTrace(world, trace, options, notes));
+  const wallSeconds = (performance.now() - beganAtMs) / 1000;
+  const peakRssMiB = process.resourceUsage().maxRSS / 1024;
+  return summarise(world, { workload, notes, wallSeconds, peakRssMiB });
+}

@@ -1,0 +1,56 @@
+import { basename, extname } from "node:path";
+import { loadConfig, type Loaded } from "../../config/load.ts";
+import { InputError } from "../../core/errors.ts";
+import { type NodePlan, planNodes, poolsOf } from "./nodes.ts";
+import { maxNodes, type Pool, ScenarioFile } from "./schema.ts";
+
+/** Checked, with defaults filled in and file names made absolute. */
+export interface Scenario extends ScenarioFile {
+  readonly name: string;
+  readonly nodes: readonly NodePlan[];
+}
+
+export interface ScenarioSource {
+  /** A YAML or JSON file. */
+  readonly file?: string | undefined;
+  /** The same content as an object, in place of a file. */
+  readonly value?: unknown;
+  /** `PATH=VALUE` strings, as for `--set`. */
+  readonly set?: readonly string[] | undefined;
+}
+
+async function listedPools(loaded: Loaded<ScenarioFile>): Promise<Pool[]> {
+  const { nodeList } = loaded.value.cluster;
+  if (nodeList === undefined) return [];
+  const { readOpenbNodes } = await import("../trace/formats/openb.ts");
+  const pools = await readOpenbNodes(loaded.resolvePath(["cluster", "nodeList"], nodeList));
+  return pools.map(({ count, cpuMilli, memoryMiB, gpuMilli, labels }) => ({
+    name: [`${cpuMilli / 1000} cores`, ...Object.values(labels)].join(", "),
+    nodes: count,
+    cpu: cpuMilli,
+    memory: memoryMiB,
+    gpus: gpuMilli,
+    labels,
+    cloud: false,
+  }));
+}
+
+/** Rejects with an `InputError`. */
+export async function readScenario({ file, value, set }: ScenarioSource): Promise<Scenario> {
+  const loaded = loadConfig(ScenarioFile, { file, value, overrides: set, includes: ["costs"] });
+  const refuse = (path: string[], cause: string): never => {
+    throw new InputError({ message: `${loaded.placeOf(path)}: ${path.join(".")}: ${cause}` });
+  };
+  const { cluster, costs, workload } = loaded.value;
+  const pools = poolsOf(cluster, await listedPools(loaded));
+  const total = pools.reduce((sum, pool) => sum + pool.nodes, 0);
+  if (total > maxNodes) refuse(["cluster"], `${total} nodes, but the limit is ${maxNodes}`);
+  const nodes = planNodes(cluster, pools, costs);
+  if (nodes.some(({ spec }) => spec.cpuMilli <= 0)) {
+    refuse(["costs", "reservedCpu"], "it leaves a node no CPU");
+  }
+  const trace = workload.trace && loaded.resolvePath(["workload", "trace"], workload.trace);
+  const namedAfter = file ?? trace ?? "default";
+  const name = loaded.value.name ?? basename(namedAfter, extname(namedAfter));
+  return { ...loaded.value, name, nodes, workload: { ...workload, trace } };
+}

@@ -1,0 +1,172 @@
+/** The simulated cluster. It carries the core's messages and orders, and decides nothing. */
+import type { CoreService } from "../core/core.ts";
+import { DecisionDigest } from "../core/digest.ts";
+import type { Bound, Command, Create, NodeLost, Report } from "../core/protocol.ts";
+import { Engine, type Pipe } from "./engine/engine.ts";
+import { scheduleFailures } from "./failures.ts";
+import { Gateways } from "./gateways.ts";
+import { type Ending, type Guest, GuestPool } from "./host/guest.ts";
+import { Host } from "./host/host.ts";
+import { Link } from "./host/link.ts";
+import { Metrics } from "./metrics/metrics.ts";
+import type { Scenario } from "./scenario/load.ts";
+import { Store } from "./store.ts";
+import { Trainers } from "./trainers.ts";
+import type { Job, Rollout, Sink } from "./workload/rollout.ts";
+
+type CarriedOutAtOnce =
+  "Accept" | "Reject" | "Start" | "Operate" | "SizePool" | "Decline" | "Ended";
+type Message =
+  | Exclude<Command, { readonly _tag: CarriedOutAtOnce }>
+  | ((Create | Bound) & { readonly placer: number })
+  | typeof NodeLost.Type;
+
+const leastQuietMs = 600_000;
+
+export class World implements Sink {
+  readonly scenario: Scenario;
+  readonly core: CoreService;
+  readonly engine = new Engine<Message>();
+  readonly clock = this.engine;
+  readonly digest = new DecisionDigest();
+  readonly guests = new GuestPool();
+  readonly hosts: Host[] = [];
+  readonly lastReports: (Report | null)[];
+  readonly metrics: Metrics;
+  readonly storage: Link;
+  readonly messages: Pipe<Message>;
+  readonly storeCalls: Pipe<Message>;
+  readonly reports: Pipe<Message>;
+  readonly gateways: Gateways;
+  readonly store: Store;
+  readonly trainers: Trainers;
+  /** After this long without a change, none of the core's soft timers on a node is still open. */
+  readonly quietAfterMs: number;
+  /** A lease retires only when every node has reported, so none may fall quiet soon after one. */
+  leasedAtMs = -Infinity;
+  private isFed = false;
+
+  constructor(scenario: Scenario, core: CoreService) {
+    const { costs, nodes, cluster } = scenario;
+    const { protocol, warmUp, pool } = core.settings;
+    this.scenario = scenario;
+    this.core = core;
+    this.quietAfterMs = Math.max(
+      leastQuietMs,
+      2 *
+        Math.max(
+          warmUp.period,
+          pool.window,
+          protocol.reservationTtl,
+          protocol.leaseTerm + protocol.usagePeriod,
+        ),
+    );
+    this.metrics = new Metrics(scenario, this.engine);
+    this.storage = new Link(costs.storageBandwidth);
+    this.messages = this.engine.pipe(costs.messageDelay);
+    this.storeCalls = this.engine.pipe(costs.storeDelay);
+    this.reports = this.engine.pipe(costs.reportDelay);
+    this.engine.deliver = (message) => this.deliver(message);
+    this.gateways = new Gateways(this);
+    this.store = new Store(this);
+    this.trainers = new Trainers(this);
+    this.lastReports = nodes.map(() => null);
+    for (let id = 0; id < nodes.length; id++) this.boot(id);
+    for (let count = 0; count < cluster.placers; count++) this.gateways.add();
+    scheduleFailures(this);
+  }
+
+  boot(id: number): void {
+    const host = new Host(this, id, this.store.join(id));
+    this.hosts[id] = host;
+    // A placer may read this first report from the store, well before the second arrives.
+    host.sampleNow(this.scenario.costs.reportDelay);
+  }
+
+  sendReport(report: Report): void {
+    this.lastReports[report.node] = report;
+    this.reports.send(report);
+  }
+
+  newRollout(job: Job): Guest {
+    const { nowMs } = this.engine;
+    if (job.firstRequestAtMs < 0) job.firstRequestAtMs = nowMs;
+    job.open++;
+    return this.guests.take(job, nowMs);
+  }
+
+  submit(rollouts: Rollout[]): void {
+    const guests = rollouts as Guest[];
+    for (const guest of guests) {
+      guest.costs = this.scenario.costs[guest.spec.backend];
+      this.metrics.noteRequested(guest);
+      this.trainers.noteRequested(guest);
+    }
+    this.gateways.create(guests);
+  }
+
+  /** The last step of every sandbox that was requested. */
+  settle(guest: Guest, ending: Ending): void {
+    const { job, call } = guest;
+    this.metrics.noteEnded(guest, ending);
+    if (call !== null) call.guests[call.guests.indexOf(guest)] = null;
+    this.guests.give(guest);
+    job.open--;
+    job.lastEndAtMs = this.engine.nowMs;
+    job.refill();
+    this.stopIfDone();
+  }
+
+  closeJob(job: Job): void {
+    this.metrics.noteJobClosed(job);
+    this.trainers.forget(job);
+  }
+
+  finish(): void {
+    this.isFed = true;
+    this.stopIfDone();
+  }
+
+  private stopIfDone(): void {
+    if (this.isFed && this.guests.open + this.trainers.pendingRedo === 0)
+      this.engine.isStopped = true;
+  }
+
+  private noteLeased(): void {
+    const { nowMs } = this.engine;
+    if (nowMs - this.leasedAtMs > this.quietAfterMs) for (const host of this.hosts) host.stir();
+    this.leasedAtMs = nowMs;
+  }
+
+  private deliver(message: Message): void {
+    switch (message._tag) {
+      case "Report":
+      case "NodeLost":
+        return this.gateways.tellAll(message);
+      case "Create":
+      case "Admit":
+      case "Bound":
+      case "Verdict":
+      case "Refuse":
+      case "Grant":
+      case "ClusterUsage":
+        return this.gateways.tell(message.placer, message);
+      case "Offer":
+      case "Commit":
+      case "Release":
+      case "Abort":
+        return this.hosts[message.node]!.receive(message);
+      case "Bind":
+        return this.store.bind(message);
+      case "NodeUsage":
+      case "Surrender":
+      case "AskUsage":
+        return this.store.tellLedger(message);
+      case "AskLease":
+        this.noteLeased();
+        return this.store.tellLedger(message);
+      case "DeclareLost":
+        return this.store.declareLost(message.node, message.epoch);
+    }
+  }
+}
