@@ -39,7 +39,7 @@ export class Clients {
         cpuMilli: dice.oneOf(250, 500, 1000, 3000),
         memoryMiB: dice.oneOf(256, GiB, 2 * GiB, 3 * GiB),
         diskMiB: dice.oneOf(0, 0, GiB),
-        gpuMilli: dice.chance(0.05) ? 1000 : 0,
+        gpuMilli: dice.chance(0.1) ? dice.oneOf(500, 1500) : 0,
         qos: dice.oneOf("latency-sensitive", "best-effort"),
         layers: layers.slice(0, dice.oneOf(0, 1, 2)),
         nodeLabels: dice.chance(0.04) ? { zone: "east" } : null,

@@ -33,8 +33,10 @@ export function checkNode(edge) {
   if (ratio === undefined) return;
   const awake = boxes.filter((box) => box.state !== "paused").map((box) => box.spec);
   const paused = boxes.filter((box) => box.state === "paused");
+  // A pause may leave more than the sandbox was charged, after others were admitted beside it.
   const fixedMiB =
-    sum([...paused, ...layers], (it) => it.memoryMiB) +
+    sum(paused, (box) => Math.min(box.memoryMiB, box.spec.memoryMiB / ratio)) +
+    sum(layers, (it) => it.memoryMiB) +
     sum(specs, (it) => node.backends[it.backend].overheadMiB);
   assert(sum(awake, (it) => it.cpuMilli) / ratio <= node.cpuMilli + 1e-3, "too much CPU");
   const heldMiB = sum(awake, (it) => it.memoryMiB) / ratio + fixedMiB;
