@@ -49,6 +49,14 @@ export async function readScenario({ file, value, set }: ScenarioSource): Promis
   if (nodes.some(({ spec }) => spec.cpuMilli <= 0)) {
     refuse(["costs", "reservedCpu"], "it leaves a node no CPU");
   }
+  const { replyTimeout, reservationTtl } = loaded.value.policy.protocol;
+  for (const delay of ["messageDelay", "storeDelay"] as const) {
+    if (2 * costs[delay] < replyTimeout) continue;
+    refuse(["costs", delay], "no answer would come within policy.protocol.replyTimeout");
+  }
+  if (2 * (costs.messageDelay + costs.storeDelay) + 1 >= reservationTtl) {
+    refuse(["policy", "protocol", "reservationTtl"], "every reservation would lapse before its commit");
+  }
   const trace = workload.trace && loaded.resolvePath(["workload", "trace"], workload.trace);
   const namedAfter = file ?? trace ?? "default";
   const name = loaded.value.name ?? basename(namedAfter, extname(namedAfter));
