@@ -14,16 +14,11 @@ cluster:
   cpu: 192 # published
   memory: 1536GiB # published
   disk: 3166GiB # published: 3.4 TB
+  maxSandboxes: 3200 # published
   placers: 4 # assumed
-  pools: # published: 160 nodes
-    - name: containers
-      nodes: 128 # assumed
-      backends: [fncall, container] # assumed
-      maxSandboxes: 3200 # published
-    - name: microVMs
-      nodes: 32 # assumed
-      backends: [microvm, vm] # assumed
-      maxSandboxes: 800 # published
+  pools: # published: 160 nodes; the split is assumed
+    - { name: containers, nodes: 96, backends: [fncall, container] }
+    - { name: containers and VMs, nodes: 64 }
 
 workload:
   idleTtl: 300s # published: the example request
@@ -34,9 +29,9 @@ workload:
     jobs:
       - name: container
         backend: container
-        count: 750 # assumed: nine tenths of the sandboxes
+        count: 712 # assumed: nine tenths of the sandboxes
         # The mean is a fifth of the peak (Little's law), so the peak must be a surge.
-        surges: [{ at: 14h, lasts: 20m, share: 24% }] # assumed
+        surges: [{ at: 14h, lasts: 20m, share: 20% }] # assumed
         size: # published: Fig. 2
           quantiles: { p0: 128, p10: 330, p25: 534, p50: 2528, p75: 5800, p90: 7969, p95: 10300, p99: 16388, p100: 54400 }
         inFlight: 60% # assumed

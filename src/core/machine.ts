@@ -52,8 +52,10 @@ export class RunningMachine<State, Event, Command> implements Machine<Event, Com
 
   constructor(kind: MachineKind<State, Event, Command>, rules: Rules, state: State) {
     const { settings, policies, quotas } = rules;
+    // Starting as a reference lets the field keep the driver's boxed time, not box it anew.
+    const nowMs = undefined as never;
     this.kind = kind;
-    this.context = { settings, policies, quotas, state, nowMs: 0, emit: () => undefined };
+    this.context = { settings, policies, quotas, state, nowMs, emit: () => undefined };
   }
 
   handle(event: Event, nowMs: number, emit: (command: Command) => void): void {

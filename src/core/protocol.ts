@@ -59,6 +59,8 @@ export const Report = Tagged("Report", {
   memoryCharge: Real,
   /** Under user isolation, whose sandboxes are on the node. */
   owner: Schema.NullOr(Text),
+  /** Changes whenever `cachedLayers` does. */
+  layersVersion: Id,
   /** Null unless the placement policy reads it. */
   cachedLayers: Schema.NullOr(Schema.Array(Text)),
 });

@@ -44,6 +44,8 @@ const PoolSettings = Schema.Struct({
 
 const ProtocolSettings = Schema.Struct({
   samplePeriod: withDefault(PeriodMs, "5s"),
+  /** The longest that a node with plenty of room and little news keeps silent. */
+  reportPeriod: withDefault(PeriodMs, "20s"),
   /** How long past its due time a sample or a report may be. */
   staleAfter: withDefault(PeriodMs, "10s"),
   /** How long past staleness a silent node keeps its epoch. */

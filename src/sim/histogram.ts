@@ -10,7 +10,7 @@ export class Histogram {
   private sum = 0;
   private min = Infinity;
   private max = 0;
-  private readonly counts = build({ bitBucketSize: 64, numberOfSignificantValueDigits: 4 });
+  private readonly counts = build({ bitBucketSize: 64, numberOfSignificantValueDigits: 3 });
 
   record(value: number): void {
     this.count++;

@@ -1,11 +1,11 @@
 /** The GPU side of each job: when it is preempted, what it does, and how long its GPUs wait. */
 import { makeRandom, type Random, uniform } from "../core/support/random.ts";
 import { type Actor, snap } from "./engine/engine.ts";
-import type { Guest } from "./host/guest.ts";
+import { type Guest, Time } from "./host/guest.ts";
 import type { Host } from "./host/host.ts";
 import { goIdle, holdStep, runStep } from "./host/player.ts";
 import { Sampler } from "./scenario/distribution.ts";
-import type { Job, Rollout } from "./workload/rollout.ts";
+import { copyOf, type Job, type Rollout } from "./workload/rollout.ts";
 import type { World } from "./world.ts";
 
 /** Fires when the trainer is preempted, and again when it is back. */
@@ -108,9 +108,9 @@ export class Trainers {
   }
 
   private throwAway(trainer: Trainer, guest: Guest): void {
-    const { spec, stream, script, serial } = guest;
+    const { spec, stream, serial } = guest;
     if (trainer.redo.length === 0) this.pendingRedo++;
-    trainer.redo.push({ spec, stream, script: { ...script, numbers: [...script.numbers] } });
+    trainer.redo.push({ ...copyOf(guest), spec, stream });
     guest.ending = "preempted";
     guest.host!.tell({ _tag: "Ask", serial, action: "stop" });
   }
@@ -122,7 +122,8 @@ export class Trainers {
     const live = this.guestsOf(trainer).filter((guest) => guest.stage === "live");
     job.isAway = false;
     for (const guest of live) {
-      guest.awayMs += nowMs - Math.max(trainer.changedAtMs, guest.readyAtMs);
+      const awayMs = nowMs - Math.max(trainer.changedAtMs, guest.get(Time.readyAt));
+      guest.set(Time.away, guest.get(Time.away) + awayMs);
       guest.isAwaited = guest.isFrozen;
       runStep(guest.host!, guest);
     }

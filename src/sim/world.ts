@@ -8,6 +8,7 @@ import { Gateways } from "./gateways.ts";
 import { type Ending, type Guest, GuestPool } from "./host/guest.ts";
 import { Host } from "./host/host.ts";
 import { Link } from "./host/link.ts";
+import { kindOf, slotOf } from "./host/timers.ts";
 import { Metrics } from "./metrics/metrics.ts";
 import type { Scenario } from "./scenario/load.ts";
 import { Store } from "./store.ts";
@@ -67,6 +68,11 @@ export class World implements Sink {
     this.storeCalls = this.engine.pipe(costs.storeDelay);
     this.reports = this.engine.pipe(costs.reportDelay);
     this.engine.deliver = (message) => this.deliver(message);
+    this.engine.onTimer = (timer) => {
+      const guest = this.guests.bySlot[slotOf(timer)]!;
+      guest.host?.fireTimer(guest, kindOf(timer));
+    };
+    this.engine.calendar.onSoon = (timers, count) => this.guests.prefetch(timers, count);
     this.gateways = new Gateways(this);
     this.store = new Store(this);
     this.trainers = new Trainers(this);
@@ -98,7 +104,11 @@ export class World implements Sink {
   submit(rollouts: Rollout[]): void {
     const guests = rollouts as Guest[];
     for (const guest of guests) {
-      guest.costs = this.scenario.costs[guest.spec.backend];
+      const { spec } = guest;
+      guest.costs = this.scenario.costs[spec.backend];
+      guest.limitCpuMilli = spec.cpuMilli;
+      guest.limitMiB = spec.memoryMiB;
+      guest.isBestEffort = spec.qos === "best-effort";
       this.metrics.noteRequested(guest);
       this.trainers.noteRequested(guest);
     }

@@ -127,14 +127,30 @@ describe("stale views", () => {
   it("takes a node whose report is overdue for full", () => {
     const it = cluster(1);
     it.loses = (message) => message._tag === "Report";
-    it.pass(14_999);
+    it.pass(29_999);
     expect(it.create().status).toBe("accepted");
     it.pass(1);
     const request = it.create();
     expect(request.status).toBe("waiting");
     it.loses = () => false;
-    it.nextReport();
+    it.pass(10_000);
     expect(request.status).toBe("accepted");
+  });
+
+  it("hears of small changes on a roomy node only now and then, and of large ones at once", () => {
+    const it = cluster([{ cpuMilli: 1_000_000, memoryMiB: 1_000_000, maxSandboxes: 1000 }]);
+    const reportsIn = (spanMs) => {
+      const before = it.nodes[0].log.length;
+      it.pass(spanMs);
+      return it.nodes[0].log.slice(before).filter(({ _tag }) => _tag === "Report").length;
+    };
+    it.createMany(200);
+    expect(reportsIn(5000)).toBe(1);
+    it.create();
+    expect(reportsIn(15_000)).toBe(0);
+    expect(reportsIn(5000)).toBe(1);
+    it.createMany(550);
+    expect(reportsIn(15_000)).toBe(3);
   });
 
   it("takes a node whose sampler is stuck for full, but not for lost", () => {

@@ -83,7 +83,7 @@ describe("fencing", () => {
   it("declares a silent node lost, and then ignores its reports", () => {
     const it = cluster(1);
     it.loses = (message) => message._tag === "Report";
-    it.pass(44_999);
+    it.pass(59_999);
     expect(it.sent("DeclareLost")).toEqual([]);
     it.pass(1);
     expect(it.sent("DeclareLost")[0]).toMatchObject({ node: 0, epoch: 1 });

@@ -1,27 +1,29 @@
 /** Reserve, then commit. Nothing starts on an offer, so offers may be repeated or lost. */
 import { suits } from "../fit.ts";
-import type { SandboxSpec } from "../model.ts";
 import type { OvercommitPolicy } from "../policies/types.ts";
 import type { Abort, Commit, Offer, Verdict } from "../protocol.ts";
 import { itemAt, popFront, pushBack } from "../support/fifo.ts";
 import { find, insert, nextSerial } from "../support/serial-table.ts";
-import { hold, layersOf, peaksAllow } from "./holdings.ts";
+import { hold, type Newcomer, peaksAllow } from "./holdings.ts";
+import { jobOf } from "./jobs.ts";
+import { isInUse } from "./layers.ts";
 import { begin, forget, stop } from "./lifecycle.ts";
 import { makePercentile, type Percentile } from "./percentile.ts";
 import { refusesFor } from "./pressure.ts";
 import { makeReport, openSlots } from "./report.ts";
-import type { LayerUse, Node, NodeState, Sandbox } from "./state.ts";
+import type { Node, NodeState, Sandbox } from "./state.ts";
 
 // A commit for a sandbox older than these gets the answer "gone", which is always safe.
 const maxFatesKept = 16_384;
 
-function admits(node: Node, spec: SandboxSpec, layers: readonly LayerUse[]): boolean {
+function admits(node: Node, newcomer: Newcomer): boolean {
   const { state } = node;
+  const { spec } = newcomer;
   if (openSlots(node) === 0 || !suits(state.spec, spec)) return false;
   let extraMiB = state.spec.backends[spec.backend]!.overheadMiB;
   let diskMiB = spec.diskMiB;
-  for (const layer of layers) {
-    if (layer.users > 0) continue;
+  for (const layer of spec.layers) {
+    if (isInUse(state, layer)) continue;
     extraMiB += layer.memoryMiB;
     diskMiB += layer.diskMiB;
   }
@@ -30,7 +32,7 @@ function admits(node: Node, spec: SandboxSpec, layers: readonly LayerUse[]): boo
     state.diskMiB + diskMiB <= state.spec.diskMiB &&
     state.gpuMilli + spec.gpuMilli <= state.spec.gpuMilli &&
     !refusesFor(node, spec.memoryMiB + extraMiB) &&
-    peaksAllow(node, spec, extraMiB)
+    peaksAllow(node, newcomer, extraMiB)
   );
 }
 
@@ -38,16 +40,15 @@ function percentileFor(policy: OvercommitPolicy): Percentile | null {
   return "percentile" in policy && policy.percentile !== undefined ? makePercentile() : null;
 }
 
-function makeSandbox(node: Node, { spec, lease }: Offer, layers: LayerUse[]): Sandbox {
+function makeSandbox(node: Node, { spec, job }: Newcomer, { lease }: Offer): Sandbox {
   const { state, policies } = node;
   const lapsesAtMs = node.nowMs + node.settings.protocol.reservationTtl;
   return {
     serial: nextSerial(state.sandboxes),
     spec,
     abilities: state.spec.backends[spec.backend]!,
-    layers,
     lease,
-    project: null,
+    job,
     stage: "reserved",
     goal: "run",
     outcome: "stopped",
@@ -74,11 +75,14 @@ function makeSandbox(node: Node, { spec, lease }: Offer, layers: LayerUse[]): Sa
 export function offered(node: Node, offer: Offer): void {
   const { state } = node;
   const { placer, ticket, spec } = offer;
-  const layers = layersOf(state, spec);
-  if (offer.epoch !== state.epoch || !admits(node, spec, layers)) {
-    return node.emit({ _tag: "Refuse", placer, ticket, report: makeReport(node) });
+  const newcomer = { spec, job: jobOf(state, spec) };
+  if (offer.epoch !== state.epoch || !admits(node, newcomer)) {
+    node.emit({ _tag: "Refuse", placer, ticket, report: makeReport(node) });
+    // That placer shuns this node until its next report.
+    state.reported.dueMs = node.nowMs;
+    return;
   }
-  const sandbox = makeSandbox(node, offer, layers);
+  const sandbox = makeSandbox(node, newcomer, offer);
   insert(state.sandboxes, sandbox);
   hold(node, sandbox, 1);
   pushBack(state.reserved, sandbox);

@@ -5,10 +5,11 @@ import { earliestMs } from "../support/deadlines.ts";
 import { find, itemsOf } from "../support/serial-table.ts";
 import { aborted, committed, lapse, lapseOverdue, offered } from "./admission.ts";
 import { relearn, setUse } from "./holdings.ts";
+import { jobOf, membersOf } from "./jobs.ts";
 import { ask, done, end, expireDue, retryStops, stop, wakeWaiting } from "./lifecycle.ts";
 import { resizePools } from "./pools.ts";
 import { refusesFor, relieve } from "./pressure.ts";
-import { makeReport } from "./report.ts";
+import { reportIfNews } from "./report.ts";
 import type { Node, NodeState, Sandbox } from "./state.ts";
 import { armTimer } from "./timeouts.ts";
 import { reportUsageIfDue } from "./usage.ts";
@@ -18,7 +19,7 @@ function publish(node: Node): void {
   state.hasNews = false;
   if (state.nextEpoch > state.epoch) return;
   reportUsageIfDue(node);
-  node.emit(makeReport(node));
+  reportIfNews(node);
 }
 
 function keepHouse(node: Node): void {
@@ -44,13 +45,19 @@ function noteUse(node: Node, sandbox: Sandbox, use: SandboxUse, atMs: number): v
 function sampled(node: Node, sample: Sample): void {
   const { state } = node;
   if (sample.atMs < state.sampledAtMs) return;
-  for (const use of sample.changed) {
-    const sandbox = find(state.sandboxes, use.serial);
-    if (sandbox !== null) noteUse(node, sandbox, use, sample.atMs);
+  // All are looked up first, so that the processor overlaps their cache misses.
+  const { changed } = sample;
+  const sandboxes = changed.map(({ serial }) => find(state.sandboxes, serial));
+  for (let at = 0; at < changed.length; at++) {
+    const sandbox = sandboxes[at] as Sandbox | null;
+    if (sandbox !== null) noteUse(node, sandbox, changed[at]!, sample.atMs);
   }
   state.cpuUsedMilli = sample.cpuMilli;
   state.memoryUsedMiB = sample.memoryMiB;
-  state.cachedLayers = sample.cachedLayers ?? state.cachedLayers;
+  if (sample.cachedLayers !== null) {
+    state.cachedLayers = sample.cachedLayers;
+    state.layersVersion++;
+  }
   relearn(node, sample);
   state.sampledAtMs = sample.atMs;
   state.staleAtMs = state.heartbeatAtMs = sample.nextDueMs + node.settings.protocol.staleAfter;
@@ -78,11 +85,10 @@ function asked(node: Node, { serial, action }: Ask): void {
   else node.emit({ _tag: "Decline", node: node.state.id, serial, reason: "no-such-sandbox" });
 }
 
-function askedJob(node: Node, { project, job, action }: AskJob): void {
-  const members = itemsOf(node.state.sandboxes).filter(
-    ({ spec, stage }) => spec.job === job && spec.project === project && stage !== "reserved",
-  );
-  for (const sandbox of members.sort((a, b) => a.serial - b.serial)) ask(node, sandbox, action);
+function askedJob(node: Node, event: AskJob): void {
+  const { state } = node;
+  const members = membersOf(state, jobOf(state, event)).filter(({ stage }) => stage !== "reserved");
+  for (const sandbox of members) ask(node, sandbox, event.action);
 }
 
 function fenced(node: Node, epoch: number): void {
@@ -132,7 +138,7 @@ function handle(node: Node, event: NodeEvent): void {
   const { state } = node;
   if (state.nextEpoch > state.epoch && state.sandboxes.size === 0) {
     state.epoch = state.nextEpoch;
-    state.usageDueMs = -Infinity;
+    state.usageDueMs = state.reported.dueMs = -Infinity;
     publish(node);
   } else if (state.reportsEveryChange && state.hasNews) publish(node);
 }

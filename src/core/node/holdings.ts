@@ -1,12 +1,13 @@
 /** What the node's sandboxes hold, kept as running sums. */
 import { roundingSlack } from "../fit.ts";
-import type { SandboxSpec } from "../model.ts";
 import type { LearnedOvercommit } from "../policies/types.ts";
 import type { Sample, SandboxUse } from "../protocol.ts";
 import { itemAt, popFront, pushBack } from "../support/fifo.ts";
 import { learn, peakOf, requestedOf } from "./gauge.ts";
+import { countWarming, findLargestJob, joinJob, leaveJob } from "./jobs.ts";
+import { countLayer } from "./layers.ts";
 import { changeLevel } from "./percentile.ts";
-import type { LayerUse, Node, NodeState, Sandbox } from "./state.ts";
+import type { Node, NodeState, Sandbox } from "./state.ts";
 
 function coversJobs(node: Node): boolean {
   return node.state.memory.learns && node.settings.warmUp.coverLargestJob;
@@ -41,14 +42,7 @@ function countStanding(node: Node, sandbox: Sandbox, sign: 1 | -1): void {
   }
   state.cpu.warmingRequested += sign * spec.cpuMilli;
   state.memory.warmingRequested += sign * spec.memoryMiB;
-  if (!coversJobs(node)) return;
-  const jobMiB = (state.warmingMiBByJob.get(spec.job) ?? 0) + sign * spec.memoryMiB;
-  if (jobMiB > 0) state.warmingMiBByJob.set(spec.job, jobMiB);
-  else state.warmingMiBByJob.delete(spec.job);
-  state.largestJobMiB = Math.min(
-    Math.max(state.largestJobMiB, jobMiB),
-    state.memory.warmingRequested,
-  );
+  if (coversJobs(node)) countWarming(state, sandbox.job, sign * spec.memoryMiB);
 }
 
 export function setStanding(node: Node, sandbox: Sandbox, standing: Sandbox["standing"]): void {
@@ -57,27 +51,16 @@ export function setStanding(node: Node, sandbox: Sandbox, standing: Sandbox["sta
   countStanding(node, sandbox, 1);
 }
 
-/** The node's record of each of the spec's layers, or a fresh one that no sandbox uses yet. */
-export function layersOf(state: NodeState, spec: SandboxSpec): LayerUse[] {
-  return spec.layers.map(
-    ({ id, diskMiB, memoryMiB }) => state.layers.get(id) ?? { id, diskMiB, memoryMiB, users: 0 },
-  );
-}
-
 export function hold(node: Node, sandbox: Sandbox, sign: 1 | -1): void {
   const { state } = node;
+  if (sign > 0) joinJob(state, sandbox);
+  else leaveJob(state, sandbox);
+  state.reported.changes++;
   countStanding(node, sandbox, sign);
   state.diskMiB += sign * sandbox.spec.diskMiB;
   state.gpuMilli += sign * sandbox.spec.gpuMilli;
   state.fixedMiB += sign * sandbox.abilities.overheadMiB;
-  for (const layer of sandbox.layers) {
-    layer.users += sign;
-    if (layer.users !== (sign > 0 ? 1 : 0)) continue;
-    state.diskMiB += sign * layer.diskMiB;
-    state.fixedMiB += sign * layer.memoryMiB;
-    if (sign > 0) state.layers.set(layer.id, layer);
-    else state.layers.delete(layer.id);
-  }
+  for (const layer of sandbox.spec.layers) countLayer(state, layer, sign);
 }
 
 export function setUse(
@@ -119,10 +102,7 @@ export function relearn(node: Node, sample: Sample): void {
     sandbox.hasGrown = true;
     setStanding(node, sandbox, "settled");
   }
-  state.largestJobMiB = 0;
-  for (const jobMiB of state.warmingMiBByJob.values()) {
-    if (jobMiB > state.largestJobMiB) state.largestJobMiB = jobMiB;
-  }
+  findLargestJob(state);
   const { cpu, memory } = node.policies.overcommit;
   const elapsedMs = Math.min(sample.atMs - state.sampledAtMs, Number.MAX_SAFE_INTEGER);
   if ("predictPeak" in cpu) {
@@ -139,9 +119,11 @@ export function memoryPeakMiB(state: NodeState): number {
   return peakOf(state.memory, 0, state.largestJobMiB) + state.fixedMiB + state.poolMiB;
 }
 
-export function memoryPeakAllows(node: Node, spec: SandboxSpec, extraMiB: number): boolean {
+export type Newcomer = Pick<Sandbox, "spec" | "job">;
+
+export function memoryPeakAllows(node: Node, { spec, job }: Newcomer, extraMiB: number): boolean {
   const { state } = node;
-  const jobMiB = coversJobs(node) ? (state.warmingMiBByJob.get(spec.job) ?? 0) + spec.memoryMiB : 0;
+  const jobMiB = coversJobs(node) ? job.warmingMiB + spec.memoryMiB : 0;
   const peakMiB = peakOf(state.memory, spec.memoryMiB, Math.max(state.largestJobMiB, jobMiB));
   return (
     peakMiB + state.fixedMiB + state.poolMiB + extraMiB <= state.spec.memoryMiB + roundingSlack
@@ -149,11 +131,11 @@ export function memoryPeakAllows(node: Node, spec: SandboxSpec, extraMiB: number
 }
 
 /** Whether the predicted peaks stay within the node, with one more sandbox that is yet to grow. */
-export function peaksAllow(node: Node, spec: SandboxSpec, extraMiB: number): boolean {
+export function peaksAllow(node: Node, newcomer: Newcomer, extraMiB: number): boolean {
   const { state } = node;
   return (
-    peakOf(state.cpu, spec.cpuMilli, 0) <= state.spec.cpuMilli + roundingSlack &&
-    memoryPeakAllows(node, spec, extraMiB)
+    peakOf(state.cpu, newcomer.spec.cpuMilli, 0) <= state.spec.cpuMilli + roundingSlack &&
+    memoryPeakAllows(node, newcomer, extraMiB)
   );
 }
 

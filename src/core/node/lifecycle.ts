@@ -138,13 +138,13 @@ function mayResume(node: Node, sandbox: Sandbox): boolean {
   const { residualMiB, spec } = sandbox;
   // Waiting helps only if something runs that may end. A fixed ratio is a promise even so.
   if (state.paused === state.sandboxes.size) {
-    return state.memory.learns || memoryPeakAllows(node, spec, -residualMiB);
+    return state.memory.learns || memoryPeakAllows(node, sandbox, -residualMiB);
   }
   const usedMiB = state.memoryUsedMiB + sandbox.memoryMiB - residualMiB;
   const wouldPress =
     usedMiB > node.settings.pressure.pauseAt * state.spec.memoryMiB &&
     isOvercommitted(state, spec.memoryMiB - residualMiB);
-  return !wouldPress && node.nowMs < state.staleAtMs && peaksAllow(node, spec, -residualMiB);
+  return !wouldPress && node.nowMs < state.staleAtMs && peaksAllow(node, sandbox, -residualMiB);
 }
 
 function resume(node: Node, sandbox: Sandbox): void {

@@ -2,7 +2,10 @@ import type { Report } from "../protocol.ts";
 import { peakOf, requestedOf } from "./gauge.ts";
 import { memoryPeakMiB } from "./holdings.ts";
 import { refusesFor } from "./pressure.ts";
-import type { Node } from "./state.ts";
+import type { Node, NodeState } from "./state.ts";
+
+const plentyOfRoomBelowLoad = 0.7;
+const newsShare = 0.02;
 
 export function openSlots(node: Node): number {
   const { state } = node;
@@ -13,17 +16,60 @@ export function openSlots(node: Node): number {
   return Math.max(0, Math.min(startSlots, state.spec.maxSandboxes - state.sandboxes.size));
 }
 
+function loadOf(state: NodeState): number {
+  const { spec } = state;
+  return Math.max(
+    peakOf(state.cpu, 0, 0) / spec.cpuMilli,
+    memoryPeakMiB(state) / spec.memoryMiB,
+    state.diskMiB / (spec.diskMiB || 1),
+    state.sandboxes.size / spec.maxSandboxes,
+  );
+}
+
+function validForMs({ state, settings, nowMs }: Node): number {
+  const { staleAfter, samplePeriod, reportPeriod } = settings.protocol;
+  return Math.max(state.staleAtMs - nowMs, Math.max(samplePeriod, reportPeriod) + staleAfter);
+}
+
+/**
+ * A node with plenty of room keeps small changes to itself for a while. Placers add their own
+ * picks to its last report, so they lose little, and they hear a quarter as much.
+ */
+export function reportIfNews(node: Node): void {
+  const { state, nowMs } = node;
+  const { reported } = state;
+  const { staleAfter, reportPeriod } = node.settings.protocol;
+  const load = openSlots(node) < node.settings.maxStartBacklog / 2 ? 1 : loadOf(state);
+  const validUntilMs = nowMs + validForMs(node);
+  const nextChanceMs = state.staleAtMs - staleAfter;
+  const isNews =
+    state.reportsEveryChange ||
+    nextChanceMs > reported.dueMs ||
+    validUntilMs < reported.validUntilMs ||
+    Math.max(load, reported.load) > plentyOfRoomBelowLoad ||
+    Math.abs(load - reported.load) > newsShare ||
+    reported.changes > newsShare * state.sandboxes.size ||
+    reported.gpuMilli !== state.gpuMilli ||
+    reported.layersVersion !== state.layersVersion;
+  if (!isNews) return;
+  reported.load = load;
+  reported.gpuMilli = state.gpuMilli;
+  reported.layersVersion = state.layersVersion;
+  reported.validUntilMs = validUntilMs;
+  reported.dueMs = nowMs + reportPeriod;
+  reported.changes = 0;
+  node.emit(makeReport(node));
+}
+
 export function makeReport(node: Node): Report {
   const { state } = node;
-  const { staleAfter, samplePeriod } = node.settings.protocol;
-  const freshForMs = state.staleAtMs - node.nowMs;
   return {
     _tag: "Report",
     node: state.id,
     epoch: state.epoch,
     sequence: ++state.sequence,
     spec: state.spec,
-    validForMs: freshForMs > 0 ? freshForMs : samplePeriod + staleAfter,
+    validForMs: validForMs(node),
     lastSerial: state.sandboxes.lastSerial,
     openSlots: openSlots(node),
     sandboxes: state.sandboxes.size,
@@ -38,6 +84,7 @@ export function makeReport(node: Node): Report {
     cpuCharge: state.cpu.warmingCharge,
     memoryCharge: state.memory.warmingCharge,
     owner: state.owner,
+    layersVersion: state.layersVersion,
     cachedLayers: state.cachedLayers,
   };
 }

@@ -5,8 +5,10 @@ import type { LeaseRef, LeaseUsage, NodeCommand, ProjectUsage } from "../protoco
 import type { Tally } from "../quota/amount.ts";
 import { type Deadlines, makeDeadlines } from "../support/deadlines.ts";
 import { type Fifo, makeFifo } from "../support/fifo.ts";
+import type { IntTable } from "../support/int-table.ts";
 import { makeTable, type SerialTable } from "../support/serial-table.ts";
 import { type Gauge, makeGauge } from "./gauge.ts";
+import { makeLayerTable } from "./layers.ts";
 import type { Percentile } from "./percentile.ts";
 
 /** `queued` waits for a start slot, and `waking` for room to resume. */
@@ -28,9 +30,8 @@ export interface Sandbox {
   readonly serial: number;
   readonly spec: SandboxSpec;
   readonly abilities: BackendAbilities;
-  readonly layers: LayerUse[];
   lease: LeaseRef | null;
-  project: ProjectRow | null;
+  readonly job: JobRow;
   stage: Stage;
   /** The backend does one thing at a time, so a wish waits here for its turn. */
   goal: "run" | "pause" | "stop";
@@ -59,24 +60,34 @@ export interface Sandbox {
   readonly memoryPercentile: Percentile | null;
 }
 
-export interface LayerUse {
-  readonly id: string;
-  readonly diskMiB: number;
-  readonly memoryMiB: number;
-  users: number;
-}
-
 /** `sent` is null when the tally has changed since the last report. */
 export interface ProjectRow {
   readonly project: string;
+  /** Of committed sandboxes. */
   readonly tally: Tally;
   sent: ProjectUsage | null;
+  readonly jobs: Map<string, JobRow>;
 }
 
-export interface LeaseRow {
-  readonly lease: LeaseRef;
-  readonly tally: Tally;
-  sent: LeaseUsage | null;
+export interface JobRow {
+  readonly name: string;
+  readonly project: ProjectRow;
+  size: number;
+  /** Its sandboxes, among some that have gone. */
+  serials: number[];
+  warmingMiB: number;
+}
+
+/** What the placers were last told. */
+export interface Reported {
+  load: number;
+  gpuMilli: number;
+  layersVersion: number;
+  /** When they will count the node as full, and when the next report is due at the latest. */
+  validUntilMs: number;
+  dueMs: number;
+  /** Admissions and ends since. */
+  changes: number;
 }
 
 export interface Pool {
@@ -107,6 +118,7 @@ export interface NodeState {
   nextEpoch: number;
   sequence: number;
   hasNews: boolean;
+  readonly reported: Reported;
 
   readonly sandboxes: SerialTable<Sandbox>;
   /** Those that were admitted and never ran as asked. The rest of the past ran. */
@@ -133,10 +145,12 @@ export interface NodeState {
   /** Memory that no policy discounts: overhead, shared layers and what paused sandboxes hold. */
   fixedMiB: number;
   poolMiB: number;
-  readonly layers: Map<string, LayerUse>;
-  readonly warmingMiBByJob: Map<string, number>;
-  /** At least the largest of `warmingMiBByJob`, and exact after each sample. */
+  readonly layers: IntTable;
+  /** Those with any `warmingMiB`. */
+  readonly warmingJobs: JobRow[];
+  /** The most that one job's warming sandboxes ask for. It falls only at a sample. */
   largestJobMiB: number;
+  hasLargestShrunk: boolean;
 
   sampledAtMs: number;
   staleAtMs: number;
@@ -147,10 +161,12 @@ export interface NodeState {
   memoryUsedMiB: number;
   reliefMiB: number;
   cachedLayers: readonly string[] | null;
+  layersVersion: number;
 
   readonly projects: Map<string, ProjectRow>;
-  readonly leases: Map<string, LeaseRow>;
+  readonly leases: Map<string, LeaseUsage>;
   usageDueMs: number;
+  usageChanges: number;
   readonly pools: Map<string, Pool>;
 }
 
@@ -166,6 +182,7 @@ export function initialNode(options: NodeOptions, { overcommit }: Policies): Nod
     nextEpoch: epoch,
     sequence: 0,
     hasNews: false,
+    reported: { load: 1, gpuMilli: 0, layersVersion: 0, validUntilMs: 0, dueMs: 0, changes: 0 },
     sandboxes: makeTable(),
     fates: new Map(),
     forgottenSerial: 0,
@@ -186,9 +203,10 @@ export function initialNode(options: NodeOptions, { overcommit }: Policies): Nod
     gpuMilli: 0,
     fixedMiB: 0,
     poolMiB: 0,
-    layers: new Map(),
-    warmingMiBByJob: new Map(),
+    layers: makeLayerTable(),
+    warmingJobs: [],
     largestJobMiB: 0,
+    hasLargestShrunk: false,
     sampledAtMs: -Infinity,
     staleAtMs: -Infinity,
     heartbeatAtMs: Infinity,
@@ -196,9 +214,11 @@ export function initialNode(options: NodeOptions, { overcommit }: Policies): Nod
     memoryUsedMiB: 0,
     reliefMiB: 0,
     cachedLayers: null,
+    layersVersion: 0,
     projects: new Map(),
     leases: new Map(),
     usageDueMs: -Infinity,
+    usageChanges: 0,
     pools: new Map(),
   };
 }

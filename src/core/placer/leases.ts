@@ -85,8 +85,12 @@ export function applyGrant(placer: Placer, grant: Grant): void {
   const { need } = account;
   if (need === null || grant.ask !== account.lastAsk) return;
   account.need = null;
-  if (fitsWithin(need, account.lease.granted)) account.askAgainAtMs = placer.nowMs;
-  else if (surrenderSpareNear(placer, account)) ask(placer, account, need, need);
+  if (fitsWithin(need, account.lease.granted)) {
+    account.askAgainAtMs = placer.nowMs;
+    for (const lane of placer.state.lanes.values()) {
+      if (lane.project === grant.project) lane.waitsForQuota = false;
+    }
+  } else if (surrenderSpareNear(placer, account)) ask(placer, account, need, need);
 }
 
 /** What is missing may sit unspent in this placer's lease for a sibling project. */

@@ -4,22 +4,20 @@ import type { NodeSpec, SandboxSpec } from "../model.ts";
 import type { OvercommitPolicy } from "../policies/types.ts";
 import { integerBelow } from "../support/random.ts";
 import type { Placer, Request, View } from "./state.ts";
-import { addFootprint, emptyFootprint } from "./views.ts";
+import { addFootprint, emptyFootprint, memoryRoomMiB } from "./views.ts";
 
 export function hasRoom(placer: Placer, view: View, spec: SandboxSpec): boolean {
-  const { report, pending, spec: node } = view;
-  const overheadMiB = node.backends[spec.backend]?.overheadMiB ?? 0;
-  const memoryPeakMiB = view.memoryPeakMiB + spec.memoryMiB * report.memoryCharge + overheadMiB;
   return (
-    pending.count < report.openSlots &&
+    view.openSlots > 0 &&
     placer.nowMs < view.staleAtMs &&
     !view.refusing &&
-    view.cpuPeakMilli + spec.cpuMilli * report.cpuCharge <= node.cpuMilli + roundingSlack &&
-    memoryPeakMiB <= node.memoryMiB + roundingSlack &&
-    report.diskRequestedMiB + pending.diskMiB + spec.diskMiB <= node.diskMiB &&
-    report.gpuRequestedMilli + pending.gpuMilli + spec.gpuMilli <= node.gpuMilli &&
+    spec.cpuMilli <= view.cpuRoomMilli &&
+    spec.diskMiB <= view.diskRoomMiB &&
+    spec.gpuMilli <= view.gpuRoomMilli &&
     (view.owner === null || view.owner === spec.user) &&
-    suits(node, spec) &&
+    suits(view.spec, spec) &&
+    (spec.memoryMiB <= view.memoryRoomMiB ||
+      spec.memoryMiB <= memoryRoomMiB(view, view.spec.backends[spec.backend]!.overheadMiB)) &&
     (placer.policies.placement.filter?.(view, spec) ?? true)
   );
 }

@@ -17,14 +17,22 @@ export interface Footprint {
   gpuMilli: number;
 }
 
+/** What a pick reads is in whole numbers on the view itself, since most views are out of cache. */
 export interface View extends Mutable<NodeView> {
-  report: Report;
+  /** Negative once its epoch has ended. */
   staleAtMs: number;
   /** It refused, or ignored, an offer that its report had room for. The next report clears this. */
   refusing: boolean;
   owner: string | null;
-  cpuPeakMilli: number;
-  memoryPeakMiB: number;
+  openSlots: number;
+  /** The largest requests that fit; for memory, whatever the backend. */
+  cpuRoomMilli: number;
+  memoryRoomMiB: number;
+  diskRoomMiB: number;
+  gpuRoomMilli: number;
+  cachedLayers: Set<string>;
+  report: Report;
+  maxOverheadMiB: number;
   /** This placer's picks that the report does not hold. */
   readonly pending: Footprint;
   /** Those of them that the node has admitted, until a report reaches their serial. */

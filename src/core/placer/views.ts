@@ -1,5 +1,6 @@
 /** What the placer believes about each node: a stale report, plus its own picks in flight. */
-import type { SandboxSpec } from "../model.ts";
+import { roundingSlack } from "../fit.ts";
+import type { NodeSpec, SandboxSpec } from "../model.ts";
 import type { Report } from "../protocol.ts";
 import { itemAt, makeFifo, popFront, pushBack } from "../support/fifo.ts";
 import type { Footprint, Placer, PlacerState, View } from "./state.ts";
@@ -16,16 +17,39 @@ export function addFootprint(footprint: Footprint, spec: SandboxSpec, count: num
   footprint.gpuMilli += count * spec.gpuMilli;
 }
 
+function roomFor(free: number, charge: number, capacity: number): number {
+  const slack = free + roundingSlack;
+  return slack < 0 ? -1 : Math.floor(Math.min(capacity, slack / charge));
+}
+
+function memoryPeakMiB({ report, pending }: View): number {
+  return report.memoryPeakMiB + pending.memoryMiB * report.memoryCharge;
+}
+
+/** The largest memory request that fits beside this much overhead. */
+export function memoryRoomMiB(view: View, overheadMiB: number): number {
+  const { memoryMiB } = view.spec;
+  return roomFor(
+    memoryMiB - memoryPeakMiB(view) - overheadMiB,
+    view.report.memoryCharge,
+    memoryMiB,
+  );
+}
+
 function refresh(view: View): void {
   const { report, pending, spec } = view;
+  const cpuPeakMilli = report.cpuPeakMilli + pending.cpuMilli * report.cpuCharge;
   view.sandboxes = report.sandboxes + pending.count;
   view.cpuRequestedMilli = report.cpuRequestedMilli + pending.cpuMilli;
   view.memoryRequestedMiB = report.memoryRequestedMiB + pending.memoryMiB;
-  view.cpuPeakMilli = report.cpuPeakMilli + pending.cpuMilli * report.cpuCharge;
-  view.memoryPeakMiB = report.memoryPeakMiB + pending.memoryMiB * report.memoryCharge;
+  view.openSlots = report.openSlots - pending.count;
+  view.cpuRoomMilli = roomFor(spec.cpuMilli - cpuPeakMilli, report.cpuCharge, spec.cpuMilli);
+  view.memoryRoomMiB = memoryRoomMiB(view, view.maxOverheadMiB);
+  view.diskRoomMiB = spec.diskMiB - report.diskRequestedMiB - pending.diskMiB;
+  view.gpuRoomMilli = spec.gpuMilli - report.gpuRequestedMilli - pending.gpuMilli;
   view.load = Math.max(
-    view.cpuPeakMilli / spec.cpuMilli,
-    view.memoryPeakMiB / spec.memoryMiB,
+    cpuPeakMilli / spec.cpuMilli,
+    memoryPeakMiB(view) / spec.memoryMiB,
     view.sandboxes / spec.maxSandboxes,
   );
   if (pending.count === 0 || report.owner !== null) view.owner = report.owner;
@@ -34,6 +58,10 @@ function refresh(view: View): void {
 export function addPick(placer: Placer, view: View, spec: SandboxSpec): void {
   addFootprint(view.pending, spec, 1);
   if (placer.settings.userIsolation) view.owner = spec.user;
+  // The node will have them soon, which the rest of a burst must know before any report can tell.
+  if (placer.policies.placement.readsLayers === true) {
+    for (const { id } of spec.layers) view.cachedLayers.add(id);
+  }
   refresh(view);
 }
 
@@ -47,23 +75,31 @@ export function notePickAdmitted(view: View, spec: SandboxSpec, serial: number):
   else pushBack(view.admitted, { serial, spec });
 }
 
+function maxOverheadOf({ backends }: NodeSpec): number {
+  return Math.max(0, ...Object.values(backends).map((it) => it?.overheadMiB ?? 0));
+}
+
 function addView(state: PlacerState, report: Report): View {
   const view: View = {
-    id: report.node,
+    staleAtMs: 0,
+    refusing: false,
+    owner: null,
+    openSlots: 0,
+    cpuRoomMilli: 0,
+    memoryRoomMiB: 0,
+    diskRoomMiB: 0,
+    gpuRoomMilli: 0,
     spec: report.spec,
+    load: 0,
+    id: report.node,
     sandboxes: 0,
     cpuRequestedMilli: 0,
     memoryRequestedMiB: 0,
     cpuUsedMilli: 0,
     memoryUsedMiB: 0,
-    load: 0,
-    cachedLayers: new Set(),
+    cachedLayers: new Set(report.cachedLayers),
     report,
-    staleAtMs: 0,
-    refusing: false,
-    owner: null,
-    cpuPeakMilli: 0,
-    memoryPeakMiB: 0,
+    maxOverheadMiB: maxOverheadOf(report.spec),
     pending: emptyFootprint(),
     admitted: makeFifo(),
   };
@@ -81,7 +117,7 @@ export function markLost(state: PlacerState, node: number, epoch: number): void 
   state.lostEpochs.set(node, epoch);
   const view = state.views[node];
   if (view === undefined || view.report.epoch > epoch) return;
-  view.staleAtMs = -Infinity;
+  view.staleAtMs = -1;
   while (view.admitted.size > 0) dropPick(view, popFront(view.admitted).spec);
 }
 
@@ -94,14 +130,15 @@ export function applyReport(placer: Placer, report: Report): View | null {
   else if (report.epoch > view.report.epoch) markLost(state, report.node, report.epoch - 1);
   else if (report.epoch < view.report.epoch || report.sequence <= view.report.sequence) return null;
 
-  if (report.cachedLayers !== view.report.cachedLayers || view.cachedLayers.size === 0) {
-    if (report.cachedLayers !== null) view.cachedLayers = new Set(report.cachedLayers);
+  if (report.layersVersion !== view.report.layersVersion || report.epoch !== view.report.epoch) {
+    view.cachedLayers = new Set(report.cachedLayers);
   }
   view.report = report;
+  if (view.spec !== report.spec) view.maxOverheadMiB = maxOverheadOf(report.spec);
   view.spec = report.spec;
   view.cpuUsedMilli = report.cpuUsedMilli;
   view.memoryUsedMiB = report.memoryUsedMiB;
-  view.staleAtMs = placer.nowMs + report.validForMs;
+  view.staleAtMs = Math.ceil(placer.nowMs + report.validForMs);
   view.refusing = false;
   while (view.admitted.size > 0 && itemAt(view.admitted, 0).serial <= report.lastSerial) {
     addFootprint(view.pending, popFront(view.admitted).spec, -1);
@@ -116,19 +153,23 @@ export function applyReport(placer: Placer, report: Report): View | null {
 export function checkHealth(placer: Placer): void {
   const { state, nowMs } = placer;
   const { lostAfter } = placer.settings.protocol;
-  const serving = [...state.ownViews, ...state.cloudViews].filter((it) => it.staleAtMs > -Infinity);
-  const silent = serving.filter((view) => view.staleAtMs + lostAfter <= nowMs);
+  const silent: View[] = [];
+  let serving = 0;
+  let stale = 0;
   state.due.healthMs = Infinity;
-  for (const { staleAtMs } of serving) {
-    const lostAtMs = staleAtMs + lostAfter;
+  for (const view of state.views) {
+    if (view === undefined || view.staleAtMs < 0) continue;
+    const lostAtMs = view.staleAtMs + lostAfter;
+    serving++;
+    if (view.staleAtMs <= nowMs) stale++;
+    if (lostAtMs <= nowMs) silent.push(view);
     state.due.healthMs = Math.min(
       state.due.healthMs,
       lostAtMs > nowMs ? lostAtMs : nowMs + lostAfter,
     );
   }
   // When most of a cluster falls silent, this placer is the likelier one to be cut off.
-  const stale = serving.filter((view) => view.staleAtMs <= nowMs);
-  if (serving.length > 2 && stale.length * 2 > serving.length) return;
+  if (serving > 2 && stale * 2 > serving) return;
   for (const { id, report } of silent) {
     placer.emit({ _tag: "DeclareLost", node: id, epoch: report.epoch });
   }

@@ -40,6 +40,12 @@ interface NodeAccount {
 export interface LedgerState {
   readonly nodes: Map<number, NodeAccount>;
   readonly leases: Map<string, Lease>;
+  /**
+   * The last full count, plus all grants since. Nothing but a grant raises a charge, so this is
+   * never too low, and only an ask that it cannot meet needs a new count.
+   */
+  charged: Map<string, Tally>;
+  recountAtLeases: number;
 }
 
 type Ledger = Context<LedgerState, LedgerCommand>;
@@ -48,7 +54,7 @@ type Ledger = Context<LedgerState, LedgerCommand>;
 const spareShareOfHeadroom = 1 / 8;
 
 export function initialLedger(): LedgerState {
-  return { nodes: new Map(), leases: new Map() };
+  return { nodes: new Map(), leases: new Map(), charged: new Map(), recountAtLeases: 0 };
 }
 
 /** A lease can start nothing once every node has reported from past its expiry. */
@@ -90,7 +96,7 @@ function chargedByProject(state: LedgerState): Map<string, Tally> {
 }
 
 function headroomOf(ledger: Ledger, project: string): Amount {
-  const charged = chargedByProject(ledger.state);
+  const { charged } = ledger.state;
   let headroom: Amount = { cpuMilli: Infinity, memoryMiB: Infinity, sandboxes: Infinity };
   for (const quota of quotasOver(ledger.quotas, project)) {
     const left = copyOf(quota.limit);
@@ -111,18 +117,38 @@ function leaseOf({ state }: Ledger, project: string, ref: LeaseRef): Lease {
   return lease;
 }
 
-function grant(ledger: Ledger, ask: AskLease): void {
+function recount(ledger: Ledger): void {
+  const { state } = ledger;
   retireLeases(ledger);
+  state.charged = chargedByProject(state);
+  state.recountAtLeases = 2 * state.leases.size + 256;
+}
+
+/** What the lease's total would be after this ask. */
+function totalAfter(ledger: Ledger, { granted }: Lease, ask: AskLease): Amount {
+  const room = headroomOf(ledger, ask.project);
+  const most = combine(granted, room, (had, left) => had + Math.max(0, left));
+  if (!fitsWithin(ask.need, most)) return granted;
+  const fair = combine(ask.need, most, (need, top) =>
+    Math.floor(need + (top - need) * spareShareOfHeadroom),
+  );
+  return combine(granted, combine(ask.want, fair, Math.min), Math.max);
+}
+
+function grant(ledger: Ledger, ask: AskLease): void {
+  const { state } = ledger;
+  const isShort = !fitsWithin(
+    ask.want,
+    totalAfter(ledger, leaseOf(ledger, ask.project, ask.lease), ask),
+  );
+  if (isShort || state.leases.size >= state.recountAtLeases) recount(ledger);
   const lease = leaseOf(ledger, ask.project, ask.lease);
   if (!lease.surrendered) {
-    const room = headroomOf(ledger, ask.project);
-    const most = combine(lease.granted, room, (granted, left) => granted + Math.max(0, left));
-    if (fitsWithin(ask.need, most)) {
-      const fair = combine(ask.need, most, (need, top) =>
-        Math.floor(need + (top - need) * spareShareOfHeadroom),
-      );
-      lease.granted = combine(lease.granted, combine(ask.want, fair, Math.min), Math.max);
-    }
+    const charged = tallyOf(state.charged, ask.project);
+    const total = totalAfter(ledger, lease, ask);
+    addAmount(charged, total, 1);
+    addAmount(charged, lease.granted, -1);
+    lease.granted = total;
   }
   const { placer, project } = ask;
   const { granted } = lease;

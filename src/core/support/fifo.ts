@@ -50,8 +50,8 @@ export function pushFront<Item>(
 export function popFront<Item>(fifo: Fifo<Item>): Item {
   const item = fifo.items[fifo.head] as Item;
   fifo.items[fifo.head] = undefined;
-  fifo.head = slotOf(fifo, 1);
-  fifo.size--;
+  // A queue that is mostly empty then stays within one cache line.
+  fifo.head = --fifo.size === 0 ? 0 : slotOf(fifo, 1);
   return item;
 }
 

@@ -1,6 +1,6 @@
 /**
- * The event loop. Each node keeps its own sandboxes' timers, so the heap here holds only one entry
- * for each node, placer and job. Messages travel in pipes of constant delay, which need no heap.
+ * The event loop. Sandboxes' timers are in the calendar, so the heap here holds only one entry for
+ * each node, placer and job. Messages travel in pipes of constant delay, which need no heap.
  */
 import {
   clearDeadline,
@@ -9,6 +9,8 @@ import {
   setDeadline,
 } from "../../core/support/deadlines.ts";
 import { makeFifo, popFront, pushBack } from "../../core/support/fifo.ts";
+import { Calendar } from "./calendar.ts";
+import { Ring } from "./ring.ts";
 
 export interface Actor {
   heapIndex: number;
@@ -26,8 +28,7 @@ export class Pipe<Message> {
   readonly delayMs: number;
   private readonly engine: Engine<Message>;
   private readonly messages = makeFifo<Message>();
-  /** In step with the slots of `messages`. */
-  private timesMs = new Float64Array(this.messages.items.length);
+  private readonly timesMs = new Ring(1);
 
   constructor(engine: Engine<Message>, delayMs: number) {
     this.engine = engine;
@@ -35,34 +36,36 @@ export class Pipe<Message> {
   }
 
   send(message: Message): void {
-    const { messages } = this;
-    if (messages.size === this.timesMs.length) {
-      const larger = new Float64Array(2 * messages.size);
-      larger.set(this.timesMs.subarray(messages.head));
-      larger.set(this.timesMs.subarray(0, messages.head), messages.size - messages.head);
-      this.timesMs = larger;
-    }
-    pushBack(messages, message);
     const atMs = this.engine.nowMs + this.delayMs;
-    this.timesMs[(messages.head + messages.size - 1) & (this.timesMs.length - 1)] = atMs;
-    if (messages.size === 1) this.nextAtMs = atMs;
+    pushBack(this.messages, message);
+    this.timesMs.set(this.timesMs.push(), 0, atMs);
+    if (this.messages.size === 1) this.nextAtMs = atMs;
   }
 
   take(): Message {
-    const { messages } = this;
+    const { messages, timesMs } = this;
     const message = popFront(messages);
-    this.nextAtMs = messages.size > 0 ? this.timesMs[messages.head]! : Infinity;
+    if (messages.size > 0) timesMs.first++;
+    else timesMs.first = timesMs.end = 0;
+    this.nextAtMs = messages.size > 0 ? timesMs.get(timesMs.first, 0) : Infinity;
     return message;
   }
 }
 
 export class Engine<Message = unknown> {
-  nowMs = 0;
+  // Starting as a reference keeps the time in one box, not in a new one for each call that takes it.
+  nowMs: number = undefined as never;
   events = 0;
   isStopped = false;
   deliver: (message: Message) => void = () => undefined;
+  onTimer: (payload: number) => void = () => undefined;
+  readonly calendar = new Calendar();
   private readonly pipes: Pipe<Message>[] = [];
   private readonly actors = makeDeadlines<Actor>();
+
+  constructor() {
+    this.nowMs = 0;
+  }
 
   pipe(delayMs: number): Pipe<Message> {
     let pipe = this.pipes.find((it) => it.delayMs === delayMs);
@@ -88,14 +91,14 @@ export class Engine<Message = unknown> {
   }
 
   /**
-   * Runs all events up to and at `limitMs`, messages before timers. Returns false if it stopped
+   * Runs all events up to and at `limitMs`, messages first and actors last. Returns false if it stopped
    * early because `events` reached `eventLimit`.
    */
   runThrough(limitMs: number, eventLimit: number): boolean {
-    const { pipes, actors } = this;
+    const { pipes, actors, calendar } = this;
     for (; !this.isStopped; this.events++) {
       if (this.events >= eventLimit) return false;
-      let atMs = earliestMs(actors);
+      let atMs = Math.min(earliestMs(actors), calendar.nextAtMs);
       let first: Pipe<Message> | null = null;
       for (let index = 0; index < pipes.length; index++) {
         const pipe = pipes[index]!;
@@ -104,9 +107,15 @@ export class Engine<Message = unknown> {
         first = pipe;
       }
       if (atMs > limitMs || atMs === Infinity) break;
-      this.nowMs = atMs;
-      if (first === null) actors.items[0]!.fire();
-      else this.deliver(first.take());
+      // A bucket of the calendar may have begun before the time that opens it.
+      if (atMs > this.nowMs) this.nowMs = atMs;
+      if (first !== null) this.deliver(first.take());
+      else if (atMs < calendar.nextAtMs) actors.items[0]!.fire();
+      else {
+        const payload = calendar.pop();
+        if (payload >= 0) this.onTimer(payload);
+        else this.events--;
+      }
     }
     return true;
   }

@@ -3,16 +3,17 @@ import type { Operate, Operation, Start } from "../../core/protocol.ts";
 import { mix } from "../../core/support/random.ts";
 import { find, remove } from "../../core/support/serial-table.ts";
 import { snap } from "../engine/engine.ts";
-import type { Guest } from "./guest.ts";
+import { type Guest, Time } from "./guest.ts";
 import type { Host } from "./host.ts";
 import { coldMiB, refreshResident } from "./memory.ts";
 import { beginScript, holdStep, runStep } from "./player.ts";
-import { operationTimer, reclaimTimer, timerOf } from "./timers.ts";
+import { operationTimer, timerOf } from "./timers.ts";
 
-function finishAt(host: Host, guest: Guest, operation: Guest["operation"], atMs: number): void {
+function finishAt(host: Host, guest: Guest, operation: Operation, atMs: number): void {
+  const endsAtMs = Math.max(host.engine.nowMs, snap(atMs));
   guest.operation = operation;
-  guest.operationEndsAtMs = snap(atMs);
-  host.cpu.wall.timers.push(guest.operationEndsAtMs, timerOf(guest, operationTimer));
+  guest.set(Time.operationEndsAt, endsAtMs);
+  host.engine.calendar.push(endsAtMs, timerOf(guest.slot, operationTimer));
 }
 
 function tellDone(host: Host, guest: Guest, operation: Operation, ok: boolean): void {
@@ -44,7 +45,7 @@ export function start(host: Host, { sandbox: { serial } }: Start): void {
   const turnAtMs = isWarm ? nowMs : host.launchers[spec.backend].serve(1, nowMs);
   const beginsAtMs = Math.max(turnAtMs, host.layers.mountableAtMs);
   const readyAtMs = beginsAtMs + (isWarm ? costs.warmStart : costs.start);
-  guest.stallMs = snap(Math.max(0, host.layers.readableAtMs - readyAtMs));
+  guest.set(Time.stall, snap(Math.max(0, host.layers.readableAtMs - readyAtMs)));
   finishAt(host, guest, "start", readyAtMs);
 }
 
@@ -53,7 +54,7 @@ function started(host: Host, guest: Guest): void {
   const luck = (mix(world.scenario.seed, guest.stream) >>> 0) / 2 ** 32;
   if (luck < guest.costs.startFailureShare) return tellDone(host, guest, "start", false);
   guest.stage = "live";
-  guest.readyAtMs = world.engine.nowMs;
+  guest.set(Time.readyAt, world.engine.nowMs);
   host.addMemory(guest.costs.overhead);
   world.metrics.noteReady(guest);
   tellDone(host, guest, "start", true);
@@ -74,7 +75,7 @@ export function operate(host: Host, { serial, operation }: Operate): void {
   } else if (operation === "pause") {
     guest.isFrozen = true;
     // The model goes on thinking while its sandbox is paused.
-    if (!guest.stepIsIdle) holdStep(host, guest);
+    if (guest.stepToolSteps !== 0) holdStep(host, guest);
     const movedMiB = guest.residentMiB * (1 - costs.pausedShare);
     finishAt(host, guest, "pause", disk.serve(movedMiB, nowMs) + costs.pause);
   } else if (operation === "resume") {
@@ -85,15 +86,13 @@ export function operate(host: Host, { serial, operation }: Operate): void {
     finishAt(host, guest, "resume", disk.serve(movedMiB, nowMs) + costs.resume);
   } else {
     // Clean pages are dropped, not written, so this takes about as long as a freeze.
-    guest.isReclaiming = true;
-    host.cpu.wall.timers.push(snap(nowMs + costs.pause), timerOf(guest, reclaimTimer));
+    finishAt(host, guest, "reclaim", nowMs + costs.pause);
   }
 }
 
-export function finishReclaim(host: Host, guest: Guest): void {
+function finishReclaim(host: Host, guest: Guest): void {
   const { totals } = host.world.metrics;
-  const freedMiB = guest.isFrozen ? 0 : coldMiB(guest);
-  guest.isReclaiming = false;
+  const freedMiB = coldMiB(guest);
   guest.reclaimedMiB += freedMiB;
   totals.reclaims++;
   totals.reclaimedMiB += freedMiB;
@@ -106,6 +105,7 @@ export function finishOperation(host: Host, guest: Guest): void {
   const { metrics, trainers } = host.world;
   guest.operation = null;
   if (operation === "start") return started(host, guest);
+  if (operation === "reclaim") return finishReclaim(host, guest);
   if (operation === "stop") return tellDone(host, guest, "stop", true);
   guest.isFrozen = guest.isSwappedOut = operation === "pause";
   metrics.notePause(guest.isFrozen);
@@ -127,6 +127,6 @@ export function removeGuest(host: Host, guest: Guest): void {
   host.layers.unmount(guest.spec.layers);
   if (guest.spec.backend === "fncall") host.pools.give(guest.spec);
   host.refreshShared();
-  if (guest.readyAtMs >= 0) host.addMemory(-guest.residentMiB - guest.costs.overhead);
+  if (guest.get(Time.readyAt) >= 0) host.addMemory(0 - guest.residentMiB - guest.costs.overhead);
   guest.residentMiB = 0;
 }

@@ -4,33 +4,38 @@
  * stretch)`. Sandboxes that advance alike share a clock, and their timers are readings of it: a
  * change of load resets a few clocks, and touches no sandbox.
  */
-import type { Qos } from "../../core/model.ts";
 import { TimerHeap } from "../engine/timer-heap.ts";
 
-const shareSteps = 50;
+/** Tool shares are rounded to this many steps, so that few clocks are needed. */
+export const toolShareSteps = 50;
 // Even `SCHED_IDLE` is not starved outright.
 const leastShareOfCapacity = 0.01;
 
 export class Track {
-  readonly timers = new TimerHeap();
-  readonly toolShare: number;
+  readonly toolSteps: number;
   readonly isBestEffort: boolean;
   demandMilli = 0;
+  /** Until it is first slowed, it reads real time. */
+  private hasSlowed = false;
+  /** Of the steps that did not end at their earliest time. */
+  readonly lateTimers = new TimerHeap();
+  readonly toolShare: number;
   private rate = 1;
   private anchorMs = 0;
   private anchorReading = 0;
 
-  constructor(toolShare: number, isBestEffort: boolean) {
-    this.toolShare = toolShare;
+  constructor(toolSteps: number, isBestEffort: boolean) {
+    this.toolSteps = toolSteps;
+    this.toolShare = toolSteps / toolShareSteps;
     this.isBestEffort = isBestEffort;
   }
 
   reading(nowMs: number): number {
-    return this.anchorReading + (nowMs - this.anchorMs) * this.rate;
+    return !this.hasSlowed ? nowMs : this.anchorReading + (nowMs - this.anchorMs) * this.rate;
   }
 
   nextAtMs(): number {
-    return this.anchorMs + (this.timers.earliest() - this.anchorReading) / this.rate;
+    return this.anchorMs + (this.lateTimers.earliest() - this.anchorReading) / this.rate;
   }
 
   rateUnder(stretch: number): number {
@@ -42,14 +47,17 @@ export class Track {
     this.anchorReading = this.reading(nowMs);
     this.anchorMs = nowMs;
     this.rate = rate;
+    this.hasSlowed = true;
   }
 }
 
 export class Cpu {
-  /** Real time: for think time, and for all that is not a step of a rollout. */
+  /** Real time, for the steps that contention does not stretch. */
   readonly wall = new Track(0, false);
   readonly tracks = [this.wall];
   demandMilli = 0;
+  /** Over all tracks. */
+  lateSteps = 0;
   private readonly capacityMilli: number;
   private isContended = false;
 
@@ -61,15 +69,15 @@ export class Cpu {
     return Math.min(this.demandMilli, this.capacityMilli);
   }
 
-  trackFor(toolShare: number, qos: Qos): Track {
-    if (toolShare === 0) return this.wall;
-    const share = Math.max(1, Math.round(toolShare * shareSteps)) / shareSteps;
-    const isBestEffort = qos === "best-effort";
-    for (const track of this.tracks) {
-      if (track.toolShare === share && track.isBestEffort === isBestEffort) return track;
+  trackFor(toolSteps: number, isBestEffort: boolean): Track {
+    if (toolSteps <= 0) return this.wall;
+    const { tracks } = this;
+    for (let at = 1; at < tracks.length; at++) {
+      const track = tracks[at]!;
+      if (track.toolSteps === toolSteps && track.isBestEffort === isBestEffort) return track;
     }
-    const track = new Track(share, isBestEffort);
-    this.tracks.push(track);
+    const track = new Track(toolSteps, isBestEffort);
+    tracks.push(track);
     return track;
   }
 

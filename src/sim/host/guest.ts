@@ -1,20 +1,17 @@
-/** One simulated sandbox, from its request to its end. Records are recycled. */
+/**
+ * One simulated sandbox, from its request to its end. Records are recycled. Their times and scripts
+ * lie side by side in shared typed arrays, because the engine would box each fraction apart.
+ */
 import { InputError } from "../../core/errors.ts";
 import type { SandboxId } from "../../core/model.ts";
 import type { Operation } from "../../core/protocol.ts";
 import type { Random } from "../../core/support/random.ts";
 import type { LossCause } from "../result.ts";
 import type { BackendCosts } from "../scenario/costs.ts";
-import {
-  clearScript,
-  emptyScript,
-  type Job,
-  type Rollout,
-  segmentWidth,
-  type SimSpec,
-} from "../workload/rollout.ts";
+import { type Job, type Rollout, segmentWidth, type SimSpec } from "../workload/rollout.ts";
 import type { Track } from "./cpu.ts";
 import type { Host } from "./host.ts";
+import { slotOf } from "./timers.ts";
 
 export const maxOpenSandboxes = 3_000_000;
 
@@ -32,45 +29,52 @@ export interface Call {
   sandboxes: readonly SandboxId[] | null;
 }
 
-export class Guest implements Rollout {
-  readonly slot: number;
-  stage: "free" | "waiting" | "starting" | "live" | "halted" = "free";
-  host: Host | null = null;
-  serial = 0;
-  spec!: SimSpec;
-  job!: Job;
-  costs!: BackendCosts;
-  call: Call | null = null;
-  stream = 0;
-  /** Known before the core's `Ended` when the cause lies in the simulation. */
-  ending: Ending | null = null;
-
-  readonly ownScript = emptyScript();
-  script = this.ownScript;
-  cursor = 0;
+/** Places in `guest.times`, counted from `guest.base`. All are in ms. */
+export const Time = {
   /** Of the segment, after the current step. In `phases` a step is a whole segment. */
-  segmentLeftMs = 0.5;
-  stepMs = 0.5;
-  stepCpuMilli = 0;
-  stepToolShare = 0.5;
-  stepIsIdle = false;
-  /** The clock that the step runs on and its reading at the step's end; null while held. */
-  track: Track | null = null;
-  stepEndsAt = 0.5;
+  segmentLeft: 0,
+  /** What is left of a step that is held. */
+  stepLeft: 1,
+  /** The reading of the step's track at its end, and the earliest real time for that. */
+  stepEndReading: 2,
+  stepTimerAt: 3,
   /** A wait for storage that comes before the next step. */
-  stallMs = 0.5;
-  /** `calls` only. */
-  random: Random | null = null;
-  isInTool = false;
-  callLeftMs = 0.5;
+  stall: 4,
+  operationEndsAt: 5,
+  /** Negative until it is ready. */
+  readyAt: 6,
+  away: 7,
+  requestedAt: 8,
+  idleSince: 9,
+  callLeft: 10,
+  duration: 11,
+} as const;
+type Time = (typeof Time)[keyof typeof Time];
 
-  operation: Exclude<Operation, "reclaim"> | null = null;
-  operationEndsAtMs = 0.5;
-  isReclaiming = false;
-  /** From the order to pause until the resume is done. */
-  isFrozen = false;
-  isSwappedOut = false;
+const timesWidth = 12;
+// Enough for a generated rollout with two bursts. A longer script gets an array of its own.
+const recordWidth = timesWidth + 7 * segmentWidth;
+const chunkBits = 10;
 
+export class Guest implements Rollout {
+  // What each step reads comes first, so that it shares cache lines.
+  host: Host | null = null;
+  stage: "free" | "waiting" | "starting" | "live" | "halted" = "free";
+  readonly times: Float64Array;
+  readonly base: number;
+  /** The clock that the current step runs on; null while the step is held. */
+  track: Track | null = null;
+  numbers: Float64Array;
+  cursor = 0;
+  end = 0;
+  job: Job = undefined as never;
+  costs: BackendCosts = undefined as never;
+  limitCpuMilli = 0;
+  limitMiB = 0;
+  isBestEffort = false;
+  stepCpuMilli = 0;
+  /** In steps of `toolShareSteps`; zero is idle, and negative a wait that is not. */
+  stepToolSteps = 0;
   cpuMilli = 0;
   wantedMiB = 0;
   /** Its own copies of layers. */
@@ -78,27 +82,51 @@ export class Guest implements Rollout {
   reclaimedMiB = 0;
   residentMiB = 0;
   isIdle = false;
-  idleSinceMs = 0.5;
+  /** From the order to pause until the resume is done. */
+  isFrozen = false;
+  isSwappedOut = false;
   isDirty = false;
   sentCpuMilli = 0;
   sentMiB = 0;
   sentIdle = false;
+  serial = 0;
+  readonly slot: number;
+  /** `calls` only. */
+  random: Random | null = null;
+  isInTool = false;
 
-  requestedAtMs = 0.5;
-  /** Negative until it is ready. */
-  readyAtMs = 0.5;
-  awayMs = 0.5;
+  operation: Operation | null = null;
+  spec: SimSpec = undefined as never;
+  call: Call | null = null;
+  /** Known before the core's `Ended` when the cause lies in the simulation. */
+  ending: Ending | null = null;
   /** Whether its trainer is back and waits for its resume. */
   isAwaited = false;
+  stream = 0;
+  first = 0;
+  limit = 0;
 
-  constructor(slot: number) {
+  constructor(slot: number, chunk: Float64Array) {
     this.slot = slot;
+    this.times = this.numbers = chunk;
+    this.base = (slot & ((1 << chunkBits) - 1)) * recordWidth;
+  }
+
+  get(time: Time): number {
+    return this.times[this.base + time]!;
+  }
+
+  set(time: Time, ms: number): void {
+    this.times[this.base + time] = ms;
   }
 }
 
 export class GuestPool {
   readonly bySlot: Guest[] = [];
+  /** Keeps the reads of `prefetch` from being optimised away. */
+  checksum = 0;
   private readonly free: Guest[] = [];
+  private readonly soon: Guest[] = [];
 
   get open(): number {
     return this.bySlot.length - this.free.length;
@@ -106,34 +134,67 @@ export class GuestPool {
 
   take(job: Job, nowMs: number): Guest {
     const guest = this.free.pop() ?? this.grow();
+    const { times, base } = guest;
     guest.stage = "waiting";
     guest.job = job;
     guest.ending = null;
-    guest.script = guest.ownScript;
-    clearScript(guest.script);
-    guest.cursor = -segmentWidth;
-    guest.segmentLeftMs = guest.stallMs = guest.callLeftMs = guest.awayMs = 0;
+    guest.numbers = times;
+    guest.first = guest.end = base + timesWidth;
+    guest.limit = base + recordWidth;
     guest.wantedMiB = guest.privateMiB = guest.reclaimedMiB = 0;
     guest.sentCpuMilli = guest.sentMiB = 0;
     guest.isFrozen = guest.isSwappedOut = guest.isIdle = guest.sentIdle = guest.isAwaited = false;
-    guest.requestedAtMs = nowMs;
-    guest.readyAtMs = -1;
+    for (let at = base; at < base + timesWidth; at++) times[at] = 0;
+    guest.set(Time.requestedAt, nowMs);
+    guest.set(Time.readyAt, -1);
     return guest;
   }
 
   give(guest: Guest): void {
     guest.stage = "free";
     guest.host = guest.call = guest.operation = null;
-    guest.isDirty = guest.isReclaiming = false;
+    guest.isDirty = false;
     this.free.push(guest);
   }
 
+  /**
+   * Reads the records whose timers are about to fire. In one loop the processor overlaps the cache
+   * misses, for which it would otherwise wait one at a time.
+   */
+  prefetch(timers: Int32Array, count: number): void {
+    const { soon } = this;
+    let sum = 0;
+    // Each pass reads only what the pass before has found.
+    for (let at = 0; at < count; at++) soon[at] = this.bySlot[slotOf(timers[at]!)]!;
+    for (let at = 0; at < count; at++) {
+      const guest = soon[at]!;
+      sum += guest.base + guest.limitMiB + guest.residentMiB + guest.serial + guest.limit;
+    }
+    for (let at = 0; at < count; at++) {
+      const guest = soon[at]!;
+      sum +=
+        guest.get(Time.segmentLeft) + guest.get(Time.duration) + (guest.numbers[guest.cursor] ?? 0);
+      sum += (guest.track?.demandMilli ?? 0) + (guest.host?.usedMiB ?? 0) + guest.spec.cpuMilli;
+    }
+    for (let at = 0; at < count; at++) {
+      const { host, spec } = soon[at]!;
+      if (host !== null) sum += host.cpu.demandMilli + host.sampler.dirtyCount + host.tally.started;
+      sum += spec.layers.length;
+    }
+    this.checksum = sum | 0;
+  }
+
   private grow(): Guest {
-    if (this.bySlot.length === maxOpenSandboxes) {
-      const message = `the workload has more than ${maxOpenSandboxes} sandboxes open at once, which is the limit`;
+    const slot = this.bySlot.length;
+    if (slot === maxOpenSandboxes) {
+      const message = `the workload has more than ${slot} sandboxes open at once, which is the limit`;
       throw new InputError({ message });
     }
-    const guest = new Guest(this.bySlot.length);
+    const isChunkFull = slot % (1 << chunkBits) === 0;
+    const chunk = isChunkFull
+      ? new Float64Array(recordWidth << chunkBits)
+      : this.bySlot[slot - 1]!.times;
+    const guest = new Guest(slot, chunk);
     this.bySlot.push(guest);
     return guest;
   }

@@ -5,18 +5,17 @@ import type { Ended, NodeCommand, NodeEvent } from "../../core/protocol.ts";
 import { find, itemsOf, makeTable } from "../../core/support/serial-table.ts";
 import type { Actor } from "../engine/engine.ts";
 import type { NodeTally } from "../metrics/metrics.ts";
-import type { NodePlan } from "../scenario/nodes.ts";
 import type { World } from "../world.ts";
-import { finishOperation, finishReclaim, operate, removeGuest, start } from "./backend.ts";
+import { finishOperation, operate, removeGuest, start } from "./backend.ts";
 import { Cpu, type Track } from "./cpu.ts";
-import type { Ending, Guest } from "./guest.ts";
+import { type Ending, type Guest, Time } from "./guest.ts";
 import { LayerStore } from "./layers.ts";
 import { Link } from "./link.ts";
 import { killWhileOutOfMemory } from "./memory.ts";
 import { nextStep } from "./player.ts";
 import { WarmPools } from "./pools.ts";
 import { Sampler } from "./sampler.ts";
-import { kindOf, operationTimer, slotOf, stepTimer } from "./timers.ts";
+import { operationTimer } from "./timers.ts";
 
 const goldenRatioStep = (Math.sqrt(5) - 1) / 2;
 
@@ -26,36 +25,45 @@ function endingOf(outcome: Outcome): Ending {
   return outcome === "evicted" || outcome === "expired" ? outcome : "failed";
 }
 
+// Rounding must not make a step look late.
+const lateByMs = 0.001;
+
 export class Host implements Actor {
   heapIndex = -1;
   isUp = true;
   usedMiB = 0;
+  readonly capacityMiB: number;
+  readonly engine: World["engine"];
   readonly world: World;
-  readonly id: number;
-  readonly plan: NodePlan;
   readonly tally: NodeTally;
+  readonly cpu: Cpu;
+  readonly sampler: Sampler;
+  /** The controller's wake time may have moved. */
+  private wasTold = false;
+  private readonly controller: NodeMachine;
   /** From the moment that a key is bound to them. */
   readonly guests = makeTable<Guest>();
-  readonly cpu: Cpu;
   readonly layers: LayerStore;
   readonly pools = new WarmPools();
   readonly launchers: Readonly<Record<Backend, Link>>;
-  readonly sampler: Sampler;
-  private readonly controller: NodeMachine;
+  readonly id: number;
   private sharedMiB = 0;
   private scheduledAtMs = Infinity;
-  /** The track whose timer is next, or null if the controller's or the sampler's is. */
+  /** The track whose late step is next, or null if the controller or the sampler is. */
   private dueTrack: Track | null = null;
 
   constructor(world: World, id: number, epoch: number) {
     const { costs, nodes } = world.scenario;
+    const { spec } = nodes[id]!;
+    const isListed = world.core.policies.placement.readsLayers === true;
     const launcher = (backend: Backend): Link => new Link(costs[backend].startsPerSecond);
     this.world = world;
     this.id = id;
-    this.plan = nodes[id]!;
+    this.engine = world.engine;
+    this.capacityMiB = spec.memoryMiB;
     this.tally = world.metrics.nodes[id]!;
-    this.cpu = new Cpu(this.plan.spec.cpuMilli);
-    this.layers = new LayerStore(costs, world.storage, world.metrics.totals);
+    this.cpu = new Cpu(spec.cpuMilli);
+    this.layers = new LayerStore(costs, world.storage, world.metrics.totals, isListed);
     this.launchers = {
       fncall: launcher("fncall"),
       container: launcher("container"),
@@ -63,7 +71,6 @@ export class Host implements Actor {
       vm: launcher("vm"),
     };
     this.sampler = new Sampler(this, (id * goldenRatioStep) % 1);
-    const { spec } = this.plan;
     this.controller = world.core.node({ id, epoch, spec, reportsEveryChange: costs.freshReports });
   }
 
@@ -74,32 +81,49 @@ export class Host implements Actor {
     this.stir();
   }
 
-  /** For callers inside `fire` or `receive`, or that call `stir` afterwards. */
+  /** For callers that `stir` afterwards. */
   tell(event: NodeEvent): void {
-    this.controller.handle(event, this.world.engine.nowMs, this.carryOut);
+    this.wasTold = true;
+    this.controller.handle(event, this.engine.nowMs, this.carryOut);
   }
 
-  /** Also returns the sampler to its normal pace. */
+  /** Takes stock after all the changes of one instant. */
   stir(): void {
     if (!this.isUp) return;
-    this.sampler.stir(this.world.engine.nowMs);
-    this.reschedule();
+    const isSampleSooner = this.sampler.stir();
+    this.takeStock();
+    if (isSampleSooner || this.wasTold || this.cpu.lateSteps > 0) this.reschedule();
   }
 
   sampleNow(graceMs: number): void {
-    const { nowMs } = this.world.engine;
-    this.sampler.stir(nowMs);
-    this.receive(this.sampler.take(nowMs, graceMs));
+    this.sampler.stir();
+    this.receive(this.sampler.take(this.engine.nowMs, graceMs));
+  }
+
+  /** One of the calendar's timers, which may have been overtaken since it was set. */
+  fireTimer(guest: Guest, kind: number): void {
+    const { nowMs } = this.engine;
+    const { track } = guest;
+    if (kind === operationTimer) {
+      if (guest.operation === null || guest.get(Time.operationEndsAt) !== nowMs) return;
+      finishOperation(this, guest);
+    } else if (track === null || guest.get(Time.stepTimerAt) !== nowMs) return;
+    else if (guest.get(Time.stepEndReading) < track.reading(nowMs) + lateByMs)
+      nextStep(this, guest);
+    else {
+      track.lateTimers.push(guest.get(Time.stepEndReading), guest.slot);
+      this.cpu.lateSteps++;
+    }
+    if (this.usedMiB > this.capacityMiB) killWhileOutOfMemory(this);
+    this.stir();
   }
 
   fire(): void {
-    const { nowMs } = this.world.engine;
-    if (this.dueTrack !== null) {
-      this.fireTimer(this.dueTrack);
-      if (this.usedMiB > this.plan.spec.memoryMiB) killWhileOutOfMemory(this);
-      this.sampler.stir(nowMs);
-    } else if (this.sampler.dueAtMs <= nowMs) this.tell(this.sampler.take(nowMs));
+    const { nowMs } = this.engine;
+    if (this.dueTrack !== null) this.endLateStep(this.dueTrack);
+    else if (this.sampler.dueAtMs <= nowMs) this.tell(this.sampler.take(nowMs));
     else this.tell({ _tag: "Tick" });
+    this.takeStock();
     this.reschedule();
   }
 
@@ -132,34 +156,32 @@ export class Host implements Actor {
     this.sharedMiB = sharedMiB;
   }
 
-  private fireTimer(track: Track): void {
-    const reading = track.timers.earliest();
-    const timer = track.timers.pop();
-    const guest = this.world.guests.bySlot[slotOf(timer)]!;
-    if (guest.host !== this) return;
-    const kind = kindOf(timer);
-    if (kind === stepTimer) {
-      if (guest.track === track && guest.stepEndsAt === reading) nextStep(this, guest);
-    } else if (kind === operationTimer) {
-      if (guest.operation !== null && guest.operationEndsAtMs === reading)
-        finishOperation(this, guest);
-    } else if (guest.isReclaiming) finishReclaim(this, guest);
+  private endLateStep(track: Track): void {
+    const reading = track.lateTimers.earliest();
+    const guest = this.world.guests.bySlot[track.lateTimers.pop()]!;
+    this.cpu.lateSteps--;
+    if (guest.track !== track || guest.get(Time.stepEndReading) !== reading) return;
+    nextStep(this, guest);
+    killWhileOutOfMemory(this);
+    this.sampler.stir();
+  }
+
+  private takeStock(): void {
+    this.cpu.share(this.engine.nowMs);
+    this.world.metrics.noteUse(this.tally, this.usedMiB);
   }
 
   private reschedule(): void {
-    const { engine, metrics } = this.world;
-    this.cpu.share(engine.nowMs);
-    metrics.noteUse(this.tally, this.usedMiB);
     let atMs = Math.min(this.sampler.dueAtMs, this.controller.wakeAtMs());
+    this.wasTold = false;
     this.dueTrack = null;
-    for (const track of this.cpu.tracks) {
-      if (track.timers.size === 0) continue;
-      const trackAtMs = track.nextAtMs();
-      if (trackAtMs > atMs) continue;
-      atMs = trackAtMs;
+    for (let at = 1; this.cpu.lateSteps > 0 && at < this.cpu.tracks.length; at++) {
+      const track = this.cpu.tracks[at]!;
+      if (track.nextAtMs() > atMs) continue;
+      atMs = track.nextAtMs();
       this.dueTrack = track;
     }
-    if (atMs !== this.scheduledAtMs) engine.schedule(this, (this.scheduledAtMs = atMs));
+    if (atMs !== this.scheduledAtMs) this.engine.schedule(this, (this.scheduledAtMs = atMs));
   }
 
   private ended({ sandbox, outcome }: Ended): void {

@@ -1,6 +1,6 @@
 /** Takes a node's usage samples, as a live edge would: totals, and only what changed. */
 import type { Sample, SandboxUse } from "../../core/protocol.ts";
-import type { Guest } from "./guest.ts";
+import { type Guest, Time } from "./guest.ts";
 import type { Host } from "./host.ts";
 import { coldMiB } from "./memory.ts";
 
@@ -28,15 +28,16 @@ export class Sampler {
   /** Nodes sample at different moments of the period. */
   private readonly offsetMs: number;
   private readonly dirty: Guest[] = [];
-  private dirtyCount = 0;
-  private stirredAtMs: number;
+  dirtyCount = 0;
+  private isStirred = true;
+  private isThinned = false;
+  private stirredAtMs = 0;
   private layersDueAtMs = 0;
 
   constructor(host: Host, offsetShare: number) {
     this.host = host;
     this.periodMs = host.world.core.settings.protocol.samplePeriod;
     this.offsetMs = Math.floor(offsetShare * this.periodMs);
-    this.stirredAtMs = host.world.engine.nowMs;
   }
 
   noteChange(guest: Guest): void {
@@ -45,18 +46,24 @@ export class Sampler {
     this.dirty[this.dirtyCount++] = guest;
   }
 
-  /** Something happened here, so samples return to their normal pace. */
-  stir(nowMs: number): void {
-    this.stirredAtMs = nowMs;
-    if (this.dueAtMs > nowMs + this.periodMs) this.dueAtMs = this.nextBeatAfter(nowMs);
+  /** Something happened here, so samples return to their normal pace. True if one is due sooner. */
+  stir(): boolean {
+    this.isStirred = true;
+    if (!this.isThinned) return false;
+    this.isThinned = false;
+    this.dueAtMs = Math.min(this.dueAtMs, this.nextBeatAfter(this.host.engine.nowMs));
+    return true;
   }
 
   /** `graceMs` extends the time for which the sample holds. */
   take(nowMs: number, graceMs = 0): Sample {
     const { host } = this;
     // Traces that span months are mostly silence: a quiet node's samples thin out, and say so.
+    if (this.isStirred) this.stirredAtMs = nowMs;
     const quietMs = nowMs - Math.max(this.stirredAtMs, host.world.leasedAtMs);
-    this.dueAtMs = this.nextBeatAfter(quietMs > host.world.quietAfterMs ? nowMs + quietMs : nowMs);
+    this.isStirred = false;
+    this.isThinned = quietMs > host.world.quietAfterMs;
+    this.dueAtMs = this.nextBeatAfter(this.isThinned ? nowMs + quietMs : nowMs);
     const listsLayers =
       host.world.core.policies.placement.readsLayers === true && nowMs >= this.layersDueAtMs;
     if (listsLayers) this.layersDueAtMs = nowMs + layerListPeriodMs;
@@ -92,7 +99,7 @@ export class Sampler {
         cpuMilli: guest.cpuMilli,
         memoryMiB: guest.residentMiB,
         coldMiB: coldMiB(guest),
-        idleForMs: guest.isIdle ? Math.max(0.001, nowMs - guest.idleSinceMs) : 0,
+        idleForMs: guest.isIdle ? Math.max(0.001, nowMs - guest.get(Time.idleSince)) : 0,
       });
     }
     this.dirtyCount = 0;

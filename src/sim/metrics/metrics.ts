@@ -1,7 +1,7 @@
 /** Counts what happens, in memory that does not grow with the run. */
 import type { Clock } from "../engine/engine.ts";
 import { Histogram } from "../histogram.ts";
-import type { Ending, Guest } from "../host/guest.ts";
+import { type Ending, type Guest, Time } from "../host/guest.ts";
 import { progressMs } from "../host/player.ts";
 import { type LossCause, lossCauses } from "../result.ts";
 import type { Scenario } from "../scenario/load.ts";
@@ -132,7 +132,7 @@ export class Metrics {
 
   noteReady(guest: Guest): void {
     const { nowMs } = this.clock;
-    const latencyMs = nowMs - guest.requestedAtMs;
+    const latencyMs = nowMs - guest.get(Time.requestedAt);
     const project = this.projectOf(guest.job);
     const node = guest.host!.tally;
     this.startLatencySeconds.record(latencyMs / 1000);
@@ -166,18 +166,19 @@ export class Metrics {
     this.paused.add(isPaused ? 1 : -1, this.clock.nowMs);
   }
 
-  noteCompleted({ script, readyAtMs, awayMs }: Guest): void {
+  noteCompleted(guest: Guest): void {
+    const durationMs = guest.get(Time.duration);
+    const tookMs = this.clock.nowMs - guest.get(Time.readyAt) - guest.get(Time.away);
     // Timers fall on whole microseconds, which would show in anything shorter.
-    if (script.durationMs < 1) return;
-    this.slowdown.record((this.clock.nowMs - readyAtMs - awayMs) / script.durationMs);
+    if (durationMs >= 1) this.slowdown.record(tookMs / durationMs);
   }
 
   noteEnded(guest: Guest, ending: Ending): void {
     const { nowMs } = this.clock;
     const project = this.projectOf(guest.job);
-    if (guest.readyAtMs < 0) this.waiting.add(-1, nowMs);
+    if (guest.get(Time.readyAt) < 0) this.waiting.add(-1, nowMs);
     else {
-      this.lifetimeSeconds.record((nowMs - guest.readyAtMs) / 1000);
+      this.lifetimeSeconds.record((nowMs - guest.get(Time.readyAt)) / 1000);
       this.countLive(guest, project, -1);
       if (guest.isSwappedOut) this.paused.add(-1, nowMs);
     }

@@ -55,7 +55,10 @@ export async function readScenario({ file, value, set }: ScenarioSource): Promis
     refuse(["costs", delay], "no answer would come within policy.protocol.replyTimeout");
   }
   if (2 * (costs.messageDelay + costs.storeDelay) + 1 >= reservationTtl) {
-    refuse(["policy", "protocol", "reservationTtl"], "every reservation would lapse before its commit");
+    refuse(
+      ["policy", "protocol", "reservationTtl"],
+      "every reservation would lapse before its commit",
+    );
   }
   const trace = workload.trace && loaded.resolvePath(["workload", "trace"], workload.trace);
   const namedAfter = file ?? trace ?? "default";

@@ -30,7 +30,8 @@ export class Behaviour {
   }
 
   /** Levels are chosen so that the script's mean use is the drawn mean. */
-  write({ spec, script }: Rollout, random: Random): void {
+  write(script: Rollout, random: Random): void {
+    const { spec } = script;
     const { toolShare, burstyShare, burstTimeShare } = this.phases;
     const lifeMs = this.lifetimeMs.at(uniform(random));
     const setupMs = Math.min(this.setupMs.at(uniform(random)), longestPhaseShare * lifeMs);

@@ -5,6 +5,7 @@ import type { TraceRow, UseStep } from "../trace/row.ts";
 import { generatedJobs } from "./generator.ts";
 import { runJobs } from "./job-loop.ts";
 import {
+  durationOf,
   emptyScript,
   type Job,
   type Rollout,
@@ -23,9 +24,9 @@ function toSeconds(ms: number): number {
   return Math.round(ms * 1000) / 1e6;
 }
 
-function curveOf({ numbers, length }: Script): UseStep[] {
+function curveOf({ numbers, first, end }: Script): UseStep[] {
   const steps: UseStep[] = [];
-  for (let at = 0, atMs = 0; at < length; atMs += numbers[at]!, at += segmentWidth) {
+  for (let at = first, atMs = 0; at < end; atMs += numbers[at]!, at += segmentWidth) {
     const atSeconds = Math.round(atMs) / 1000;
     if (steps.at(-1)?.atSeconds === atSeconds) steps.pop();
     steps.push({
@@ -38,17 +39,18 @@ function curveOf({ numbers, length }: Script): UseStep[] {
   return steps;
 }
 
-function rowOf({ spec, script }: Rollout, arrivalMs: number, group: string | undefined): TraceRow {
+function rowOf(rollout: Rollout, arrivalMs: number, group: string | undefined): TraceRow {
+  const { spec } = rollout;
   const { backend, cpuMilli, memoryMiB, diskMiB, gpuMilli, job, project, priority, qos } = spec;
   const hasImage = spec.layers.length > 0;
   return {
     arrivalSeconds: toSeconds(arrivalMs),
-    durationSeconds: toSeconds(script.durationMs),
+    durationSeconds: toSeconds(durationOf(rollout)),
     ...{ backend, cpuMilli, memoryMiB, diskMiB, gpuMilli, job, project, priority, qos, group },
     image: hasImage ? spec.layers.map(({ id }) => id).join("+") : undefined,
     imageMiB: hasImage ? spec.layers.reduce((sum, { sizeMiB }) => sum + sizeMiB, 0) : undefined,
     nodeLabels: spec.nodeLabels ?? undefined,
-    use: curveOf(script),
+    use: curveOf(rollout),
   };
 }
 
@@ -60,14 +62,14 @@ export function* generateRows(scenario: Scenario): Iterable<readonly TraceRow[]>
     clock: engine,
     newRollout(job): Planned {
       job.open++;
-      return { job, spec: undefined as never, script: emptyScript(), stream: 0 };
+      return { ...emptyScript(), job, spec: undefined as never, stream: 0 };
     },
     submit(rollouts) {
       const group = rollouts.length > 1 ? `group-${++groups}` : undefined;
       for (const rollout of rollouts as Planned[]) {
         const { job } = rollout;
         rows.push(rowOf(rollout, engine.nowMs, group));
-        engine.at(snap(engine.nowMs + rollout.script.durationMs), endOne(job));
+        engine.at(snap(engine.nowMs + durationOf(rollout)), endOne(job));
       }
     },
     closeJob: () => undefined,

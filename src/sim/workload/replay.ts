@@ -41,7 +41,7 @@ export class Replay {
     const rollout = this.sink.newRollout(job);
     rollout.spec = this.reader.specOf(row, job.name);
     rollout.stream = this.rows++;
-    this.reader.write(rollout.script, row);
+    this.reader.write(rollout, row);
     return rollout;
   }
 

@@ -5,7 +5,7 @@ import type { Resample } from "../scenario/workload.ts";
 import type { Trace } from "../trace/open.ts";
 import type { TraceRow } from "../trace/row.ts";
 import type { JobStream } from "./job-loop.ts";
-import { emptyScript, Job } from "./rollout.ts";
+import { emptyScript, Job, setScript } from "./rollout.ts";
 import { RowReader } from "./rows.ts";
 import { startTimesMs } from "./start-times.ts";
 
@@ -58,7 +58,7 @@ export async function resampledJobs(
         reseed(random, scenario.seed, rollout.stream);
         const { spec, script } = models[integerBelow(random, models.length)]!;
         rollout.spec = spec;
-        rollout.script = script;
+        setScript(rollout, script);
       },
     }),
   };

@@ -4,7 +4,7 @@ import type { Clock } from "../engine/engine.ts";
 import type { Costs } from "../scenario/costs.ts";
 
 export interface SimLayer extends ImageLayer {
-  /** Unique in a run, and quicker to look up than `id`. */
+  /** Above zero, unique in a run, and quicker to look up than `id`. */
   readonly key: number;
   readonly sizeMiB: number;
 }
@@ -13,14 +13,14 @@ export interface SimSpec extends SandboxSpec {
   readonly layers: readonly SimLayer[];
 }
 
-export function makeLayer(costs: Costs, key: number, id: string, sizeMiB: number): SimLayer {
+export function makeLayer(costs: Costs, index: number, id: string, sizeMiB: number): SimLayer {
   const { loading, readShare, metadataShare, residentShare } = costs.layers;
   const storedShare = { cached: 0, "on-demand": readShare + metadataShare, "full-pull": 1, tar: 1 };
   return {
     id,
     diskMiB: Math.ceil(sizeMiB * Math.min(1, storedShare[loading])),
     memoryMiB: Math.ceil(sizeMiB * readShare * residentShare),
-    key,
+    key: index + 1,
     sizeMiB,
   };
 }
@@ -32,19 +32,35 @@ export function makeLayer(costs: Costs, key: number, id: string, sizeMiB: number
 export const segmentWidth = 4;
 
 export interface Script {
-  numbers: number[];
-  /** How many of `numbers` count; the array is reused and may be longer. */
-  length: number;
-  durationMs: number;
+  /** May hold other things outside `first` to `end`. There is room up to `limit`. */
+  numbers: Float64Array;
+  first: number;
+  end: number;
+  limit: number;
 }
 
 export function emptyScript(): Script {
-  return { numbers: [], length: 0, durationMs: 0 };
+  return { numbers: new Float64Array(0), first: 0, end: 0, limit: 0 };
 }
 
-export function clearScript(script: Script): void {
-  script.length = 0;
-  script.durationMs = 0;
+/** A copy with room for as many segments again, and a few more. */
+export function copyOf({ numbers, first, end }: Script): Script {
+  const copy = new Float64Array(2 * (end - first) + 2 * segmentWidth);
+  copy.set(numbers.subarray(first, end));
+  return { numbers: copy, first: 0, end: end - first, limit: copy.length };
+}
+
+export function setScript(target: Script, { numbers, first, end, limit }: Script): void {
+  target.numbers = numbers;
+  target.first = first;
+  target.end = end;
+  target.limit = limit;
+}
+
+export function durationOf({ numbers, first, end }: Omit<Script, "limit">): number {
+  let durationMs = 0;
+  for (let at = first; at < end; at += segmentWidth) durationMs += numbers[at]!;
+  return durationMs;
 }
 
 export function addSegment(
@@ -54,19 +70,18 @@ export function addSegment(
   memoryMiB: number,
   toolShare: number,
 ): void {
-  const { numbers, length } = script;
-  numbers[length] = durationMs;
-  numbers[length + 1] = Math.round(cpuMilli);
-  numbers[length + 2] = Math.ceil(memoryMiB);
-  numbers[length + 3] = toolShare;
-  script.length += segmentWidth;
-  script.durationMs += durationMs;
+  if (script.end === script.limit) setScript(script, copyOf(script));
+  const { numbers, end } = script;
+  numbers[end] = durationMs;
+  numbers[end + 1] = Math.round(cpuMilli);
+  numbers[end + 2] = Math.ceil(memoryMiB);
+  numbers[end + 3] = toolShare;
+  script.end += segmentWidth;
 }
 
-export interface Rollout {
+/** Its script starts empty. A workload writes into it, or sets a shared one. */
+export interface Rollout extends Script {
   spec: SimSpec;
-  /** Its own, to write into, unless the workload puts a shared one in its place. */
-  script: Script;
   /** Names its random stream, which no policy can change. */
   stream: number;
 }

@@ -55,6 +55,7 @@ const policy = record({
   projects,
   protocol: record({
     samplePeriod: fc.constant("1s"),
+    reportPeriod: fc.constantFrom("1s", "2s"),
     staleAfter: oneOf("2s", "500ms"),
     lostAfter: oneOf("4s", "1s"),
     replyTimeout: oneOf("300ms", "100ms"),
