@@ -1,15 +1,14 @@
 /** Reserve, then commit. Nothing starts on an offer, so offers may be repeated or lost. */
 import { suits } from "../fit.ts";
-import type { OvercommitPolicy } from "../policies/types.ts";
 import type { Abort, Commit, Offer, Verdict } from "../protocol.ts";
 import { itemAt, popFront, pushBack } from "../support/fifo.ts";
-import { find, insert, nextSerial } from "../support/serial-table.ts";
+import { find, insert } from "../support/serial-table.ts";
 import { hold, type Newcomer, peaksAllow } from "./holdings.ts";
 import { jobOf } from "./jobs.ts";
 import { isInUse } from "./layers.ts";
 import { begin, forget, stop } from "./lifecycle.ts";
-import { makePercentile, type Percentile } from "./percentile.ts";
 import { refusesFor } from "./pressure.ts";
+import { takeRecord } from "./records.ts";
 import { makeReport, openSlots } from "./report.ts";
 import type { Node, NodeState, Sandbox } from "./state.ts";
 
@@ -36,45 +35,9 @@ function admits(node: Node, newcomer: Newcomer): boolean {
   );
 }
 
-function percentileFor(policy: OvercommitPolicy): Percentile | null {
-  return "percentile" in policy && policy.percentile !== undefined ? makePercentile() : null;
-}
-
-function makeSandbox(node: Node, { spec, job }: Newcomer, { lease }: Offer): Sandbox {
-  const { state, policies } = node;
-  const lapsesAtMs = node.nowMs + node.settings.protocol.reservationTtl;
-  return {
-    serial: nextSerial(state.sandboxes),
-    spec,
-    abilities: state.spec.backends[spec.backend]!,
-    lease,
-    job,
-    stage: "reserved",
-    goal: "run",
-    outcome: "stopped",
-    standing: "warming",
-    hasGrown: false,
-    // The ledger counts on no lease starting anything after its expiry.
-    dueMs: Math.floor(Math.min(lapsesAtMs, lease?.expiresAtMs ?? Infinity)),
-    readyAtMs: 0,
-    activeAtMs: 0,
-    idle: false,
-    pausedAtMs: -1,
-    stalledMs: 0,
-    heapIndex: -1,
-    cpuMilli: 0,
-    memoryMiB: 0,
-    coldMiB: 0,
-    residualMiB: 0,
-    reliefMiB: 0,
-    cpuPercentile: percentileFor(policies.overcommit.cpu),
-    memoryPercentile: percentileFor(policies.overcommit.memory),
-  };
-}
-
 export function offered(node: Node, offer: Offer): void {
   const { state } = node;
-  const { placer, ticket, spec } = offer;
+  const { placer, ticket, spec, lease } = offer;
   const newcomer = { spec, job: jobOf(state, spec) };
   if (offer.epoch !== state.epoch || !admits(node, newcomer)) {
     node.emit({ _tag: "Refuse", placer, ticket, report: makeReport(node) });
@@ -82,10 +45,14 @@ export function offered(node: Node, offer: Offer): void {
     state.reported.dueMs = node.nowMs;
     return;
   }
-  const sandbox = makeSandbox(node, newcomer, offer);
+  const sandbox = takeRecord(node, newcomer);
+  const lapsesAtMs = node.nowMs + node.settings.protocol.reservationTtl;
+  sandbox.lease = lease;
+  // The ledger counts on no lease starting anything after its expiry.
+  sandbox.dueMs = Math.floor(Math.min(lapsesAtMs, lease?.expiresAtMs ?? Infinity));
   insert(state.sandboxes, sandbox);
   hold(node, sandbox, 1);
-  pushBack(state.reserved, sandbox);
+  pushBack(state.reserved, sandbox.serial);
   state.notReady++;
   if (node.settings.userIsolation) state.owner = spec.user;
   const id = { node: state.id, epoch: state.epoch, serial: sandbox.serial };
@@ -109,11 +76,11 @@ export function lapse(node: Node, sandbox: Sandbox | null): void {
 }
 
 export function lapseOverdue(node: Node): void {
-  const { reserved } = node.state;
-  while (reserved.size > 0) {
-    const sandbox = itemAt(reserved, 0);
-    if (sandbox.stage === "reserved" && sandbox.dueMs > node.nowMs) return;
-    lapse(node, popFront(reserved));
+  const { reserved, sandboxes } = node.state;
+  for (; reserved.size > 0; popFront(reserved)) {
+    const sandbox = find(sandboxes, itemAt(reserved, 0));
+    if (sandbox?.stage === "reserved" && sandbox.dueMs > node.nowMs) return;
+    lapse(node, sandbox);
   }
 }
 

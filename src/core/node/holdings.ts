@@ -3,6 +3,7 @@ import { roundingSlack } from "../fit.ts";
 import type { LearnedOvercommit } from "../policies/types.ts";
 import type { Sample, SandboxUse } from "../protocol.ts";
 import { itemAt, popFront, pushBack } from "../support/fifo.ts";
+import { find } from "../support/serial-table.ts";
 import { learn, peakOf, requestedOf } from "./gauge.ts";
 import { countWarming, findLargestJob, joinJob, leaveJob } from "./jobs.ts";
 import { countLayer } from "./layers.ts";
@@ -89,16 +90,16 @@ export function setUse(
 export function beginWarmUp({ state, settings, nowMs }: Node, sandbox: Sandbox): void {
   if (!state.cpu.learns && !state.memory.learns) return;
   sandbox.dueMs = Math.ceil(nowMs + settings.warmUp.period);
-  pushBack(state.warming, sandbox);
+  pushBack(state.warming, sandbox.serial);
   pushBack(state.warmingDueMs, sandbox.dueMs);
 }
 
 export function relearn(node: Node, sample: Sample): void {
   const { state, settings } = node;
   while (state.warming.size > 0 && itemAt(state.warmingDueMs, 0) <= node.nowMs) {
-    const sandbox = popFront(state.warming);
-    if (popFront(state.warmingDueMs) !== sandbox.dueMs) continue;
-    if (sandbox.stage === "gone" || sandbox.standing !== "warming") continue;
+    const sandbox = find(state.sandboxes, popFront(state.warming));
+    const dueMs = popFront(state.warmingDueMs);
+    if (sandbox?.dueMs !== dueMs || sandbox.standing !== "warming") continue;
     sandbox.hasGrown = true;
     setStanding(node, sandbox, "settled");
   }

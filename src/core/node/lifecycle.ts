@@ -3,7 +3,7 @@ import type { Outcome } from "../model.ts";
 import type { Ask, Done, Operate } from "../protocol.ts";
 import { clearDeadline, earliestMs } from "../support/deadlines.ts";
 import { itemAt, popFront, pushBack } from "../support/fifo.ts";
-import { remove } from "../support/serial-table.ts";
+import { find, remove } from "../support/serial-table.ts";
 import {
   beginWarmUp,
   hold,
@@ -36,15 +36,15 @@ export function begin(node: Node, sandbox: Sandbox): void {
   countCommitted(node, sandbox);
   sandbox.lease = null;
   countPoolUse(node, sandbox, 1);
-  pushBack(node.state.queued, sandbox);
+  pushBack(node.state.queued, sandbox.serial);
   startQueued(node);
 }
 
 function startQueued(node: Node): void {
   const { state } = node;
   while (state.queued.size > 0 && state.starting < node.settings.maxConcurrentStarts) {
-    const sandbox = popFront(state.queued);
-    if (sandbox.stage !== "queued" || state.nextEpoch > state.epoch) continue;
+    const sandbox = find(state.sandboxes, popFront(state.queued));
+    if (sandbox?.stage !== "queued" || state.nextEpoch > state.epoch) continue;
     sandbox.stage = "starting";
     state.starting++;
     const id = { node: state.id, epoch: state.epoch, serial: sandbox.serial };
@@ -57,6 +57,7 @@ export function forget(node: Node, sandbox: Sandbox): void {
   const { state } = node;
   const { stage } = sandbox;
   sandbox.stage = "gone";
+  state.spare.push(sandbox);
   remove(state.sandboxes, sandbox.serial);
   hold(node, sandbox, -1);
   if (state.sandboxes.size === 0) state.owner = null;
@@ -98,7 +99,7 @@ function advance(node: Node, sandbox: Sandbox): void {
   } else if (goal === "pause" && stage === "waking") sandbox.stage = "paused";
   else if (goal === "run" && stage === "paused") {
     sandbox.stage = "waking";
-    pushBack(node.state.waking, sandbox);
+    pushBack(node.state.waking, sandbox.serial);
     node.state.hasNews = true;
   }
   if (stage === "waking" || sandbox.stage === "waking") wakeWaiting(node);
@@ -159,8 +160,8 @@ function resume(node: Node, sandbox: Sandbox): void {
 function overtakeIfStuck(node: Node): void {
   const { state } = node;
   for (let at = 1; at < state.waking.size && state.paused === state.sandboxes.size; at++) {
-    const sandbox = itemAt(state.waking, at);
-    if (sandbox.stage === "waking" && mayResume(node, sandbox)) resume(node, sandbox);
+    const sandbox = find(state.sandboxes, itemAt(state.waking, at));
+    if (sandbox?.stage === "waking" && mayResume(node, sandbox)) resume(node, sandbox);
   }
 }
 
@@ -168,8 +169,8 @@ function overtakeIfStuck(node: Node): void {
 export function wakeWaiting(node: Node): void {
   const { state } = node;
   while (state.waking.size > 0) {
-    const sandbox = itemAt(state.waking, 0);
-    if (sandbox.stage === "waking") {
+    const sandbox = find(state.sandboxes, itemAt(state.waking, 0));
+    if (sandbox?.stage === "waking") {
       if (state.nextEpoch > state.epoch) return;
       if (!mayResume(node, sandbox)) return overtakeIfStuck(node);
       resume(node, sandbox);
@@ -235,7 +236,7 @@ export function done(node: Node, sandbox: Sandbox, event: Done): void {
   } else if (operation === "stop" && stage === "stopping") {
     if (ok) return end(node, sandbox, sandbox.outcome);
     expectRelief(node.state, sandbox, 0);
-    node.state.failedStops.push(sandbox);
+    node.state.failedStops.push(sandbox.serial);
   } else if (operation === "pause" && stage === "pausing") paused(node, sandbox, event);
   else if (operation === "resume" && stage === "resuming") {
     runAgain(node, sandbox);
@@ -247,8 +248,9 @@ export function done(node: Node, sandbox: Sandbox, event: Done): void {
 /** Paced by samples, so a backend that keeps failing is not hammered. */
 export function retryStops(node: Node): void {
   if (node.state.failedStops.length === 0) return;
-  for (const sandbox of node.state.failedStops.splice(0)) {
-    if (sandbox.stage === "stopping") operate(node, sandbox, "stop");
+  for (const serial of node.state.failedStops.splice(0)) {
+    const sandbox = find(node.state.sandboxes, serial);
+    if (sandbox !== null) operate(node, sandbox, "stop");
   }
 }
 

@@ -19,6 +19,11 @@ export function makePercentile(): Percentile {
   return { top: 0, topMs: 0, second: 0, secondMs: 0, rest: 0, totalMs: 0, sinceMs: -1, bound: 0 };
 }
 
+export function clearPercentile(it: Percentile): void {
+  it.top = it.topMs = it.second = it.secondMs = it.rest = it.totalMs = it.bound = 0;
+  it.sinceMs = -1;
+}
+
 function addSpell(it: Percentile, level: number, spellMs: number): void {
   it.totalMs += spellMs;
   if (level === it.top) it.topMs += spellMs;

@@ -27,11 +27,11 @@ export type Stage =
 
 /** Times are whole milliseconds, which the engine stores without a box. */
 export interface Sandbox {
-  readonly serial: number;
-  readonly spec: SandboxSpec;
-  readonly abilities: BackendAbilities;
+  serial: number;
+  spec: SandboxSpec;
+  abilities: BackendAbilities;
   lease: LeaseRef | null;
-  readonly job: JobRow;
+  job: JobRow;
   stage: Stage;
   /** The backend does one thing at a time, so a wish waits here for its turn. */
   goal: "run" | "pause" | "stop";
@@ -124,14 +124,16 @@ export interface NodeState {
   /** Those that were admitted and never ran as asked. The rest of the past ran. */
   readonly fates: Map<number, "lapsed" | "aborted">;
   forgottenSerial: number;
-  /** These queues drop an entry that has moved on only when it reaches the front. */
-  readonly reserved: Fifo<Sandbox>;
-  readonly queued: Fifo<Sandbox>;
-  readonly warming: Fifo<Sandbox>;
+  /** Records for reuse. */
+  readonly spare: Sandbox[];
+  /** These queues of serials drop an entry that has moved on only when it reaches the front. */
+  readonly reserved: Fifo<number>;
+  readonly queued: Fifo<number>;
+  readonly warming: Fifo<number>;
   /** When each entry of `warming` is due. A resume adds a later entry for the same sandbox. */
   readonly warmingDueMs: Fifo<number>;
-  readonly waking: Fifo<Sandbox>;
-  failedStops: Sandbox[];
+  readonly waking: Fifo<number>;
+  readonly failedStops: number[];
   readonly deadlines: Deadlines<Sandbox>;
   notReady: number;
   starting: number;
@@ -186,6 +188,7 @@ export function initialNode(options: NodeOptions, { overcommit }: Policies): Nod
     sandboxes: makeTable(),
     fates: new Map(),
     forgottenSerial: 0,
+    spare: [],
     reserved: makeFifo(),
     queued: makeFifo(),
     warming: makeFifo(),
