@@ -9,6 +9,8 @@ import { makeFifo, popFront, pushBack } from "../src/core/support/fifo.ts";
 
 const nodeCount = 160;
 const createsPerSecond = 5000;
+// What arrives in 10 ms, as a gateway would take it.
+const batchSize = 50;
 const samplePeriodMs = 5000;
 
 const node: NodeSpec = {
@@ -43,14 +45,13 @@ class Cluster {
     );
   }
 
-  create(): void {
-    this.nowMs += 1000 / createsPerSecond;
+  createBatch(): void {
+    this.nowMs += (1000 * batchSize) / createsPerSecond;
     if (this.nowMs >= this.sampleDueMs) this.sample();
-    this.placer.handle(
-      { _tag: "Create", request: this.requests++, specs: [spec] },
-      this.nowMs,
-      this.post,
-    );
+    for (let count = 0; count < batchSize; count++) {
+      const create = { _tag: "Create", request: this.requests++, specs: [spec] } as const;
+      this.placer.handle(create, this.nowMs, this.post);
+    }
     this.deliver();
   }
 
@@ -127,7 +128,7 @@ export function placementsPerSecond(sandboxes: number, rounds: number): number {
   let fillingMs = 0;
   for (let round = 0; round < rounds; round++) {
     const beganAtMs = performance.now();
-    for (let count = 0; count < sandboxes; count++) cluster.create();
+    for (let count = 0; count < sandboxes; count += batchSize) cluster.createBatch();
     fillingMs += performance.now() - beganAtMs;
     if (cluster.running.length !== sandboxes)
       throw new Error(`only ${cluster.running.length} started`);

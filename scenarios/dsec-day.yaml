@@ -31,7 +31,7 @@ workload:
         backend: container
         count: 712 # assumed: nine tenths of the sandboxes
         # The mean is a fifth of the peak (Little's law), so the peak must be a surge.
-        surges: [{ at: 14h, lasts: 20m, share: 20% }] # assumed
+        surges: [{ at: 14h, lasts: 20m, share: 21% }] # assumed
         size: # published: Fig. 2
           quantiles: { p0: 128, p10: 330, p25: 534, p50: 2528, p75: 5800, p90: 7969, p95: 10300, p99: 16388, p100: 54400 }
         inFlight: 60% # assumed

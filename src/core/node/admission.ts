@@ -1,5 +1,5 @@
 /** Reserve, then commit. Nothing starts on an offer, so offers may be repeated or lost. */
-import { suits } from "../fit.ts";
+import { abilitiesFor, suits } from "../fit.ts";
 import type { Abort, Commit, Offer, Verdict } from "../protocol.ts";
 import { itemAt, popFront, pushBack } from "../support/fifo.ts";
 import { find, insert } from "../support/serial-table.ts";
@@ -19,7 +19,7 @@ function admits(node: Node, newcomer: Newcomer): boolean {
   const { state } = node;
   const { spec } = newcomer;
   if (openSlots(node) === 0 || !suits(state.spec, spec)) return false;
-  let extraMiB = state.spec.backends[spec.backend]!.overheadMiB;
+  let extraMiB = abilitiesFor(state.spec, spec)!.overheadMiB;
   let diskMiB = spec.diskMiB;
   for (const layer of spec.layers) {
     if (isInUse(state, layer)) continue;
@@ -100,6 +100,8 @@ export function committed(node: Node, { epoch, placer, ticket, serial }: Commit)
   const sandbox = find(state.sandboxes, serial);
   if (sandbox?.stage === "reserved" && node.nowMs < sandbox.dueMs) {
     node.emit({ _tag: "Verdict", placer, ticket, verdict: "committed" });
+    // Now, while it is in cache, and not at the next sample.
+    if (itemAt(state.reserved, 0) === serial) popFront(state.reserved);
     return begin(node, sandbox);
   }
   lapse(node, sandbox);

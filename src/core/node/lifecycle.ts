@@ -36,19 +36,27 @@ export function begin(node: Node, sandbox: Sandbox): void {
   countCommitted(node, sandbox);
   sandbox.lease = null;
   countPoolUse(node, sandbox, 1);
-  pushBack(node.state.queued, sandbox.serial);
-  startQueued(node);
+  if (node.state.queued.size === 0 && mayStart(node)) start(node, sandbox);
+  else pushBack(node.state.queued, sandbox.serial);
+}
+
+function mayStart({ state, settings }: Node): boolean {
+  return state.starting < settings.maxConcurrentStarts;
+}
+
+function start(node: Node, sandbox: Sandbox): void {
+  const { state } = node;
+  sandbox.stage = "starting";
+  state.starting++;
+  const id = { node: state.id, epoch: state.epoch, serial: sandbox.serial };
+  node.emit({ _tag: "Start", sandbox: id, spec: sandbox.spec });
 }
 
 function startQueued(node: Node): void {
   const { state } = node;
-  while (state.queued.size > 0 && state.starting < node.settings.maxConcurrentStarts) {
+  while (state.queued.size > 0 && mayStart(node)) {
     const sandbox = find(state.sandboxes, popFront(state.queued));
-    if (sandbox?.stage !== "queued" || state.nextEpoch > state.epoch) continue;
-    sandbox.stage = "starting";
-    state.starting++;
-    const id = { node: state.id, epoch: state.epoch, serial: sandbox.serial };
-    node.emit({ _tag: "Start", sandbox: id, spec: sandbox.spec });
+    if (sandbox?.stage === "queued" && state.nextEpoch === state.epoch) start(node, sandbox);
   }
 }
 

@@ -2,6 +2,7 @@
  * Sandbox records are recycled, which spares the garbage collector most of its work. So nothing
  * may keep a record past its sandbox's end: queues hold serials.
  */
+import { abilitiesFor } from "../fit.ts";
 import type { OvercommitPolicy } from "../policies/types.ts";
 import { nextSerial } from "../support/serial-table.ts";
 import type { Newcomer } from "./holdings.ts";
@@ -28,7 +29,7 @@ function makeRecord({ state, policies }: Node, { spec, job }: Newcomer): Sandbox
     memoryPercentile: percentileFor(policies.overcommit.memory),
     spec,
     job,
-    abilities: state.spec.backends[spec.backend]!,
+    abilities: abilitiesFor(state.spec, spec)!,
     lease: null,
     goal: "run",
     outcome: "stopped",
@@ -54,7 +55,7 @@ function clear({ state }: Node, sandbox: Sandbox, { spec, job }: Newcomer): Sand
   if (sandbox.memoryPercentile) clearPercentile(sandbox.memoryPercentile);
   sandbox.spec = spec;
   sandbox.job = job;
-  sandbox.abilities = state.spec.backends[spec.backend]!;
+  sandbox.abilities = abilitiesFor(state.spec, spec)!;
   return sandbox;
 }
 

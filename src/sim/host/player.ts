@@ -66,7 +66,8 @@ function complete(host: Host, guest: Guest): void {
 /** False if the sandbox did not survive it. */
 function enterSegment(host: Host, guest: Guest): boolean {
   const { numbers, cursor } = guest;
-  const wantedMiB = numbers[cursor + 2]!;
+  // As an integer, which the guest holds without a box.
+  const wantedMiB = Math.min(numbers[cursor + 2]!, 2 ** 31 - 1) | 0;
   if (wantedMiB > guest.limitMiB) {
     guest.ending = "own-oom";
     host.tell({ _tag: "Exited", serial: guest.serial, outcome: "oom" });
