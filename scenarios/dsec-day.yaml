@@ -38,8 +38,8 @@ workload:
         submitsPerSecond: 10000 # assumed; the paper has "thousands in under a second"
         group: 8 # assumed
         wholeGroups: false # assumed
-        lifetime: # published: Fig. 7; p0 assumed
-          quantiles: { p0: 1s, p5: 0.24m, p10: 0.45m, p20: 3.8m, p30: 8.9m, p40: 12.7m, p50: 17.4m, p60: 23.2m, p70: 32.2m, p80: 48.3m, p90: 89.7m, p95: 128m, p99: 231.5m, p99.9: 558m, p100: 7241m }
+        lifetime: # published: Fig. 7; p0 assumed, and p99.99, which continues the power law below it
+          quantiles: { p0: 1s, p5: 0.24m, p10: 0.45m, p20: 3.8m, p30: 8.9m, p40: 12.7m, p50: 17.4m, p60: 23.2m, p70: 32.2m, p80: 48.3m, p90: 89.7m, p95: 128m, p99: 231.5m, p99.9: 558m, p99.99: 1345m, p100: 7241m }
         # The example request has 4 cores, but were all so large the peak would need every core.
         cpu: [1, 2, 4] # assumed
         memory: 4GiB # published: the example request

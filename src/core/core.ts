@@ -50,7 +50,7 @@ export interface CoreService extends Rules {
 export class Core extends Context.Tag("dsec/Core")<Core, CoreService>() {}
 
 function makeCore(settings: PolicySettings, policies: Policies): CoreService {
-  const rules: Rules = { settings, policies, quotas: quotasOf(settings) };
+  const rules: Rules = { settings, policies, quotas: quotasOf(settings.projects) };
   const restorer =
     <State, Event, Command>(
       kind: MachineKind<State, Event, Command>,

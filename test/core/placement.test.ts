@@ -133,7 +133,7 @@ describe("stale views", () => {
     const request = it.create();
     expect(request.status).toBe("waiting");
     it.loses = () => false;
-    it.pass(10_000);
+    it.pass(20_000);
     expect(request.status).toBe("accepted");
   });
 

@@ -3,16 +3,12 @@
  * in a million shares its hash with another on its node, and goes uncounted until it is measured.
  */
 import type { ImageLayer } from "../model.ts";
-import { addRow, type IntTable, makeIntTable, removeRow, rowOf } from "../support/int-table.ts";
+import { addRow, removeRow, rowOf } from "../support/int-table.ts";
 import { hashText } from "../support/random.ts";
 import type { NodeState } from "./state.ts";
 
 const [usersField, diskField, memoryField] = [1, 2, 3];
 const maxFieldMiB = 2 ** 31 - 1;
-
-export function makeLayerTable(): IntTable {
-  return makeIntTable(3);
-}
 
 function keyOf({ id }: ImageLayer): number {
   return hashText(id) || 1;

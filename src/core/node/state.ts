@@ -5,10 +5,9 @@ import type { LeaseRef, LeaseUsage, NodeCommand, ProjectUsage } from "../protoco
 import type { Tally } from "../quota/amount.ts";
 import { type Deadlines, makeDeadlines } from "../support/deadlines.ts";
 import { type Fifo, makeFifo } from "../support/fifo.ts";
-import type { IntTable } from "../support/int-table.ts";
+import { type IntTable, makeIntTable } from "../support/int-table.ts";
 import { makeTable, type SerialTable } from "../support/serial-table.ts";
 import { type Gauge, makeGauge } from "./gauge.ts";
-import { makeLayerTable } from "./layers.ts";
 import type { Percentile } from "./percentile.ts";
 
 /** `queued` waits for a start slot, and `waking` for room to resume. */
@@ -147,6 +146,7 @@ export interface NodeState {
   /** Memory that no policy discounts: overhead, shared layers and what paused sandboxes hold. */
   fixedMiB: number;
   poolMiB: number;
+  /** Users, disk and memory of each layer in use. */
   readonly layers: IntTable;
   /** Those with any `warmingMiB`. */
   readonly warmingJobs: JobRow[];
@@ -206,7 +206,7 @@ export function initialNode(options: NodeOptions, { overcommit }: Policies): Nod
     gpuMilli: 0,
     fixedMiB: 0,
     poolMiB: 0,
-    layers: makeLayerTable(),
+    layers: makeIntTable(3),
     warmingJobs: [],
     largestJobMiB: 0,
     hasLargestShrunk: false,

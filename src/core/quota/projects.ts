@@ -1,5 +1,4 @@
 import type { Amount } from "../model.ts";
-import type { PolicySettings } from "../settings.ts";
 
 /** `a/b` gives `a`, `a/b`. */
 export function lineage(project: string): string[] {
@@ -26,8 +25,10 @@ export interface Quota {
   readonly limit: Amount;
 }
 
-export function quotasOf(settings: PolicySettings): Quota[] {
-  return Object.entries(settings.projects).flatMap(([project, { cpu, memory, sandboxes }]) => {
+type Limits = Readonly<Partial<Record<"cpu" | "memory" | "sandboxes", number | undefined>>>;
+
+export function quotasOf(projects: Readonly<Record<string, Limits>>): Quota[] {
+  return Object.entries(projects).flatMap(([project, { cpu, memory, sandboxes }]) => {
     if ((cpu ?? memory ?? sandboxes) === undefined) return [];
     const limit = {
       cpuMilli: cpu ?? Infinity,
