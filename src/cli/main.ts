@@ -10,6 +10,9 @@ import * as Effect from "effect/Effect";
 import * as Exit from "effect/Exit";
 import * as Layer from "effect/Layer";
 import { createRequire } from "node:module";
+import { attemptInput } from "../core/errors.ts";
+import { readCommandLine } from "./command-line.ts";
+import { manualOf } from "./help.ts";
 import { sim } from "./sim.ts";
 import { traceConvert } from "./trace-convert.ts";
 import { traceGenerate } from "./trace-generate.ts";
@@ -19,14 +22,17 @@ const { version } = createRequire(import.meta.url)("../../package.json") as { ve
 const badInputExitCode = 2;
 
 const trace = Command.make("trace").pipe(
-  Command.withDescription("Generate, convert and describe traces."),
   Command.withSubcommands([traceGenerate, traceConvert, traceStats]),
 );
 
-const dsec = Command.make("dsec").pipe(
-  Command.withDescription("Sandbox scheduling and overcommit for agentic RL."),
-  Command.withSubcommands([sim, trace]),
-);
+const dsec = Command.make("dsec").pipe(Command.withSubcommands([sim, trace]));
+
+const manuals = [
+  manualOf(sim),
+  manualOf(traceGenerate, ["trace"]),
+  manualOf(traceConvert, ["trace"]),
+  manualOf(traceStats, ["trace"]),
+];
 
 const services = Layer.mergeAll(
   NodeFileSystem.layer,
@@ -40,7 +46,15 @@ process.stdout.on("error", (error: NodeJS.ErrnoException) => {
   if (error.code !== "EPIPE") throw error;
 });
 
-const exit = await Command.run(dsec, { name: "dsec", version })(process.argv).pipe(
+const main = Effect.gen(function* () {
+  const line = yield* attemptInput(() =>
+    Promise.resolve(readCommandLine(manuals, version, process.argv.slice(2))),
+  );
+  if ("print" in line) process.stdout.write(`${line.print}\n`);
+  else yield* Command.run(dsec, { name: "dsec", version })(["node", "dsec", ...line.run]);
+});
+
+const exit = await main.pipe(
   Effect.catchAll((error) =>
     Effect.sync(() => {
       // The parser has printed its own.

@@ -1,6 +1,7 @@
 /** What the commands that read a scenario have in common. */
 import * as Args from "@effect/cli/Args";
 import * as Options from "@effect/cli/Options";
+import * as Effect from "effect/Effect";
 import * as Option from "effect/Option";
 import { InputError } from "../core/errors.ts";
 import type { ScenarioSource } from "../sim/scenario/load.ts";
@@ -21,35 +22,52 @@ export function optionalText(
 export const scenarioInputs = {
   scenario: Args.text({ name: "SCENARIO" }).pipe(
     Args.withDescription("A YAML or JSON file. Everything has a default."),
-    Args.repeated,
+    Args.optional,
+    Args.map(Option.getOrUndefined),
   ),
   set: Options.text("set").pipe(
     Options.withPseudoName("PATH=VALUE"),
-    Options.withDescription("Change one setting, such as cluster.nodes=80."),
+    Options.withDescription("Change one setting, such as cluster.nodes=80. May be repeated."),
     Options.repeated,
   ),
   seed: optionalText("seed", "N", "The seed of all randomness."),
 };
 
 interface ScenarioInputs {
-  readonly scenario: readonly string[];
+  readonly scenario: string | undefined;
   readonly set: readonly string[];
   readonly seed: string | undefined;
+  readonly trace?: string | undefined;
+  readonly format?: string | undefined;
 }
 
-/** `flags` are settings that have a flag of their own, by path. Throws an `InputError`. */
-export function sourceOf(
-  { scenario, set, seed }: ScenarioInputs,
-  flags: Readonly<Record<string, string | undefined>> = {},
-): ScenarioSource {
-  // The parser hands over a flag that it does not know as an argument.
-  const flag = scenario.find((it) => it.startsWith("-"));
-  if (flag !== undefined)
-    throw new InputError({ message: `unknown or repeated flag ${flag}; see --help` });
-  if (scenario.length > 1)
-    throw new InputError({ message: `expected one scenario, got ${scenario.join(" and ")}` });
-  const fromFlags = Object.entries({ seed, ...flags }).flatMap(([path, text]) =>
-    text === undefined ? [] : [`${path}=${JSON.stringify(text)}`],
+/** The settings that have a flag of their own. */
+const pathByFlag = { seed: "seed", trace: "workload.trace", format: "workload.format" } as const;
+
+const traceName = /\.(csv|tsv|jsonl|ndjson|swf)(\.gz)?$/i;
+
+/** Hands `use` the scenario that the inputs describe. Its errors name the flags as written. */
+export function withScenario<A>(
+  inputs: ScenarioInputs,
+  use: (source: ScenarioSource) => Effect.Effect<A, InputError>,
+): Effect.Effect<A, InputError> {
+  const { scenario: file, set } = inputs;
+  if (file !== undefined && traceName.test(file)) {
+    const message = `${file}: this is a trace, not a scenario; write dsec sim --trace ${file}`;
+    return Effect.fail(new InputError({ message }));
+  }
+  const flags = (["seed", "trace", "format"] as const).flatMap((name) => {
+    const [path, text] = [pathByFlag[name], inputs[name]];
+    if (text === undefined) return [];
+    return [{ path, written: `--${name} ${text}`, override: `${path}=${JSON.stringify(text)}` }];
+  });
+  const asWritten = (message: string): string =>
+    flags.reduce(
+      (text, { path, written, override }) =>
+        text.replace(`--set ${override}: ${path}:`, () => `${written}:`),
+      message,
+    );
+  return use({ file, set: [...set, ...flags.map((it) => it.override)] }).pipe(
+    Effect.mapError(({ message }) => new InputError({ message: asWritten(message) })),
   );
-  return { file: scenario[0], set: [...set, ...fromFlags] };
 }

@@ -1,11 +1,11 @@
 import * as Command from "@effect/cli/Command";
 import * as Options from "@effect/cli/Options";
 import * as Effect from "effect/Effect";
-import { attemptInput } from "../core/errors.ts";
+import { attemptInput, InputError } from "../core/errors.ts";
 import type { SimulationResult } from "../sim/result.ts";
 import { makeProgressBar } from "./progress.ts";
 import { checkReportPath, writeReport } from "./report-file.ts";
-import { optionalText, scenarioInputs, sourceOf } from "./scenario-input.ts";
+import { optionalText, scenarioInputs, withScenario } from "./scenario-input.ts";
 import { formatOption } from "./trace-input.ts";
 
 const inputs = {
@@ -27,25 +27,21 @@ function toJson(result: SimulationResult, withTimeline: boolean): string {
   );
 }
 
-export const sim = Command.make(
-  "sim",
-  inputs,
-  ({ trace, format, json, timeline, report, ...rest }) =>
-    Effect.gen(function* () {
-      const flags = { "workload.trace": trace, "workload.format": format };
-      const source = yield* attemptInput(() => Promise.resolve().then(() => sourceOf(rest, flags)));
-      const [{ simulate }, { formatSummary }] = yield* Effect.promise(() =>
-        Promise.all([import("../sim/api.ts"), import("../lab/summary.ts")]),
-      );
-      if (report !== undefined) yield* attemptInput(() => checkReportPath(report));
-      const bar = makeProgressBar(process.stderr);
-      const result = yield* simulate({ ...source, onProgress: (it) => bar.update(it) }).pipe(
-        Effect.ensuring(Effect.sync(() => bar.finish())),
-      );
-      if (json) for (const note of result.notes) process.stderr.write(`note: ${note}\n`);
-      process.stdout.write(`${json ? toJson(result, timeline) : formatSummary(result)}\n`);
-      if (report === undefined) return;
-      yield* attemptInput(() => writeReport(report, result));
-      process.stderr.write(`Wrote ${report}\n`);
-    }),
+export const sim = Command.make("sim", inputs, ({ json, timeline, report, ...rest }) =>
+  Effect.gen(function* () {
+    if (timeline && !json) return yield* new InputError({ message: "--timeline needs --json" });
+    const [{ simulate }, { formatSummary }] = yield* Effect.promise(() =>
+      Promise.all([import("../sim/api.ts"), import("../lab/summary.ts")]),
+    );
+    if (report !== undefined) yield* attemptInput(() => checkReportPath(report));
+    const bar = makeProgressBar(process.stderr);
+    const result = yield* withScenario(rest, (source) =>
+      simulate({ ...source, onProgress: (it) => bar.update(it) }),
+    ).pipe(Effect.ensuring(Effect.sync(() => bar.finish())));
+    if (json) for (const note of result.notes) process.stderr.write(`note: ${note}\n`);
+    process.stdout.write(`${json ? toJson(result, timeline) : formatSummary(result)}\n`);
+    if (report === undefined) return;
+    yield* attemptInput(() => writeReport(report, result));
+    process.stderr.write(`Wrote ${report}\n`);
+  }),
 ).pipe(Command.withDescription("Simulate a workload on a cluster under a policy."));

@@ -1,6 +1,7 @@
 import * as Args from "@effect/cli/Args";
 import * as Command from "@effect/cli/Command";
 import { attemptInput } from "../core/errors.ts";
+import { cleanUpOnSignals } from "./signals.ts";
 import { formatOption, withTrace } from "./trace-input.ts";
 
 const input = Args.text({ name: "IN" }).pipe(
@@ -19,7 +20,10 @@ export const traceConvert = Command.make(
       const { outputKind, writeTrace } = await import("../sim/trace/write.ts");
       // A wrong name should not have to wait for a long read.
       outputKind(output);
-      const rowCount = await withTrace(input, format, (it) => writeTrace(output, it.batches()));
+      const rowCount = await withTrace(input, format, (trace) => {
+        if (output !== "-") cleanUpOnSignals();
+        return writeTrace(output, trace.batches());
+      });
       if (output === "-") return;
       process.stderr.write(`Wrote ${rowCount.toLocaleString("en-US")} rows to ${output}\n`);
     }),

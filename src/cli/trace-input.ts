@@ -4,6 +4,7 @@ import * as Option from "effect/Option";
 import type { Trace } from "../sim/trace/open.ts";
 
 export const formatOption = Options.text("format").pipe(
+  Options.withPseudoName("NAME"),
   Options.withDescription(
     "csv, jsonl, agentcgroup, openb, azure-functions, azure-vm or swf. Detected if left out.",
   ),
