@@ -1,0 +1,43 @@
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, it } from "vitest";
+import { folderWith, root, succeed } from "./bin.ts";
+
+const program = `import { type PlacementPolicy, simulate } from "dsec-ts";
+import * as Effect from "effect/Effect";
+
+const placement: PlacementPolicy = { name: "first", sampleSize: Infinity, score: (node) => node.id };
+const result = await Effect.runPromise(simulate({ file: "small.yaml", policies: { placement } }));
+// @ts-expect-error -- passes only if the result has its real type
+result.sandboxes.misspelt;
+console.log(result.scenario.placement, result.sandboxes.completed);
+`;
+
+/** From a copy without `prepare`, which would rebuild the bin under the other tests. */
+async function pack() {
+  const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
+  const copy = folderWith({ "package.json": JSON.stringify({ ...manifest, scripts: {} }) });
+  for (const name of manifest.files)
+    cpSync(join(root, name), join(copy, name), { recursive: true });
+  return join(copy, (await succeed(copy, "npm", "pack", "--silent")).trim());
+}
+
+it("installs from its tarball, with a bin, a library and types", { timeout: 300_000 }, async () => {
+  const project = folderWith({
+    "package.json": '{ "type": "module" }',
+    "small.yaml": "cluster: { nodes: 2 }\nworkload: { generator: { jobs: [{ size: 2 }] } }\n",
+  });
+  const quick = ["--prefer-offline", "--no-audit", "--no-fund"];
+  await succeed(project, "npm", "install", ...quick, await pack());
+
+  const bin = join(project, "node_modules/.bin/dsec");
+  const out = await succeed(project, bin, "sim", "small.yaml", "--json", "--report", "small.html");
+  expect(JSON.parse(out).sandboxes.completed).toBe(24);
+  expect(readFileSync(join(project, "small.html"), "utf8")).toContain("uPlot");
+
+  writeFileSync(join(project, "main.ts"), program);
+  const tsc = join(root, "node_modules/.bin/tsc");
+  const options = ["--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2022"];
+  await succeed(project, tsc, ...options, "main.ts");
+  expect(await succeed(project, process.execPath, "main.js")).toBe("first 24\n");
+});
