@@ -21,7 +21,7 @@ const node: NodeSpec = {
 
 // Small enough for a node to take its 2,375 before the default predictor has learned anything.
 const spec: SandboxSpec = {
-  ...{ backend: "container", cpuMilli: 250, memoryMiB: 512, diskMiB: 700, gpuMilli: 0 },
+  ...{ backend: "container", cpuMilli: 64, memoryMiB: 512, diskMiB: 700, gpuMilli: 0 },
   ...{ project: "rl", user: "rl", job: "job", priority: 0, qos: "best-effort", image: "base" },
   layers: [{ id: "base", diskMiB: 340, memoryMiB: 85 }],
   ...{ nodeLabels: null, cloudEligible: false, idleTtlMs: 300_000, ttlMs: 0 },

@@ -1,6 +1,7 @@
 import * as Command from "@effect/cli/Command";
 import * as Options from "@effect/cli/Options";
 import * as Effect from "effect/Effect";
+import { setFlagsFromString } from "node:v8";
 import { attemptInput, InputError } from "../core/errors.ts";
 import type { SimulationResult } from "../sim/result.ts";
 import { makeProgressBar } from "./progress.ts";
@@ -34,6 +35,8 @@ export const sim = Command.make("sim", inputs, ({ json, timeline, report, ...res
       Promise.all([import("../sim/api.ts"), import("../lab/summary.ts")]),
     );
     if (report !== undefined) yield* attemptInput(() => checkReportPath(report));
+    // By default the engine lets garbage grow to four times the live heap, which for the day is 1 GiB.
+    setFlagsFromString("--heap-growing-percent=30");
     const bar = makeProgressBar(process.stderr);
     const result = yield* withScenario(rest, (source) =>
       simulate({ ...source, onProgress: (it) => bar.update(it) }),

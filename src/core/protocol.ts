@@ -57,6 +57,11 @@ export const Report = Tagged("Report", {
   /** The share of its request that a new sandbox adds to the predicted peak. */
   cpuCharge: Real,
   memoryCharge: Real,
+  /**
+   * On a busy node, the jobs whose newcomers are charged in full once they ask for `slackMiB` more,
+   * because the node keeps room for its largest warming job.
+   */
+  coveredJobs: Schema.Array(Schema.Struct({ job: Text, slackMiB: Real })),
   /** Under user isolation, whose sandboxes are on the node. */
   owner: Schema.NullOr(Text),
   /** Changes whenever `cachedLayers` does. */
@@ -156,6 +161,8 @@ export const Create = Tagged("Create", {
    * second try needs room and quota beside the first, and a rejection would orphan the first.
    */
   bound: Schema.optional(Schema.Struct({ version: Id, sandboxes: Schema.Array(SandboxId) })),
+  /** For a create that is sent again: what it has used of the queue timeout. */
+  waitedMs: Schema.optional(Real),
 });
 export type Create = typeof Create.Type;
 export const Accept = Tagged("Accept", {

@@ -29,8 +29,8 @@ const ProjectSettings = Schema.Struct({
 /** How a learning predictor charges sandboxes that have not grown yet. */
 const WarmUpSettings = Schema.Struct({
   period: withDefault(DurationMs, "2m"),
-  /** The charge on a node that has seen nothing. Too little CPU slows; too little memory kills. */
-  cpuCharge: withDefault(Share, 0.25),
+  /** The charge on a node that has seen nothing. */
+  cpuCharge: withDefault(Share, 1),
   memoryCharge: withDefault(Share, 1),
   /** Keeps room for the newcomers of any one job to use all the memory that they asked for. */
   coverLargestJob: withDefault(Schema.Boolean, true),

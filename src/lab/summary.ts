@@ -169,7 +169,7 @@ function mechanismRows(result: SimulationResult): Row[] {
     ),
     phrases("Failures", counted(failures.nodes, "node"), counted(failures.placers, "placer")),
     phrases("Trainers", counted(trainers.preemptions, "preemption"), [
-      idleGpuHours,
+      idleGpuHours < 0.01 ? 0 : idleGpuHours,
       formatCount(idleGpuHours, "idle GPU hour"),
     ]),
   ];

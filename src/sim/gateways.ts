@@ -113,7 +113,15 @@ export class Gateways {
   create(guests: Guest[]): void {
     const specs = guests.map(specOf) as unknown as Call["specs"];
     const serial = nextSerial(this.calls);
-    const call: Call = { serial, specs, guests, placer: nobody, version: 0, sandboxes: null };
+    const call: Call = {
+      serial,
+      specs,
+      guests,
+      madeAtMs: this.world.engine.nowMs,
+      placer: nobody,
+      version: 0,
+      sandboxes: null,
+    };
     insert(this.calls, call);
     for (const guest of guests) guest.call = call;
     this.dial(call);
@@ -138,7 +146,8 @@ export class Gateways {
     if (call.placer === nobody) return;
     const { serial: request, specs, placer, version, sandboxes } = call;
     const bound = sandboxes === null ? undefined : { version, sandboxes };
-    this.world.messages.send({ _tag: "Create", request, specs, bound, placer });
+    const waitedMs = this.world.engine.nowMs - call.madeAtMs;
+    this.world.messages.send({ _tag: "Create", request, specs, bound, waitedMs, placer });
   }
 
   private redial(deadPlacer: number): void {

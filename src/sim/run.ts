@@ -2,6 +2,7 @@
 import { basename } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { CoreService } from "../core/core.ts";
+import { lineage } from "../core/quota/projects.ts";
 import { snap } from "./engine/engine.ts";
 import { summarise } from "./metrics/summarise.ts";
 import type { SimulationResult } from "./result.ts";
@@ -65,7 +66,8 @@ class Run {
 }
 
 function endedOf(total: number): (world: World) => number {
-  return ({ metrics, guests }) => (metrics.totals.requested - guests.open) / total;
+  return ({ metrics, guests }) =>
+    (metrics.totals.requested - metrics.losses.preempted - guests.open) / total;
 }
 
 async function generate(world: World, options: RunOptions): Promise<string> {
@@ -75,7 +77,9 @@ async function generate(world: World, options: RunOptions): Promise<string> {
   runJobs(world, streams);
   await new Run(world, options, endedOf(expected)).toEnd();
   const count = repeat * jobs.reduce((sum, job) => sum + job.count, 0);
-  return `${count} generated jobs over ${Number(((period * repeat) / 3_600_000).toPrecision(3))} h`;
+  const seconds = (period * repeat) / 1000;
+  const span = seconds < 3600 ? `${seconds} s` : `${Number((seconds / 3600).toPrecision(3))} h`;
+  return `${count} generated ${count === 1 ? "job" : "jobs"} over ${span}`;
 }
 
 async function replay(world: World, trace: Trace, options: RunOptions): Promise<void> {
@@ -131,6 +135,16 @@ async function playTrace(
   }
 }
 
+function* hintsOn({ metrics, scenario }: World): Iterable<string> {
+  const { unplaceable } = metrics.losses;
+  if (unplaceable > 0) {
+    yield `${unplaceable} sandboxes would not fit even an empty cluster. Compare their CPU, memory, disk, GPUs, labels, backend and group size with the scenario's cluster, which by default has no GPUs.`;
+  }
+  const seen = new Set([...metrics.projects.keys()].flatMap(lineage));
+  const unused = Object.keys(scenario.policy.projects).filter((project) => !seen.has(project));
+  if (unused.length > 0) yield `No sandbox was in these policy.projects: ${unused.join(", ")}.`;
+}
+
 /** Rejects with an `InputError` for a bad trace. */
 export async function runScenario(
   scenario: Scenario,
@@ -144,6 +158,8 @@ export async function runScenario(
   const workload = await (trace === undefined
     ? generate(world, options)
     : playTrace(world, trace, options, notes));
+  world.checkNothingIsLeft();
+  notes.push(...hintsOn(world));
   const wallSeconds = (performance.now() - beganAtMs) / 1000;
   const peakRssMiB = process.resourceUsage().maxRSS / 1024;
   return summarise(world, { workload, notes, wallSeconds, peakRssMiB });

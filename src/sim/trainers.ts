@@ -1,5 +1,5 @@
 /** The GPU side of each job: when it is preempted, what it does, and how long its GPUs wait. */
-import { makeRandom, type Random, uniform } from "../core/support/random.ts";
+import { makeRandom, uniform } from "../core/support/random.ts";
 import { type Actor, snap } from "./engine/engine.ts";
 import { type Guest, Time } from "./host/guest.ts";
 import type { Host } from "./host/host.ts";
@@ -8,10 +8,12 @@ import { Sampler } from "./scenario/distribution.ts";
 import { copyOf, type Job, type Rollout } from "./workload/rollout.ts";
 import type { World } from "./world.ts";
 
+// A job that is preempted sooner than any rollout can end would otherwise run for ever.
+const maxVainRestarts = 100;
+
 /** Fires when the trainer is preempted, and again when it is back. */
 interface Trainer extends Actor {
   readonly job: Job;
-  readonly random: Random;
   /** Its guests, among slots that have since gone to others. */
   slots: number[];
   changedAtMs: number;
@@ -63,11 +65,11 @@ export class Trainers {
       heapIndex: -1,
       fire: () => (job.isAway ? this.comeBack(trainer) : this.preempt(trainer)),
       job,
-      random: makeRandom(this.world.scenario.seed + 1, job.stream),
       slots: [],
       changedAtMs: 0,
       redo: [],
     };
+    job.random ??= makeRandom(this.world.scenario.seed + 1, job.stream);
     this.trainers.set(job, trainer);
     this.runUntilPreempted(trainer);
     return trainer;
@@ -75,7 +77,7 @@ export class Trainers {
 
   private runUntilPreempted(trainer: Trainer): void {
     const { engine, scenario } = this.world;
-    const runMs = -scenario.trainers.preemptEvery! * Math.log(1 - uniform(trainer.random));
+    const runMs = -scenario.trainers.preemptEvery! * Math.log(1 - uniform(trainer.job.random!));
     engine.schedule(trainer, snap(engine.nowMs + runMs));
   }
 
@@ -96,8 +98,9 @@ export class Trainers {
     const live = this.guestsOf(trainer).filter((guest) => guest.stage === "live");
     metrics.totals.preemptions++;
     job.isAway = true;
+    job.vainRestarts++;
     trainer.changedAtMs = engine.nowMs;
-    engine.schedule(trainer, snap(engine.nowMs + this.awayMs.at(uniform(trainer.random))));
+    engine.schedule(trainer, snap(engine.nowMs + this.awayMs.at(uniform(trainer.job.random!))));
     for (const guest of live) {
       guest.isAwaited = false;
       holdStep(guest.host!, guest);
@@ -109,8 +112,11 @@ export class Trainers {
 
   private throwAway(trainer: Trainer, guest: Guest): void {
     const { spec, stream, serial } = guest;
-    if (trainer.redo.length === 0) this.pendingRedo++;
-    trainer.redo.push({ ...copyOf(guest), spec, stream });
+    if (trainer.job.vainRestarts <= maxVainRestarts) {
+      if (trainer.redo.length === 0) this.pendingRedo++;
+      trainer.redo.push({ ...copyOf(guest), spec, stream });
+    }
+    guest.stage = "halted";
     guest.ending = "preempted";
     guest.host!.tell({ _tag: "Ask", serial, action: "stop" });
   }
@@ -134,7 +140,7 @@ export class Trainers {
       world.submit([Object.assign(world.newRollout(job), rollout)]);
     }
     this.runUntilPreempted(trainer);
-    job.refill();
+    job.refill?.();
   }
 
   private tellHosts(

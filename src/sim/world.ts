@@ -9,11 +9,11 @@ import { type Ending, type Guest, GuestPool } from "./host/guest.ts";
 import { Host } from "./host/host.ts";
 import { Link } from "./host/link.ts";
 import { kindOf, slotOf } from "./host/timers.ts";
-import { Metrics } from "./metrics/metrics.ts";
+import { isRejection, Metrics } from "./metrics/metrics.ts";
 import type { Scenario } from "./scenario/load.ts";
 import { Store } from "./store.ts";
 import { Trainers } from "./trainers.ts";
-import type { Job, Rollout, Sink } from "./workload/rollout.ts";
+import { durationOf, type Job, type Rollout, type Sink } from "./workload/rollout.ts";
 
 type CarriedOutAtOnce =
   "Accept" | "Reject" | "Start" | "Operate" | "SizePool" | "Decline" | "Ended";
@@ -21,8 +21,6 @@ type Message =
   | Exclude<Command, { readonly _tag: CarriedOutAtOnce }>
   | ((Create | Bound) & { readonly placer: number })
   | typeof NodeLost.Type;
-
-const leastQuietMs = 600_000;
 
 export class World implements Sink {
   readonly scenario: Scenario;
@@ -49,19 +47,13 @@ export class World implements Sink {
 
   constructor(scenario: Scenario, core: CoreService) {
     const { costs, nodes, cluster } = scenario;
-    const { protocol, warmUp, pool } = core.settings;
+    const { protocol, warmUp, pool, pressure } = core.settings;
     this.scenario = scenario;
     this.core = core;
-    this.quietAfterMs = Math.max(
-      leastQuietMs,
-      2 *
-        Math.max(
-          warmUp.period,
-          pool.window,
-          protocol.reservationTtl,
-          protocol.leaseTerm + protocol.usagePeriod,
-        ),
-    );
+    const leaseMs = protocol.leaseTerm + protocol.usagePeriod;
+    this.quietAfterMs =
+      3 * protocol.samplePeriod +
+      Math.max(warmUp.period, 2 * pool.window, pressure.minIdle, protocol.reservationTtl, leaseMs);
     this.metrics = new Metrics(scenario, this.engine);
     this.storage = new Link(costs.storageBandwidth);
     this.messages = this.engine.pipe(costs.messageDelay);
@@ -120,10 +112,12 @@ export class World implements Sink {
     const { job, call } = guest;
     this.metrics.noteEnded(guest, ending);
     if (call !== null) call.guests[call.guests.indexOf(guest)] = null;
+    if (ending === "completed") job.vainRestarts = 0;
+    else if (job.refill !== null && isRejection(ending)) this.holdBack(job, durationOf(guest));
     this.guests.give(guest);
     job.open--;
     job.lastEndAtMs = this.engine.nowMs;
-    job.refill();
+    job.refill?.();
     this.stopIfDone();
   }
 
@@ -132,9 +126,30 @@ export class World implements Sink {
     this.trainers.forget(job);
   }
 
+  /** A sum that is off after the last sandbox has ended is a bug, and would taint the result. */
+  checkNothingIsLeft(): void {
+    const { metrics, scenario } = this;
+    const levels = [metrics.concurrent, metrics.paused, metrics.waiting, metrics.cpuDemandMilli];
+    const left = this.hosts.flatMap(({ isUp, usedMiB, pools, guests }) =>
+      isUp ? [usedMiB - pools.idle * scenario.costs.fncall.overhead, guests.size] : [],
+    );
+    if (levels.some(({ value }) => value !== 0) || left.some((amount) => amount !== 0)) {
+      throw new Error("the simulation ended with resources still in use");
+    }
+  }
+
   finish(): void {
     this.isFed = true;
     this.stopIfDone();
+  }
+
+  /** As long as the rollout would have run. A refill at once would use up the job in rejections. */
+  private holdBack(job: Job, forMs: number): void {
+    job.heldBack++;
+    this.engine.at(this.engine.nowMs + forMs, () => {
+      job.heldBack--;
+      job.refill?.();
+    });
   }
 
   private stopIfDone(): void {

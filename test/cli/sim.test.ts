@@ -103,7 +103,7 @@ it.each([
   ["sim --set policy.placement=randon", /^--set policy\.placement=randon: .*did you mean random/],
   ["sim --seed x", /^--seed x: expected a whole number/],
   ["trace generate --seed=-1", /^--seed -1: expected a whole number/],
-  ["sim --trace row.csv --format cvs", /^--format: .*did you mean "csv"/],
+  ["sim --trace row.csv --format cvs", /^--format cvs: .*did you mean csv/],
   ["sim --report absent/day.html", /^--report absent\/day\.html: its folder does not exist/],
   ["sim --timeline", /^--timeline needs --json/],
   ["sim --jsno", /^unknown flag --jsno; did you mean --json\?/],

@@ -25,7 +25,7 @@ it("a generated trace replays as the scenario that it came from", async () => {
 
 it.each(["SIGINT", "SIGTERM"])("%s leaves the old file and no partial one", async (signal) => {
   const folder = folderWith({ "day.csv": "old" });
-  const endless = ["--set", "workload.generator.repeat=100000"];
+  const endless = ["--set", "workload.generator.repeat=50000"];
   const child = spawn(bin, ["trace", "generate", ...endless, "--out", "day.csv"], { cwd: folder });
   onTestFinished(() => void child.kill("SIGKILL"));
   const exit = once(child, "exit");

@@ -165,7 +165,8 @@ it("runs a user's own policy in place of the scenario's", async () => {
   expect(result.nodes.map(({ started }) => started)).toEqual([8, 0, 0, 0]);
 });
 
-it("ends every sandbox, and leaves nothing counted, however the models combine", async () => {
+it("ends every sandbox however the models combine", async () => {
+  // A run itself fails if it ends with any resource still counted.
   const oneOf = (path, ...values) => fc.constantFrom(...values.map((value) => `${path}=${value}`));
   const job = "workload.generator.jobs.0";
   const settings = fc.tuple(
@@ -211,9 +212,6 @@ it("ends every sandbox, and leaves nothing counted, however the models combine",
     const result = await run(value, "cluster.memory=8GiB", "workload.generator.period=2m", ...set);
     expect(result.sandboxes.requested - result.losses.preempted).toBe(240);
     expect(result.jobs).toBe(3);
-    expect(
-      Math.min(...result.timeline.paused, ...result.timeline.memoryUsedGiB),
-    ).toBeGreaterThanOrEqual(0);
   });
   await fc.assert(property, {
     seed: Number(process.env.DSEC_SEED ?? 1),

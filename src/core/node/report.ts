@@ -5,6 +5,7 @@ import { refusesFor } from "./pressure.ts";
 import type { Node, NodeState } from "./state.ts";
 
 const plentyOfRoomBelowLoad = 0.7;
+const noJobs: Report["coveredJobs"] = [];
 const newsShare = 0.02;
 
 export function openSlots(node: Node): number {
@@ -24,6 +25,14 @@ function loadOf(state: NodeState): number {
     state.diskMiB / (spec.diskMiB || 1),
     state.sandboxes.size / spec.maxSandboxes,
   );
+}
+
+function coveredJobsOf(state: NodeState): Report["coveredJobs"] {
+  const { largestJobMiB } = state;
+  if (memoryPeakMiB(state) < state.spec.memoryMiB / 2) return noJobs;
+  return state.warmingJobs
+    .filter(({ warmingMiB }) => warmingMiB >= largestJobMiB / 2)
+    .map(({ name, warmingMiB }) => ({ job: name, slackMiB: largestJobMiB - warmingMiB }));
 }
 
 function validForMs({ state, settings, nowMs }: Node): number {
@@ -83,6 +92,7 @@ export function makeReport(node: Node): Report {
     memoryPeakMiB: memoryPeakMiB(state),
     cpuCharge: state.cpu.warmingCharge,
     memoryCharge: state.memory.warmingCharge,
+    coveredJobs: coveredJobsOf(state),
     owner: state.owner,
     layersVersion: state.layersVersion,
     cachedLayers: state.cachedLayers,

@@ -3,8 +3,8 @@ import { roundingSlack, suits } from "../fit.ts";
 import type { NodeSpec, SandboxSpec } from "../model.ts";
 import type { OvercommitPolicy } from "../policies/types.ts";
 import { integerBelow } from "../support/random.ts";
-import type { Placer, Request, View } from "./state.ts";
-import { addFootprint, emptyFootprint, memoryRoomMiB } from "./views.ts";
+import type { Member, Placer, Request, View } from "./state.ts";
+import { addFootprint, emptyFootprint, hasMemoryFor } from "./views.ts";
 
 export function hasRoom(placer: Placer, view: View, spec: SandboxSpec): boolean {
   return (
@@ -16,8 +16,7 @@ export function hasRoom(placer: Placer, view: View, spec: SandboxSpec): boolean 
     spec.gpuMilli <= view.gpuRoomMilli &&
     (view.owner === null || view.owner === spec.user) &&
     suits(view.spec, spec) &&
-    (spec.memoryMiB <= view.memoryRoomMiB ||
-      spec.memoryMiB <= memoryRoomMiB(view, view.spec.backends[spec.backend]!.overheadMiB)) &&
+    (spec.memoryMiB <= view.memoryRoomMiB || hasMemoryFor(view, spec)) &&
     (placer.policies.placement.filter?.(view, spec) ?? true)
   );
 }
@@ -61,19 +60,19 @@ function ownLoad(placer: Placer, spec: SandboxSpec): number {
   for (const view of placer.state.ownViews) {
     if (!suits(view.spec, spec)) continue;
     count++;
-    load += placer.nowMs < view.staleAtMs ? view.load : 1;
+    const disk = spec.diskMiB > 0 ? 1 - view.diskRoomMiB / view.spec.diskMiB : 0;
+    const gpus = spec.gpuMilli > 0 ? 1 - view.gpuRoomMilli / view.spec.gpuMilli : 0;
+    load += placer.nowMs < view.staleAtMs ? Math.max(view.load, disk, gpus) : 1;
   }
   return count > 0 ? load / count : 1;
 }
 
 export function pickNode(placer: Placer, spec: SandboxSpec): View | null {
   const { ownViews, cloudViews } = placer.state;
-  const bursts =
-    cloudViews.length > 0 &&
-    spec.cloudEligible &&
-    ownLoad(placer, spec) >= placer.settings.cloudThreshold;
-  const view =
-    (bursts ? bestForUser(placer, cloudViews, spec) : null) ?? bestForUser(placer, ownViews, spec);
+  const mayBurst = cloudViews.length > 0 && spec.cloudEligible;
+  const bursts = mayBurst && ownLoad(placer, spec) >= placer.settings.cloudThreshold;
+  let view = bestForUser(placer, bursts ? cloudViews : ownViews, spec);
+  if (mayBurst) view ??= bestForUser(placer, bursts ? ownViews : cloudViews, spec);
   if (view !== null) placer.policies.placement.picked?.(view, placer.state.placement);
   return view;
 }
@@ -99,6 +98,22 @@ export function fitsSomeNode(placer: Placer, spec: SandboxSpec): boolean {
   for (const view of placer.state.ownViews) if (holdsAlone(placer, view.spec, spec)) return true;
   for (const view of placer.state.cloudViews) if (holdsAlone(placer, view.spec, spec)) return true;
   return false;
+}
+
+/**
+ * For a group that has just found no room: true if every node that suits it is empty. Its members
+ * must be alike, or another order of picks might have done.
+ */
+export function failedOnEmptyNodes(placer: Placer, { members, notBeforeMs }: Request): boolean {
+  if (members.length === 1 || placer.nowMs < notBeforeMs) return false;
+  const { spec } = members[0]!;
+  const isEmpty = (view: View): boolean => view.sandboxes === 0 && hasRoom(placer, view, spec);
+  const suited = placer.state.views.filter(
+    (it): it is View => it !== undefined && suits(it.spec, spec),
+  );
+  const sizes = ["backend", "cpuMilli", "memoryMiB", "diskMiB", "gpuMilli"] as const;
+  const isAlike = (member: Member): boolean => sizes.every((key) => member.spec[key] === spec[key]);
+  return suited.length > 0 && suited.every(isEmpty) && members.every(isAlike);
 }
 
 /** True when the known nodes could not hold the request even if they were all empty. */

@@ -6,7 +6,7 @@ import type { SandboxSpec } from "../model.ts";
 import { itemAt, makeFifo, popBack, popFront, pushBack, pushFront } from "../support/fifo.ts";
 import { exceedsQuota } from "./leases.ts";
 import { reject, tryOffer } from "./offers.ts";
-import { canNeverFit, hasRoom } from "./pick.ts";
+import { canNeverFit, failedOnEmptyNodes, hasRoom } from "./pick.ts";
 import { noteOffered, pollUsage, shareReader } from "./shares.ts";
 import type { Lane, Placer, Request, View } from "./state.ts";
 
@@ -56,7 +56,12 @@ export function submit(placer: Placer, request: Request): void {
   const attempt = state.lanes.size === 0 ? tryOffer(placer, request) : null;
   if (attempt === "offered") return;
   if (exceedsQuota(placer, request)) return reject(placer, request, "quota");
-  if (canNeverFit(placer, request)) return reject(placer, request, "unplaceable");
+  if (
+    canNeverFit(placer, request) ||
+    (attempt === "no-room" && failedOnEmptyNodes(placer, request))
+  ) {
+    return reject(placer, request, "unplaceable");
+  }
 
   const lane = laneOf(placer, request);
   if (request.retries === 0) pushBack(lane.requests, request);
@@ -77,7 +82,13 @@ export function drain(placer: Placer): void {
   let open = [...placer.state.lanes.values()];
   while (open.length > 0) {
     const lane = open.reduce((a, b) => (queueing.compare(b, a, shareOf) < 0 ? b : a));
-    const attempt = tryOffer(placer, itemAt(lane.requests, 0));
+    const head = itemAt(lane.requests, 0);
+    const attempt = tryOffer(placer, head);
+    if (attempt === "no-room" && failedOnEmptyNodes(placer, head)) {
+      reject(placer, noteLeft(placer, lane, popFront(lane.requests)), "unplaceable");
+      open = open.filter((it) => it.requests.size > 0);
+      continue;
+    }
     lane.waitsForQuota = attempt === "no-quota";
     if (attempt === "offered") noteOffered(placer, noteLeft(placer, lane, popFront(lane.requests)));
     if (attempt === "no-room") open = open.filter((it) => it.nodeClass !== lane.nodeClass);

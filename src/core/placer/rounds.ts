@@ -39,12 +39,13 @@ function makeMember(request: Request, spec: SandboxSpec): Member {
   };
 }
 
-export function create(placer: Placer, { request: id, specs, bound: row }: Create): void {
+export function create(placer: Placer, event: Create): void {
+  const { request: id, specs, bound: row, waitedMs = 0 } = event;
   const request: Request = {
     id,
     order: ++placer.state.lastOrder,
     members: [],
-    deadlineMs: placer.nowMs + placer.settings.queueTimeout,
+    deadlineMs: placer.nowMs + placer.settings.queueTimeout - waitedMs,
     version: 0,
     awaiting: 0,
     retries: 0,

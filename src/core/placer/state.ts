@@ -25,7 +25,7 @@ export interface View extends Mutable<NodeView> {
   refusing: boolean;
   owner: string | null;
   openSlots: number;
-  /** The largest requests that fit; for memory, whatever the backend. */
+  /** The largest requests that fit. For memory, that surely fit: a larger one may. */
   cpuRoomMilli: number;
   memoryRoomMiB: number;
   diskRoomMiB: number;

@@ -1,9 +1,11 @@
 /** What the placer believes about each node: a stale report, plus its own picks in flight. */
-import { roundingSlack } from "../fit.ts";
+import { abilitiesFor, roundingSlack } from "../fit.ts";
 import type { NodeSpec, SandboxSpec } from "../model.ts";
 import type { Report } from "../protocol.ts";
 import { itemAt, makeFifo, popFront, pushBack } from "../support/fifo.ts";
 import type { Footprint, Placer, PlacerState, View } from "./state.ts";
+
+const doubtFactor = 10;
 
 export function emptyFootprint(): Footprint {
   return { count: 0, cpuMilli: 0, memoryMiB: 0, diskMiB: 0, gpuMilli: 0 };
@@ -17,34 +19,33 @@ export function addFootprint(footprint: Footprint, spec: SandboxSpec, count: num
   footprint.gpuMilli += count * spec.gpuMilli;
 }
 
-function roomFor(free: number, charge: number, capacity: number): number {
-  const slack = free + roundingSlack;
-  return slack < 0 ? -1 : Math.floor(Math.min(capacity, slack / charge));
-}
-
 function memoryPeakMiB({ report, pending }: View): number {
   return report.memoryPeakMiB + pending.memoryMiB * report.memoryCharge;
 }
 
-/** The largest memory request that fits beside this much overhead. */
-export function memoryRoomMiB(view: View, overheadMiB: number): number {
-  const { memoryMiB } = view.spec;
-  return roomFor(
-    memoryMiB - memoryPeakMiB(view) - overheadMiB,
-    view.report.memoryCharge,
-    memoryMiB,
-  );
+/** The node's own test, on the assumption that this placer's picks there are all of one job. */
+export function hasMemoryFor(view: View, spec: SandboxSpec): boolean {
+  const { memoryCharge, coveredJobs } = view.report;
+  const slackMiB = coveredJobs.find(({ job }) => job === spec.job)?.slackMiB ?? Infinity;
+  const coveredMiB = Math.max(0, view.pending.memoryMiB + spec.memoryMiB - slackMiB);
+  const addedMiB = memoryCharge * spec.memoryMiB + (1 - memoryCharge) * coveredMiB;
+  const { overheadMiB } = abilitiesFor(view.spec, spec)!;
+  return memoryPeakMiB(view) + addedMiB + overheadMiB <= view.spec.memoryMiB + roundingSlack;
 }
 
 function refresh(view: View): void {
   const { report, pending, spec } = view;
   const cpuPeakMilli = report.cpuPeakMilli + pending.cpuMilli * report.cpuCharge;
+  const freeMilli = spec.cpuMilli - cpuPeakMilli + roundingSlack;
   view.sandboxes = report.sandboxes + pending.count;
   view.cpuRequestedMilli = report.cpuRequestedMilli + pending.cpuMilli;
   view.memoryRequestedMiB = report.memoryRequestedMiB + pending.memoryMiB;
   view.openSlots = report.openSlots - pending.count;
-  view.cpuRoomMilli = roomFor(spec.cpuMilli - cpuPeakMilli, report.cpuCharge, spec.cpuMilli);
-  view.memoryRoomMiB = memoryRoomMiB(view, view.maxOverheadMiB);
+  view.cpuRoomMilli =
+    freeMilli < 0 ? -1 : Math.floor(Math.min(spec.cpuMilli, freeMilli / report.cpuCharge));
+  view.memoryRoomMiB = Math.floor(
+    spec.memoryMiB - report.memoryPeakMiB - pending.memoryMiB - view.maxOverheadMiB,
+  );
   view.diskRoomMiB = spec.diskMiB - report.diskRequestedMiB - pending.diskMiB;
   view.gpuRoomMilli = spec.gpuMilli - report.gpuRequestedMilli - pending.gpuMilli;
   view.load = Math.max(
@@ -168,9 +169,12 @@ export function checkHealth(placer: Placer): void {
       lostAtMs > nowMs ? lostAtMs : nowMs + lostAfter,
     );
   }
-  // When most of a cluster falls silent, this placer is the likelier one to be cut off.
-  if (serving > 2 && stale * 2 > serving) return;
-  for (const { id, report } of silent) {
+  // When most of a cluster falls silent, this placer is the likelier one to be cut off. It then
+  // waits much longer, and for ever if it hears no node at all.
+  const isDoubtful = serving > 2 && stale * 2 > serving;
+  if (isDoubtful && stale === serving) return;
+  for (const { id, report, staleAtMs } of silent) {
+    if (isDoubtful && nowMs < staleAtMs + doubtFactor * lostAfter) continue;
     placer.emit({ _tag: "DeclareLost", node: id, epoch: report.epoch });
   }
 }

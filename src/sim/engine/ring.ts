@@ -1,15 +1,19 @@
+type NumberArray = Float64ArrayConstructor | Int32ArrayConstructor;
+
 /** A queue of rows of numbers in one typed array. Rows keep their serial numbers as it turns. */
 export class Ring {
   /** The serials of the oldest row, and of the next to come. */
   first = 0;
   end = 0;
   private readonly width: number;
-  private numbers: Float64Array;
+  private readonly Numbers: NumberArray;
+  private numbers: Float64Array | Int32Array;
   private mask = 7;
 
-  constructor(width: number) {
+  constructor(width: number, Numbers: NumberArray = Float64Array) {
+    this.Numbers = Numbers;
     this.width = width;
-    this.numbers = new Float64Array(8 * width);
+    this.numbers = new Numbers(8 * width);
   }
 
   get(serial: number, field: number): number {
@@ -24,7 +28,7 @@ export class Ring {
   push(): number {
     if (this.end - this.first > this.mask) {
       // Each row is then in both halves, one of which is its place under the new mask.
-      const larger = new Float64Array(2 * this.numbers.length);
+      const larger = new this.Numbers(2 * this.numbers.length);
       larger.set(this.numbers);
       larger.set(this.numbers, this.numbers.length);
       this.numbers = larger;

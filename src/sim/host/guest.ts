@@ -23,6 +23,7 @@ export interface Call {
   readonly specs: readonly [SimSpec, ...SimSpec[]];
   /** A member that has ended leaves a null. */
   readonly guests: (Guest | null)[];
+  readonly madeAtMs: number;
   placer: number;
   /** The store's row for this call's idempotency key. */
   version: number;

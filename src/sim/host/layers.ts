@@ -24,7 +24,7 @@ export class LayerStore {
   private readonly table = makeIntTable(2);
   private readonly loads = new Ring(2);
   /** In order of release. A row is void once its layer has another stamp. */
-  private readonly releases = new Ring(2);
+  private readonly releases = new Ring(2, Int32Array);
   private cachedMiB = 0;
   private cachedCount = 0;
   private readonly costs: Costs["layers"];
@@ -137,7 +137,7 @@ export class LayerStore {
   private takeOldest(evicts: boolean): void {
     const { table, releases } = this;
     const release = releases.first++;
-    const key = releases.get(release, keyField) | 0;
+    const key = releases.get(release, keyField);
     const sizeMiB = releases.get(release, sizeField);
     const row = rowOf(table, key);
     if (

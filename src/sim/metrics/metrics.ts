@@ -8,6 +8,9 @@ import type { Scenario } from "../scenario/load.ts";
 import type { Job } from "../workload/rollout.ts";
 import { type Column, Level, Recorder } from "./timeline.ts";
 
+// What the rounding of a script's timers can add up to.
+const roundingMs = 0.05;
+
 export const causes = Object.keys(lossCauses) as LossCause[];
 const rejections = new Set<Ending>([
   "queue-timeout",
@@ -16,6 +19,10 @@ const rejections = new Set<Ending>([
   "unplaceable",
   "unconfirmed",
 ]);
+
+export function isRejection(ending: Ending): boolean {
+  return rejections.has(ending);
+}
 
 export class Totals {
   requested = 0;
@@ -69,6 +76,7 @@ function riseOf(count: () => number): Column {
 }
 
 export class Metrics {
+  firstRequestAtMs = 0;
   readonly totals = new Totals();
   readonly losses = Object.fromEntries(causes.map((it) => [it, 0])) as Record<LossCause, number>;
   readonly nodes: NodeTally[];
@@ -125,7 +133,7 @@ export class Metrics {
   }
 
   noteRequested({ job }: Guest): void {
-    this.totals.requested++;
+    if (this.totals.requested++ === 0) this.firstRequestAtMs = this.clock.nowMs;
     this.projectOf(job).requested++;
     this.waiting.add(1, this.clock.nowMs);
   }
@@ -170,7 +178,8 @@ export class Metrics {
     const durationMs = guest.get(Time.duration);
     const tookMs = this.clock.nowMs - guest.get(Time.readyAt) - guest.get(Time.away);
     // Timers fall on whole microseconds, which would show in anything shorter.
-    if (durationMs >= 1) this.slowdown.record(tookMs / durationMs);
+    if (durationMs < 1) return;
+    this.slowdown.record(Math.abs(tookMs - durationMs) < roundingMs ? 1 : tookMs / durationMs);
   }
 
   noteEnded(guest: Guest, ending: Ending): void {
@@ -189,7 +198,7 @@ export class Metrics {
     }
     this.losses[ending]++;
     this.totals.lostWorkMs += progressMs(guest);
-    if (!rejections.has(ending)) return;
+    if (!isRejection(ending)) return;
     this.totals.rejected++;
     project.rejected++;
   }

@@ -25,7 +25,9 @@ function busySteps({ recorder, concurrent }: Metrics): number {
   const isBusy = (step: number): boolean =>
     values.waiting[step]! > 0 || values.concurrent[step]! > stragglerShareOfPeak * concurrent.peak;
   const busy = 1 + values.concurrent.findLastIndex((_, step) => isBusy(step));
-  return busy > 0 && busy < 0.75 * steps ? busy : steps;
+  const first = values.concurrent.findIndex((_, step) => isBusy(step));
+  // A cut at the end of a step would bend the mean of a span of only a few.
+  return busy - first >= 50 && busy < 0.75 * steps ? busy : steps;
 }
 
 function timelineOf({ recorder, losses }: Metrics, steps: number): Timeline {
@@ -163,10 +165,11 @@ export function summarise(world: World, facts: RunFacts): SimulationResult {
   const { recorder } = metrics;
   recorder.endStep();
   const steps = busySteps(metrics);
-  const spanMs = Math.min(engine.nowMs, steps * recorder.stepMs);
+  const endMs = Math.min(engine.nowMs, steps * recorder.stepMs);
+  const spanMs = endMs - metrics.firstRequestAtMs;
   const meanOf = (area: ColumnName): number =>
     spanMs > 0 ? recorder.values[area].slice(0, steps).reduce((a, b) => a + b) / spanMs : 0;
-  const cutNote = `Charts and means end after ${(spanMs / msPerHour).toPrecision(3)} h, when under ${100 * stragglerShareOfPeak}% of the peak is left; all other figures cover the whole run.`;
+  const cutNote = `Charts and means end after ${(endMs / msPerHour).toPrecision(3)} h, when under ${100 * stragglerShareOfPeak}% of the peak is left; all other figures cover the whole run.`;
   const outcomes = outcomesOf(metrics);
   return {
     formatVersion: 1,

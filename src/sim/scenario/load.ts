@@ -1,6 +1,7 @@
 import { basename, extname } from "node:path";
 import { loadConfig, type Loaded } from "../../config/load.ts";
 import { InputError } from "../../core/errors.ts";
+import { firstProblem, type Problem } from "./checks.ts";
 import { type NodePlan, planNodes, poolsOf } from "./nodes.ts";
 import { maxNodes, type Pool, ScenarioFile } from "./schema.ts";
 
@@ -38,7 +39,7 @@ async function listedPools(loaded: Loaded<ScenarioFile>): Promise<Pool[]> {
 /** Rejects with an `InputError`. */
 export async function readScenario({ file, value, set }: ScenarioSource): Promise<Scenario> {
   const loaded = loadConfig(ScenarioFile, { file, value, overrides: set, includes: ["costs"] });
-  const refuse = (path: string[], cause: string): never => {
+  const refuse = (...[path, cause]: Problem): never => {
     throw new InputError({ message: `${loaded.placeOf(path)}: ${path.join(".")}: ${cause}` });
   };
   const { cluster, costs, workload } = loaded.value;
@@ -46,20 +47,8 @@ export async function readScenario({ file, value, set }: ScenarioSource): Promis
   const total = pools.reduce((sum, pool) => sum + pool.nodes, 0);
   if (total > maxNodes) refuse(["cluster"], `${total} nodes, but the limit is ${maxNodes}`);
   const nodes = planNodes(cluster, pools, costs);
-  if (nodes.some(({ spec }) => spec.cpuMilli <= 0)) {
-    refuse(["costs", "reservedCpu"], "it leaves a node no CPU");
-  }
-  const { replyTimeout, reservationTtl } = loaded.value.policy.protocol;
-  for (const delay of ["messageDelay", "storeDelay"] as const) {
-    if (2 * costs[delay] < replyTimeout) continue;
-    refuse(["costs", delay], "no answer would come within policy.protocol.replyTimeout");
-  }
-  if (2 * (costs.messageDelay + costs.storeDelay) + 1 >= reservationTtl) {
-    refuse(
-      ["policy", "protocol", "reservationTtl"],
-      "every reservation would lapse before its commit",
-    );
-  }
+  const problem = firstProblem(loaded.value, nodes);
+  if (problem !== undefined) refuse(...problem);
   const trace = workload.trace && loaded.resolvePath(["workload", "trace"], workload.trace);
   const namedAfter = file ?? trace ?? "default";
   const name = loaded.value.name ?? basename(namedAfter, extname(namedAfter));

@@ -29,7 +29,8 @@ export function poolsOf(cluster: Cluster, listed: readonly Pool[]): readonly Poo
   if (pools.some((pool) => !pool.cloud && pool.nodes > 0)) {
     return cluster.nodes === undefined ? pools : scaled(pools, cluster.nodes);
   }
-  return [{ name: "nodes", nodes: cluster.nodes ?? defaultNodes, cloud: false }, ...pools];
+  const nodes = cluster.nodes ?? (pools.length > 0 ? 0 : defaultNodes);
+  return [{ name: "nodes", nodes, cloud: false }, ...pools];
 }
 
 function abilitiesOf(backend: Backend, costs: Costs): BackendAbilities {

@@ -12,6 +12,7 @@ import {
   withDefault,
 } from "../../core/fields.ts";
 import { Backend, Labels } from "../../core/model.ts";
+import { formatNames } from "../trace/format-names.ts";
 import { spreadOf } from "./distribution.ts";
 
 export const maxJobSize = 10_000_000;
@@ -125,7 +126,7 @@ export type Resample = typeof Resample.Type;
 export const Workload = Schema.Struct({
   /** A trace takes the place of the generator. */
   trace: Schema.optional(Schema.NonEmptyString),
-  format: Schema.optional(Schema.NonEmptyString),
+  format: Schema.optional(Schema.Literal(...formatNames)),
   resample: Schema.optional(Resample),
   /** For rows without a use curve: shares of the request. */
   use: withDefault(
@@ -139,10 +140,10 @@ export const Workload = Schema.Struct({
   idleTtl: withDefault(DurationMs, "0s"),
   ttl: withDefault(DurationMs, "0s"),
 }).pipe(
-  Schema.filter(
-    ({ trace, resample }) =>
-      trace !== undefined ||
-      resample === undefined || { path: ["resample"], message: "needs a trace" },
+  Schema.filter((workload) =>
+    (["resample", "format"] as const)
+      .filter((key) => workload.trace === undefined && workload[key] !== undefined)
+      .map((key) => ({ path: [key], message: "needs a trace" })),
   ),
 );
 export type Workload = typeof Workload.Type;

@@ -5,6 +5,7 @@ import { closestName } from "../../config/suggest.ts";
 import { InputError } from "../../core/errors.ts";
 import { requiredColumns } from "./columns.ts";
 import { agentCgroup } from "./formats/agentcgroup.ts";
+import { formatNames } from "./format-names.ts";
 import { azureFunctions } from "./formats/azure-functions.ts";
 import { azureVm } from "./formats/azure-vm.ts";
 import type { Format } from "./formats/format.ts";
@@ -33,7 +34,6 @@ const native: Format = {
 };
 
 const namedFormats = [native, ...formats];
-const formatNames = namedFormats.map((it) => it.name).sort();
 
 export function formatNamed(name: string): Format {
   const format = namedFormats.find((it) => it.name === name.trim().toLowerCase());

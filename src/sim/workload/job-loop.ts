@@ -30,19 +30,19 @@ export function runJob(sink: Sink, plan: JobPlan, onClosed: () => void): void {
   job.refill = () => {
     while (submitted < size && !job.isAway) {
       const count = Math.min(group, size - submitted);
-      if (job.open + count > allowed) return;
+      if (job.open + job.heldBack + count > allowed) return;
       if (plan.wholeGroups) sink.submit(Array.from({ length: count }, next));
       else for (let member = 0; member < count; member++) sink.submit([next()]);
     }
     if (job.open > 0 || job.isAway) return;
-    job.refill = () => undefined;
+    job.refill = null;
     sink.closeJob(job);
     onClosed();
   };
   const ramp = (): void => {
     const due = (plan.submitsPerSecond * (sink.clock.nowMs - startedAtMs)) / 1000;
     allowed = Math.min(inFlight, group + Math.round(due));
-    job.refill();
+    job.refill?.();
     const gapMs = Math.max(sliceMs, (1000 * group) / plan.submitsPerSecond);
     if (allowed < inFlight) sink.clock.at(sink.clock.nowMs + gapMs, ramp);
   };

@@ -84,6 +84,6 @@ export function* generateRows(scenario: Scenario): Iterable<readonly TraceRow[]>
 function endOne(job: Job): () => void {
   return () => {
     job.open--;
-    job.refill();
+    job.refill?.();
   };
 }

@@ -60,7 +60,8 @@ function requestsAtOnce(rows: readonly TraceRow[]): TraceRow[][] {
   const requests: TraceRow[][] = [];
   const groups = new Map<string, TraceRow[]>();
   for (const row of rows) {
-    const key = row.group === undefined ? undefined : JSON.stringify([row.project, row.group]);
+    const key =
+      row.group === undefined ? undefined : JSON.stringify([row.project, row.job, row.group]);
     const group = key === undefined ? undefined : groups.get(key);
     if (group === undefined) requests.push([row]);
     else group.push(row);

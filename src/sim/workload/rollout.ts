@@ -1,5 +1,6 @@
 /** What a workload asks for. The core sees the spec alone, never the script. */
 import type { ImageLayer, SandboxSpec } from "../../core/model.ts";
+import type { Random } from "../../core/support/random.ts";
 import type { Clock } from "../engine/engine.ts";
 import type { Costs } from "../scenario/costs.ts";
 
@@ -92,12 +93,18 @@ export class Job {
   readonly stream: number;
   /** Requested and not yet ended. */
   open = 0;
+  /** Rejected, and still counted as in flight. */
+  heldBack = 0;
+  /** Restarts since a rollout last completed. */
+  vainRestarts = 0;
+  /** For its preemptions; it outlasts the pauses between a trace's rows. */
+  random: Random | null = null;
   firstRequestAtMs = -1;
   lastEndAtMs = 0;
   /** Its trainer is preempted. */
   isAway = false;
-  /** Called after each end, and when the trainer comes back. */
-  refill: () => void = () => undefined;
+  /** Called after each end, and when the trainer comes back. Null for a job whose arrivals wait for nothing. */
+  refill: (() => void) | null = null;
 
   /** An empty name stands for sandboxes that belong to no job. */
   constructor(name: string, project: string, stream: number) {

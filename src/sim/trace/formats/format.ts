@@ -1,3 +1,4 @@
+import type { FormatName } from "../format-names.ts";
 import type { Notes } from "../notes.ts";
 import type { TraceRow } from "../row.ts";
 import type { TextFile } from "../text-file.ts";
@@ -14,7 +15,7 @@ export interface Reading {
 export type Batches = AsyncGenerator<readonly TraceRow[], void>;
 
 export interface Format {
-  readonly name: string;
+  readonly name: FormatName;
   /** The file to start from when the user names a folder. */
   readonly fileInFolder?: RegExp;
   recognises(file: TextFile): boolean;
