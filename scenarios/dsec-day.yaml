@@ -23,12 +23,12 @@ cluster:
 workload:
   idleTtl: 300s # published: the example request
   generator:
-    period: 24h
-    repeat: 1
+    period: 24h # published: the totals are for a day
+    repeat: 1 # days to run
     sampling: stratified # assumed
     jobs:
       - name: container
-        backend: container
+        backend: container # published
         count: 712 # assumed: nine tenths of the sandboxes
         # The mean is a fifth of the peak (Little's law), so the peak must be a surge.
         surges: [{ at: 14h, lasts: 20m, share: 21% }] # assumed
@@ -79,7 +79,7 @@ workload:
             quantiles: { p0: 1, p41: 1, p48: 2, p77: 3, p85: 8, p88: 16, p94: 32, p96: 64, p99: 128, p99.9: 1024, p100: 16278 }
 
       - name: microvm
-        backend: microvm
+        backend: microvm # published
         count: 350 # assumed
         size: # published: Fig. 2
           quantiles: { p0: 129, p10: 250, p25: 256, p50: 352, p75: 1153, p90: 1835, p95: 2434, p99: 4044, p100: 32848 }
@@ -123,9 +123,9 @@ workload:
 # The default policy. The paper has power-of-k and overcommit, but no k, predictor or threshold.
 policy:
   projects: # assumed
-    rl: { sandboxes: 400000, weight: 3 }
-    eval: { sandboxes: 150000 }
-    data: { sandboxes: 150000 }
+    rl: { sandboxes: 400000, weight: 3 } # assumed
+    eval: { sandboxes: 150000 } # assumed
+    data: { sandboxes: 150000 } # assumed
 
 costs: # all assumed (see docs/scenarios.md), except:
   name: default
@@ -145,4 +145,4 @@ trainers:
   onPreempt: pause # published
   sandboxesPerGpu: 32 # assumed
 
-slo: { rejected: 0 }
+slo: { rejected: 0 } # assumed
