@@ -42,7 +42,7 @@ function validForMs({ state, settings, nowMs }: Node): number {
 
 /**
  * A node with plenty of room keeps small changes to itself for a while. Placers add their own
- * picks to its last report, so they lose little, and they hear a quarter as much.
+ * picks to its last report, so they lose little, and they hear far less.
  */
 export function reportIfNews(node: Node): void {
   const { state, nowMs } = node;

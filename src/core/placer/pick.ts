@@ -1,5 +1,5 @@
 /** Chooses a node for one sandbox. */
-import { roundingSlack, suits } from "../fit.ts";
+import { abilitiesFor, roundingSlack, suits } from "../fit.ts";
 import type { NodeSpec, SandboxSpec } from "../model.ts";
 import type { OvercommitPolicy } from "../policies/types.ts";
 import { integerBelow } from "../support/random.ts";
@@ -90,7 +90,7 @@ function holdsAlone(placer: Placer, node: NodeSpec, spec: SandboxSpec): boolean 
     diskMiB += layer.diskMiB;
     memoryMiB += layer.memoryMiB;
   }
-  memoryMiB += node.backends[spec.backend]!.overheadMiB;
+  memoryMiB += abilitiesFor(node, spec)!.overheadMiB;
   return diskMiB <= node.diskMiB && memoryMiB <= node.memoryMiB + roundingSlack;
 }
 

@@ -5,6 +5,7 @@ import type { Ended, NodeCommand, NodeEvent } from "../../core/protocol.ts";
 import { find, itemsOf, makeTable } from "../../core/support/serial-table.ts";
 import type { Actor } from "../engine/engine.ts";
 import type { NodeTally } from "../metrics/metrics.ts";
+import { goldenRatioStep } from "../scenario/distribution.ts";
 import type { World } from "../world.ts";
 import { finishOperation, operate, removeGuest, start } from "./backend.ts";
 import { Cpu, type Track } from "./cpu.ts";
@@ -16,8 +17,6 @@ import { nextStep } from "./player.ts";
 import { WarmPools } from "./pools.ts";
 import { Sampler } from "./sampler.ts";
 import { operationTimer } from "./timers.ts";
-
-const goldenRatioStep = (Math.sqrt(5) - 1) / 2;
 
 /** For the ends that the core decided. */
 function endingOf(outcome: Outcome): Ending {

@@ -60,6 +60,9 @@ export function spreadOf(value: Quantity): Schema.Schema<Spread, WrittenSpread> 
   return union as unknown as Schema.Schema<Spread, WrittenSpread>;
 }
 
+/** Its multiples, modulo one, spread evenly however many are taken. */
+export const goldenRatioStep = (Math.sqrt(5) - 1) / 2;
+
 /** Abramowitz and Stegun 26.2.23: within 0.00045 of the normal quantile. */
 export function normalAt(rank: number): number {
   const t = Math.sqrt(-2 * Math.log(Math.max(1e-12, Math.min(rank, 1 - rank))));

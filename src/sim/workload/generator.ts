@@ -7,7 +7,7 @@ import {
   reseed,
   uniform,
 } from "../../core/support/random.ts";
-import { Sampler, type Spread } from "../scenario/distribution.ts";
+import { goldenRatioStep, Sampler, type Spread } from "../scenario/distribution.ts";
 import type { Scenario } from "../scenario/load.ts";
 import { type JobClass, maxJobSize } from "../scenario/workload.ts";
 import { Behaviour } from "./behaviour.ts";
@@ -15,7 +15,6 @@ import type { JobPlan, JobStream } from "./job-loop.ts";
 import { Job, makeLayer, type SimLayer, type SimSpec } from "./rollout.ts";
 import { startTimesMs } from "./start-times.ts";
 
-const goldenRatioStep = (Math.sqrt(5) - 1) / 2;
 const layerKinds = ["base", "workspace", "toolkit"] as const;
 const keysPerKind = 1_000_000;
 
