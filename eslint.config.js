@@ -14,7 +14,10 @@ const mayImport = {
   config: ["core"],
   sim: ["core", "config"],
   lab: ["core", "config", "sim"],
-  cli: ["core", "config", "sim", "lab"],
+  archive: ["core"],
+  sdk: ["core", "archive"],
+  runtime: ["core", "config", "archive", "sdk"],
+  cli: ["core", "config", "sim", "lab", "archive", "sdk", "runtime"],
 };
 
 const impureModules = {
@@ -25,7 +28,7 @@ const impureModules = {
 const importDirection = Object.entries(mayImport).map(([folder, allowed]) => {
   const closed = Object.keys(mayImport).filter((it) => it !== folder && !allowed.includes(it));
   const upward = {
-    regex: `^(\\.\\./)+((${[...closed, "runtime"].join("|")})/|index\\.ts$)`,
+    regex: `^(\\.\\./)+((${closed.join("|") || "(?!)"})/|index\\.ts$)`,
     message: `src/${folder} may import only: ${allowed.join(", ") || "itself"}.`,
   };
   const patterns = folder === "core" ? [upward, impureModules] : [upward];

@@ -1,0 +1,35 @@
+/** Every size that the API bounds. Plain numbers, so that clients need not load the schemas. */
+const KiB = 1024;
+const MiB = 1024 * KiB;
+
+export const limits = {
+  jsonBodyBytes: 16 * MiB,
+  /** One write to a running command, and the `stdin` that comes with a request. */
+  stdinChunkBytes: MiB,
+  inlineStdinBytes: 8 * MiB,
+  /** Linux refuses a longer argument, and the command's wrapper needs some of its 128 KiB. */
+  argumentBytes: 120 * KiB,
+  /** A command's arguments and environment together. */
+  launchBytes: 512 * KiB,
+  pathBytes: 4095,
+  nameLength: 255,
+  labels: 64,
+  envVariables: 1024,
+  sandboxesPerCreate: 500,
+  sandboxesPerPage: 1000,
+  /** What is kept of each of a command's two streams. */
+  defaultOutputBytes: MiB,
+  outputBytes: 16 * MiB,
+  /** Commands, transfers and port connections at once in one sandbox. */
+  commandsAtOnce: 256,
+  callFiles: 1000,
+  imageLayers: 128,
+  layerBytes: 64 * 1024 * MiB,
+  archiveEntries: 5_000_000,
+} as const;
+
+export const defaultPort = 7420;
+export const defaultUrl = `http://127.0.0.1:${defaultPort}`;
+
+/** A quiet stream of output carries a heartbeat this often. */
+export const heartbeatMs = 5000;

@@ -1,0 +1,210 @@
+/**
+ * The HTTP API, from which the gateway's router and its OpenAPI document are both made. A request
+ * carries its key as `Authorization: Bearer KEY`. Repeating any request is safe if it has a `key`.
+ */
+import * as HttpApi from "@effect/platform/HttpApi";
+import * as Endpoint from "@effect/platform/HttpApiEndpoint";
+import * as Group from "@effect/platform/HttpApiGroup";
+import * as HttpApiSchema from "@effect/platform/HttpApiSchema";
+import * as OpenApi from "@effect/platform/OpenApi";
+import * as Schema from "effect/Schema";
+import * as Commands from "./commands.ts";
+import { Digest, ImageName, integer, Key, Name, Path } from "./fields.ts";
+import { ImageInfo, ImageList, ImageRequest, LayerInfo } from "./images.ts";
+import { KeyList, KeyRequest, NewKey } from "./keys.ts";
+import { Created, CreateRequest, Removed, SandboxInfo, SandboxList } from "./sandboxes.ts";
+
+const { Description } = OpenApi;
+
+function param<A, I extends string>(
+  schema: Schema.Schema<A, I>,
+  description: string,
+): Schema.optional<Schema.Schema<A, I>> {
+  return Schema.optional(schema).annotations({ description });
+}
+
+const Count = (max: number): Schema.Schema<number, string> =>
+  Schema.compose(Schema.NumberFromString, integer(0, max));
+const Offset = Count(Number.MAX_SAFE_INTEGER);
+const Flag = Schema.BooleanFromString;
+const Bytes = HttpApiSchema.Uint8Array();
+const Tar = HttpApiSchema.Uint8Array({ contentType: "application/x-tar" });
+
+const InSandbox = Schema.Struct({ id: Schema.String });
+const InCommand = Schema.Struct({ id: Schema.String, command: Key });
+
+const selectorFields = {
+  label: Schema.optional(Schema.Array(Schema.String)).annotations({
+    description: "NAME=VALUE, or NAME for any value. Repeat it to ask for several at once.",
+  }),
+  job: param(Name, "Only this job's."),
+};
+export const ListQuery = Schema.Struct({
+  ...selectorFields,
+  ended: param(Flag, "Include those that have ended."),
+  after: param(Schema.String, "The `next` of the page before."),
+});
+export const RemoveQuery = Schema.Struct({
+  ...selectorFields,
+  all: param(Flag, "Needed when there is no label and no job."),
+});
+export const WaitQuery = Schema.Struct({
+  waitMs: param(
+    Count(86_400_000),
+    "Answer after this long even if it still runs. By default, at its end.",
+  ),
+});
+export const OutputQuery = Schema.Struct({
+  stdout: param(Offset, "The offset to start from."),
+  stderr: param(Offset, "The offset to start from."),
+});
+export const StdinQuery = Schema.Struct({
+  offset: param(Offset, "Bytes written before. With it, a repeated write changes nothing."),
+  close: param(Flag, "End stdin after these bytes."),
+});
+const transferFields = {
+  path: Path.annotations({ description: "Relative to the sandbox's working folder." }),
+  user: param(Name, "Whose rights apply, and who owns new files. The sandbox's user by default."),
+};
+export const TransferQuery = Schema.Struct(transferFields);
+export const UploadQuery = Schema.Struct({
+  ...transferFields,
+  mode: param(
+    Count(0o7777),
+    "In decimal. By default an old file keeps its own, and a new one gets 0644.",
+  ),
+});
+
+const sandboxes = Group.make("sandboxes")
+  .add(
+    Endpoint.post("create", "/sandboxes")
+      .setPayload(CreateRequest)
+      .addSuccess(Created, { status: 201 })
+      .annotate(Description, "Waits in the queue if need be, and answers when all are ready."),
+  )
+  .add(Endpoint.get("list", "/sandboxes").setUrlParams(ListQuery).addSuccess(SandboxList))
+  .add(Endpoint.del("removeMany", "/sandboxes").setUrlParams(RemoveQuery).addSuccess(Removed))
+  .add(Endpoint.get("inspect", "/sandboxes/:id").setPath(InSandbox).addSuccess(SandboxInfo))
+  .add(
+    Endpoint.del("remove", "/sandboxes/:id")
+      .setPath(InSandbox)
+      .addSuccess(SandboxInfo)
+      .annotate(Description, "Answers when nothing of it is left. Its record stays."),
+  )
+  .add(
+    Endpoint.post("call", "/calls")
+      .setPayload(Commands.CallRequest)
+      .addSuccess(Commands.CallResult)
+      .annotate(Description, "Runs one command in a new `fncall` sandbox, and removes that."),
+  );
+
+const commandPath = "/sandboxes/:id/commands/:command";
+const commands = Group.make("commands")
+  .add(
+    Endpoint.post("run", "/sandboxes/:id/commands")
+      .setPath(InSandbox)
+      .setUrlParams(WaitQuery)
+      .setPayload(Commands.CommandRequest)
+      .addSuccess(Commands.CommandInfo),
+  )
+  .add(
+    Endpoint.get("list", "/sandboxes/:id/commands")
+      .setPath(InSandbox)
+      .addSuccess(Commands.CommandList),
+  )
+  .add(
+    Endpoint.get("wait", commandPath)
+      .setPath(InCommand)
+      .setUrlParams(WaitQuery)
+      .addSuccess(Commands.CommandInfo),
+  )
+  .add(
+    Endpoint.get("output", `${commandPath}/output`)
+      .setPath(InCommand)
+      .setUrlParams(OutputQuery)
+      .addSuccess(HttpApiSchema.Text({ contentType: "application/x-ndjson" }))
+      .annotate(Description, "One OutputEvent a line, up to `end`. If it breaks off, ask again."),
+  )
+  .add(
+    Endpoint.post("write", `${commandPath}/stdin`)
+      .setPath(InCommand)
+      .setUrlParams(StdinQuery)
+      .setPayload(Bytes)
+      .annotate(Description, "Answers when the command has taken the bytes, or has closed stdin."),
+  )
+  .add(
+    Endpoint.post("resize", `${commandPath}/resize`)
+      .setPath(InCommand)
+      .setPayload(Commands.TerminalSize),
+  )
+  .add(
+    Endpoint.post("kill", `${commandPath}/kill`)
+      .setPath(InCommand)
+      .setPayload(Commands.KillRequest)
+      .annotate(Description, "Also reaches what a finished command left in the background."),
+  );
+
+const files = Group.make("files")
+  .add(
+    Endpoint.get("read", "/sandboxes/:id/file")
+      .setPath(InSandbox)
+      .setUrlParams(TransferQuery)
+      .addSuccess(Bytes),
+  )
+  .add(
+    Endpoint.put("write", "/sandboxes/:id/file")
+      .setPath(InSandbox)
+      .setUrlParams(UploadQuery)
+      .setPayload(Bytes)
+      .annotate(Description, "Makes missing folders. An upload that breaks off changes no file."),
+  )
+  .add(
+    Endpoint.get("pack", "/sandboxes/:id/archive")
+      .setPath(InSandbox)
+      .setUrlParams(TransferQuery)
+      .addSuccess(Tar)
+      .annotate(Description, "A folder as the entry `./` and all below it; a file under its name."),
+  )
+  .add(
+    Endpoint.put("unpack", "/sandboxes/:id/archive")
+      .setPath(InSandbox)
+      .setUrlParams(TransferQuery)
+      .setPayload(Tar)
+      .annotate(Description, "Unpacks a tar into a folder, which it makes if need be."),
+  );
+
+const NamedImage = Schema.Struct({ name: ImageName });
+const images = Group.make("images")
+  .add(Endpoint.get("list", "/images").addSuccess(ImageList))
+  .add(Endpoint.get("inspect", "/images/:name").setPath(NamedImage).addSuccess(ImageInfo))
+  .add(
+    Endpoint.put("put", "/images/:name")
+      .setPath(NamedImage)
+      .setPayload(ImageRequest)
+      .addSuccess(ImageInfo),
+  )
+  .add(Endpoint.del("remove", "/images/:name").setPath(NamedImage))
+  .add(
+    Endpoint.post("addLayer", "/layers")
+      .setPayload(Tar)
+      .addSuccess(LayerInfo, { status: 201 })
+      .annotate(Description, "A tar, plain or compressed with gzip or zstd."),
+  )
+  .add(
+    Endpoint.get("inspectLayer", "/layers/:digest")
+      .setPath(Schema.Struct({ digest: Digest }))
+      .addSuccess(LayerInfo),
+  );
+
+const keys = Group.make("keys")
+  .add(Endpoint.post("create", "/keys").setPayload(KeyRequest).addSuccess(NewKey, { status: 201 }))
+  .add(Endpoint.get("list", "/keys").addSuccess(KeyList))
+  .add(Endpoint.del("revoke", "/keys/:id").setPath(Schema.Struct({ id: Schema.String })));
+
+export const api = HttpApi.make("dsec")
+  .add(sandboxes)
+  .add(commands)
+  .add(files)
+  .add(images)
+  .add(keys)
+  .prefix("/v1");

@@ -1,0 +1,91 @@
+import * as Schema from "effect/Schema";
+import { Backend, Outcome } from "../../core/model.ts";
+import {
+  DurationMs,
+  Env,
+  ImageName,
+  integer,
+  Key,
+  Labels,
+  Name,
+  optional,
+  Path,
+} from "./fields.ts";
+import { limits } from "./limits.ts";
+
+export const DriverName = Schema.Literal("oci", "docker");
+export type DriverName = typeof DriverName.Type;
+
+const Cores = Schema.Number.pipe(
+  Schema.between(0.01, 4096, { message: () => "expected cores from 0.01 to 4096" }),
+);
+
+/** What a sandbox and a function call have in common. */
+export const environmentFields = {
+  key: optional(Key, "A repeat with the same key returns the first result, and starts nothing."),
+  image: ImageName,
+  cpu: optional(Cores, "The limit on CPU, in cores."),
+  memoryMiB: optional(integer(8, 2 ** 24), "The limit on memory."),
+  diskMiB: optional(integer(8, 2 ** 24), "The limit on what the sandbox writes."),
+  pids: optional(integer(4, 2 ** 20), "The limit on processes and threads."),
+  env: optional(Env, "Added to the image's environment."),
+  cwd: optional(Path, "Where commands start. The image's working folder by default."),
+  user: optional(Name, "NAME, UID, NAME:GROUP or UID:GID. The image's user by default."),
+  labels: optional(Labels, "To list and delete by."),
+  job: optional(Name, "The training job. The scheduler treats its sandboxes as alike."),
+  priority: optional(integer(-1000, 1000), "Higher starts first and is evicted last."),
+};
+
+export const CreateRequest = Schema.Struct({
+  ...environmentFields,
+  count: optional(integer(1, limits.sandboxesPerCreate), "All of them start, or none."),
+  backend: optional(
+    Schema.Literal(...Backend.literals, ...DriverName.literals),
+    "`container` by default. `oci` and `docker` mean a container on that driver.",
+  ),
+  ttlMs: optional(DurationMs, "The sandbox expires this long after it is ready. 0 is never."),
+  idleTtlMs: optional(DurationMs, "It expires after this long without a request. 0 is never."),
+}).annotations({ identifier: "CreateRequest" });
+export type CreateRequest = typeof CreateRequest.Type;
+
+export const SandboxInfo = Schema.Struct({
+  id: Schema.String,
+  state: Schema.Literal("starting", "running", "stopping", "ended"),
+  /** Null until it has ended. */
+  outcome: Schema.NullOr(Outcome),
+  /** The cause of the end, in words. */
+  reason: Schema.NullOr(Schema.String),
+  platformFault: Schema.Boolean,
+  node: Schema.Number,
+  project: Schema.String,
+  job: Schema.String,
+  backend: Backend,
+  driver: DriverName,
+  image: Schema.String,
+  labels: Schema.Record({ key: Schema.String, value: Schema.String }),
+  cpu: Schema.Number,
+  memoryMiB: Schema.Number,
+  diskMiB: Schema.Number,
+  pids: Schema.Number,
+  ttlMs: Schema.Number,
+  idleTtlMs: Schema.Number,
+  /** Milliseconds since 1970. */
+  createdAtMs: Schema.Number,
+  endedAtMs: Schema.NullOr(Schema.Number),
+  /** As last sampled; null before the first sample and after the end. */
+  usage: Schema.NullOr(Schema.Struct({ cpu: Schema.Number, memoryMiB: Schema.Number })),
+}).annotations({ identifier: "Sandbox" });
+export type SandboxInfo = typeof SandboxInfo.Type;
+
+export const SandboxList = Schema.Struct({
+  sandboxes: Schema.Array(SandboxInfo),
+  /** Pass it as `after` for the next page. Null on the last. */
+  next: Schema.NullOr(Schema.String),
+});
+export type SandboxList = typeof SandboxList.Type;
+
+export const Created = Schema.Struct({ sandboxes: Schema.Array(SandboxInfo) });
+export type Created = typeof Created.Type;
+
+export const Removed = Schema.Struct({ removed: Schema.Array(Schema.String) });
+export type Removed = typeof Removed.Type;
