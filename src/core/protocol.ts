@@ -68,6 +68,8 @@ export const Report = Tagged("Report", {
   layersVersion: Id,
   /** Null unless the placement policy reads it. */
   cachedLayers: Schema.NullOr(Schema.Array(Text)),
+  /** From the last sample, if that gave it. */
+  diskFreeMiB: Schema.optional(Real),
 });
 export type Report = typeof Report.Type;
 
@@ -207,6 +209,8 @@ export const Sample = Tagged("Sample", {
   changed: Schema.Array(SandboxUse),
   /** Null when unchanged, or when the placement policy does not read it. */
   cachedLayers: Schema.NullOr(Schema.Array(Text)),
+  /** For sparse disks, which promise more than there is: no sandbox with a larger one is admitted. */
+  diskFreeMiB: Schema.optional(Real),
 });
 export type Sample = typeof Sample.Type;
 
@@ -237,6 +241,22 @@ export type Done = typeof Done.Type;
 export const Exited = Tagged("Exited", { serial: Id, outcome: Outcome });
 /** The store ended this node's epoch and gave it a new one. */
 export const Fence = Tagged("Fence", { epoch: Id });
+/**
+ * A sandbox of the edge's earlier run that still runs. All of these come before the first `Sample`,
+ * in any order. That sample should list each, with an idle time that runs on from this one.
+ */
+export const Adopt = Tagged("Adopt", {
+  serial: Id,
+  spec: SandboxSpec,
+  /** Since it became ready, pauses included. */
+  ageMs: Real,
+  /** Zero while a command runs. Pauses do not count. */
+  idleForMs: Real,
+  stalledMs: Real,
+});
+export type Adopt = typeof Adopt.Type;
+/** Goes before each `Commit` or `Abort` for a serial of an earlier run that never became ready. */
+export const NeverRan = Tagged("NeverRan", { serial: Id });
 
 export const Start = Tagged("Start", { sandbox: SandboxId, spec: SandboxSpec });
 export type Start = typeof Start.Type;
@@ -270,6 +290,7 @@ export type PlacerCommand = typeof PlacerCommand.Type;
 
 export const NodeEvent = Schema.Union(
   ...[Offer, Commit, Release, Abort, Sample, Ask, AskJob, Done, Exited, Fence, Tick],
+  ...[Adopt, NeverRan],
 );
 export type NodeEvent = typeof NodeEvent.Type;
 export const NodeCommand = Schema.Union(

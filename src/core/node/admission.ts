@@ -2,7 +2,7 @@
 import { abilitiesFor, suits } from "../fit.ts";
 import type { Abort, Commit, Offer, Verdict } from "../protocol.ts";
 import { itemAt, popFront, pushBack } from "../support/fifo.ts";
-import { find, insert } from "../support/serial-table.ts";
+import { find, insert, nextSerial } from "../support/serial-table.ts";
 import { hold, type Newcomer, peaksAllow } from "./holdings.ts";
 import { jobOf } from "./jobs.ts";
 import { isInUse } from "./layers.ts";
@@ -29,6 +29,7 @@ function admits(node: Node, newcomer: Newcomer): boolean {
   return (
     (state.owner === null || state.owner === spec.user) &&
     state.diskMiB + diskMiB <= state.spec.diskMiB &&
+    (state.diskFreeMiB === undefined || spec.diskMiB <= state.diskFreeMiB) &&
     state.gpuMilli + spec.gpuMilli <= state.spec.gpuMilli &&
     !refusesFor(node, spec.memoryMiB + extraMiB) &&
     peaksAllow(node, newcomer, extraMiB)
@@ -45,7 +46,7 @@ export function offered(node: Node, offer: Offer): void {
     state.reported.dueMs = node.nowMs;
     return;
   }
-  const sandbox = takeRecord(node, newcomer);
+  const sandbox = takeRecord(node, newcomer, nextSerial(state.sandboxes));
   const lapsesAtMs = node.nowMs + node.settings.protocol.reservationTtl;
   sandbox.lease = lease;
   // The ledger counts on no lease starting anything after its expiry.
@@ -73,6 +74,12 @@ export function lapse(node: Node, sandbox: Sandbox | null): void {
   if (sandbox?.stage !== "reserved") return;
   noteFate(node.state, sandbox.serial, "lapsed");
   forget(node, sandbox);
+}
+
+/** The controller has no other way to know this of a serial that it did not give out. */
+export function neverRan({ state }: Node, serial: number): void {
+  const isPast = serial <= state.sandboxes.lastSerial && find(state.sandboxes, serial) === null;
+  if (isPast && !state.fates.has(serial)) noteFate(state, serial, "lapsed");
 }
 
 export function lapseOverdue(node: Node): void {

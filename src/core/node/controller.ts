@@ -3,8 +3,9 @@ import type { MachineKind } from "../machine.ts";
 import type { Ask, AskJob, NodeCommand, NodeEvent, Sample, SandboxUse } from "../protocol.ts";
 import { earliestMs } from "../support/deadlines.ts";
 import { find, itemsOf } from "../support/serial-table.ts";
-import { aborted, committed, lapse, lapseOverdue, offered } from "./admission.ts";
-import { relearn, setUse } from "./holdings.ts";
+import { aborted, committed, lapse, lapseOverdue, neverRan, offered } from "./admission.ts";
+import { adopt, queueAdoptedWarmUps } from "./adoption.ts";
+import { hasSample, relearn, setUse } from "./holdings.ts";
 import { jobOf, membersOf } from "./jobs.ts";
 import { ask, done, end, expireDue, retryStops, stop, wakeWaiting } from "./lifecycle.ts";
 import { resizePools } from "./pools.ts";
@@ -54,10 +55,12 @@ function sampled(node: Node, sample: Sample): void {
   }
   state.cpuUsedMilli = sample.cpuMilli;
   state.memoryUsedMiB = sample.memoryMiB;
+  state.diskFreeMiB = sample.diskFreeMiB;
   if (sample.cachedLayers !== null) {
     state.cachedLayers = sample.cachedLayers;
     state.layersVersion++;
   }
+  if (!hasSample(state)) queueAdoptedWarmUps(node, sample);
   relearn(node, sample);
   state.sampledAtMs = sample.atMs;
   state.staleAtMs = state.heartbeatAtMs = sample.nextDueMs + node.settings.protocol.staleAfter;
@@ -130,6 +133,10 @@ function dispatch(node: Node, event: NodeEvent): void {
       return askedJob(node, event);
     case "Fence":
       return fenced(node, event.epoch);
+    case "Adopt":
+      return adopt(node, event);
+    case "NeverRan":
+      return neverRan(node, event.serial);
   }
 }
 
@@ -140,7 +147,10 @@ function handle(node: Node, event: NodeEvent): void {
     state.epoch = state.nextEpoch;
     state.usageDueMs = state.reported.dueMs = -Infinity;
     publish(node);
-  } else if (state.reportsEveryChange && state.hasNews) publish(node);
+  } else if (state.reportsEveryChange && state.hasNews && hasSample(state)) {
+    // Before the first sample more may be adopted, and the ledger would hear of too few.
+    publish(node);
+  }
 }
 
 export const nodeKind: MachineKind<NodeState, NodeEvent, NodeCommand> = {

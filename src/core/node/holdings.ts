@@ -3,7 +3,7 @@ import { roundingSlack } from "../fit.ts";
 import type { LearnedOvercommit } from "../policies/types.ts";
 import type { Sample, SandboxUse } from "../protocol.ts";
 import { itemAt, popFront, pushBack } from "../support/fifo.ts";
-import { find } from "../support/serial-table.ts";
+import { find, itemsOf } from "../support/serial-table.ts";
 import { learn, peakOf, requestedOf } from "./gauge.ts";
 import { countWarming, findLargestJob, joinJob, leaveJob } from "./jobs.ts";
 import { countLayer } from "./layers.ts";
@@ -94,6 +94,28 @@ export function beginWarmUp({ state, settings, nowMs }: Node, sandbox: Sandbox):
   pushBack(state.warmingDueMs, sandbox.dueMs);
 }
 
+/** Lines up all that have become ready and are still warming, by their `dueMs`. */
+export function requeueWarmUps(state: NodeState): void {
+  const { warming, warmingDueMs } = state;
+  warming.size = warmingDueMs.size = 0;
+  if (!state.cpu.learns && !state.memory.learns) return;
+  const sandboxes = itemsOf(state.sandboxes).filter(
+    (sandbox) => sandbox.standing === "warming" && hasBeenReady(sandbox),
+  );
+  for (const { serial, dueMs } of sandboxes.sort((a, b) => a.dueMs - b.dueMs)) {
+    pushBack(warming, serial);
+    pushBack(warmingDueMs, dueMs);
+  }
+}
+
+export function hasBeenReady({ stage }: Sandbox): boolean {
+  return stage !== "reserved" && stage !== "queued" && stage !== "starting";
+}
+
+export function hasSample(state: NodeState): boolean {
+  return state.sampledAtMs > -Infinity;
+}
+
 export function relearn(node: Node, sample: Sample): void {
   const { state, settings } = node;
   while (state.warming.size > 0 && itemAt(state.warmingDueMs, 0) <= node.nowMs) {
@@ -105,7 +127,10 @@ export function relearn(node: Node, sample: Sample): void {
   }
   findLargestJob(state);
   const { cpu, memory } = node.policies.overcommit;
-  const elapsedMs = Math.min(sample.atMs - state.sampledAtMs, Number.MAX_SAFE_INTEGER);
+  // The first look at adopted sandboxes must not weigh as much as a long history.
+  const elapsedMs = hasSample(state)
+    ? sample.atMs - state.sampledAtMs
+    : settings.protocol.samplePeriod;
   if ("predictPeak" in cpu) {
     const priorCharge = settings.warmUp.cpuCharge;
     learn(state.cpu, cpu, { used: sample.cpuMilli, elapsedMs, priorCharge });

@@ -3,7 +3,7 @@ import type { Outcome } from "../model.ts";
 import type { Ask, Done, Operate } from "../protocol.ts";
 import { clearDeadline, earliestMs } from "../support/deadlines.ts";
 import { itemAt, popFront, pushBack } from "../support/fifo.ts";
-import { find, remove } from "../support/serial-table.ts";
+import { find, itemsOf, remove } from "../support/serial-table.ts";
 import {
   beginWarmUp,
   hold,
@@ -13,6 +13,7 @@ import {
   setStanding,
   setUse,
 } from "./holdings.ts";
+import { ownerOf, severalOwners } from "./owner.ts";
 import { countPoolUse } from "./pools.ts";
 import type { Node, NodeState, Sandbox } from "./state.ts";
 import { armTimer, expiresAtMs } from "./timeouts.ts";
@@ -69,6 +70,7 @@ export function forget(node: Node, sandbox: Sandbox): void {
   remove(state.sandboxes, sandbox.serial);
   hold(node, sandbox, -1);
   if (state.sandboxes.size === 0) state.owner = null;
+  else if (state.owner === severalOwners) state.owner = ownerOf(itemsOf(state.sandboxes));
   if (stage === "reserved" || stage === "queued" || stage === "starting") state.notReady--;
   if (stage === "starting") {
     state.starting--;

@@ -4,12 +4,11 @@
  */
 import { abilitiesFor } from "../fit.ts";
 import type { OvercommitPolicy } from "../policies/types.ts";
-import { nextSerial } from "../support/serial-table.ts";
 import type { Newcomer } from "./holdings.ts";
 import { clearPercentile, makePercentile, type Percentile } from "./percentile.ts";
 import type { Node, Sandbox } from "./state.ts";
 
-function percentileFor(policy: OvercommitPolicy): Percentile | null {
+export function percentileFor(policy: OvercommitPolicy): Percentile | null {
   return "percentile" in policy && policy.percentile !== undefined ? makePercentile() : null;
 }
 
@@ -59,10 +58,10 @@ function clear({ state }: Node, sandbox: Sandbox, { spec, job }: Newcomer): Sand
   return sandbox;
 }
 
-/** The record of a reservation, under a new serial. */
-export function takeRecord(node: Node, newcomer: Newcomer): Sandbox {
+/** The record of a reservation. */
+export function takeRecord(node: Node, newcomer: Newcomer, serial: number): Sandbox {
   const spare = node.state.spare.pop();
   const sandbox = spare === undefined ? makeRecord(node, newcomer) : clear(node, spare, newcomer);
-  sandbox.serial = nextSerial(node.state.sandboxes);
+  sandbox.serial = serial;
   return sandbox;
 }

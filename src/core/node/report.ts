@@ -40,6 +40,11 @@ function validForMs({ state, settings, nowMs }: Node): number {
   return Math.max(state.staleAtMs - nowMs, Math.max(samplePeriod, reportPeriod) + staleAfter);
 }
 
+function hasFreeDiskMoved({ diskFreeMiB, reported }: NodeState): boolean {
+  if (diskFreeMiB === undefined) return false;
+  return Math.abs(diskFreeMiB - (reported.diskFreeMiB ?? Infinity)) > newsShare * diskFreeMiB;
+}
+
 /**
  * A node with plenty of room keeps small changes to itself for a while. Placers add their own
  * picks to its last report, so they lose little, and they hear far less.
@@ -59,8 +64,10 @@ export function reportIfNews(node: Node): void {
     Math.abs(load - reported.load) > newsShare ||
     reported.changes > newsShare * state.sandboxes.size ||
     reported.gpuMilli !== state.gpuMilli ||
-    reported.layersVersion !== state.layersVersion;
+    reported.layersVersion !== state.layersVersion ||
+    hasFreeDiskMoved(state);
   if (!isNews) return;
+  if (state.diskFreeMiB !== undefined) reported.diskFreeMiB = state.diskFreeMiB;
   reported.load = load;
   reported.gpuMilli = state.gpuMilli;
   reported.layersVersion = state.layersVersion;
@@ -72,7 +79,7 @@ export function reportIfNews(node: Node): void {
 
 export function makeReport(node: Node): Report {
   const { state } = node;
-  return {
+  const report: Report = {
     _tag: "Report",
     node: state.id,
     epoch: state.epoch,
@@ -97,4 +104,5 @@ export function makeReport(node: Node): Report {
     layersVersion: state.layersVersion,
     cachedLayers: state.cachedLayers,
   };
+  return state.diskFreeMiB === undefined ? report : { ...report, diskFreeMiB: state.diskFreeMiB };
 }

@@ -87,6 +87,7 @@ export interface Reported {
   dueMs: number;
   /** Admissions and ends since. */
   changes: number;
+  diskFreeMiB?: number;
 }
 
 export interface Pool {
@@ -106,6 +107,13 @@ export interface NodeOptions {
   readonly spec: NodeSpec;
   /** Report after every change, not only after each sample. */
   readonly reportsEveryChange?: boolean;
+  /**
+   * For an edge that restarts in its epoch: no less than any serial that it has sent in an `Admit`.
+   * A key may be bound to one that never started, so the highest started serial is not enough.
+   */
+  readonly lastSerial?: number;
+  /** Likewise, no less than the `sequence` of any `Report` or `NodeUsage` that it has sent. */
+  readonly lastSequence?: number;
 }
 
 export interface NodeState {
@@ -164,6 +172,7 @@ export interface NodeState {
   reliefMiB: number;
   cachedLayers: readonly string[] | null;
   layersVersion: number;
+  diskFreeMiB: number | undefined;
 
   readonly projects: Map<string, ProjectRow>;
   readonly leases: Map<string, LeaseUsage>;
@@ -175,17 +184,17 @@ export interface NodeState {
 export type Node = Context<NodeState, NodeCommand>;
 
 export function initialNode(options: NodeOptions, { overcommit }: Policies): NodeState {
-  const { id, epoch, spec } = options;
+  const { id, epoch, spec, lastSerial = 0, lastSequence = 0 } = options;
   return {
     id,
     spec,
     reportsEveryChange: options.reportsEveryChange ?? false,
     epoch,
     nextEpoch: epoch,
-    sequence: 0,
+    sequence: lastSequence,
     hasNews: false,
     reported: { load: 1, gpuMilli: 0, layersVersion: 0, validUntilMs: 0, dueMs: 0, changes: 0 },
-    sandboxes: makeTable(),
+    sandboxes: makeTable(lastSerial),
     fates: new Map(),
     forgottenSerial: 0,
     spare: [],
@@ -217,7 +226,9 @@ export function initialNode(options: NodeOptions, { overcommit }: Policies): Nod
     memoryUsedMiB: 0,
     reliefMiB: 0,
     cachedLayers: null,
-    layersVersion: 0,
+    // Each version had a report of its own, so no placer holds a later one.
+    layersVersion: lastSequence,
+    diskFreeMiB: undefined,
     projects: new Map(),
     leases: new Map(),
     usageDueMs: -Infinity,

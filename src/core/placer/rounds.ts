@@ -205,7 +205,7 @@ export function checkAnswers(placer: Placer): void {
   state.due.answersMs = Infinity;
   if (state.tickets.size === 0) {
     // A burst must not leave a large table to be searched ever after.
-    state.tickets = { ...makeTable(), lastSerial: state.tickets.lastSerial };
+    state.tickets = makeTable(state.tickets.lastSerial);
     return;
   }
   for (const member of itemsOf(state.tickets)) {

@@ -47,6 +47,10 @@ function refresh(view: View): void {
     spec.memoryMiB - report.memoryPeakMiB - pending.memoryMiB - view.maxOverheadMiB,
   );
   view.diskRoomMiB = spec.diskMiB - report.diskRequestedMiB - pending.diskMiB;
+  // A new sparse disk takes nothing yet, so picks in flight do not count against this.
+  if (report.diskFreeMiB !== undefined) {
+    view.diskRoomMiB = Math.min(view.diskRoomMiB, report.diskFreeMiB);
+  }
   view.gpuRoomMilli = spec.gpuMilli - report.gpuRequestedMilli - pending.gpuMilli;
   view.load = Math.max(
     cpuPeakMilli / spec.cpuMilli,

@@ -12,8 +12,8 @@ export interface Numbered {
   readonly serial: number;
 }
 
-export function makeTable<Item extends Numbered>(): SerialTable<Item> {
-  return { slots: emptySlots(16), size: 0, lastSerial: 0 };
+export function makeTable<Item extends Numbered>(lastSerial = 0): SerialTable<Item> {
+  return { slots: emptySlots(16), size: 0, lastSerial };
 }
 
 function emptySlots<Item>(length: number): (Item | null)[] {
