@@ -7,6 +7,7 @@ import {
   type Machine,
   type MachineKind,
   restoreMachine,
+  type RestoreOptions,
   type Rules,
   RunningMachine,
 } from "./machine.ts";
@@ -36,7 +37,10 @@ export type PlacerMachine = Machine<Protocol.PlacerEvent, Protocol.PlacerCommand
 export type NodeMachine = Machine<Protocol.NodeEvent, Protocol.NodeCommand>;
 export type LedgerMachine = Machine<Protocol.LedgerEvent, Protocol.LedgerCommand>;
 
-type Restore<Restored> = (checkpoint: string) => Effect.Effect<Restored, CheckpointError>;
+type Restore<Restored> = (
+  checkpoint: string,
+  options?: RestoreOptions,
+) => Effect.Effect<Restored, CheckpointError>;
 
 export interface CoreService extends Rules {
   placer(options: PlacerOptions): PlacerMachine;
@@ -55,8 +59,8 @@ function makeCore(settings: PolicySettings, policies: Policies): CoreService {
     <State, Event, Command>(
       kind: MachineKind<State, Event, Command>,
     ): Restore<Machine<Event, Command>> =>
-    (text) =>
-      restoreMachine(kind, rules, text);
+    (text, options) =>
+      restoreMachine(kind, rules, text, options);
   return {
     ...rules,
     placer: (options) => new RunningMachine(placerKind, rules, initialPlacer(options, policies)),

@@ -35,6 +35,13 @@ export interface MachineKind<State, Event, Command> {
   wakeAtMs(state: State): number;
   /** The policies whose state a checkpoint holds. */
   policyNames(policies: Policies): string;
+  /** A saved state, made fit for other rules. `policiesDiffer` says that their state is foreign. */
+  adapt(state: State, rules: Rules, policiesDiffer: boolean): State;
+}
+
+export interface RestoreOptions {
+  /** The checkpoint may be from other settings. A policy that differs starts with no memory. */
+  readonly changesPolicy?: boolean;
 }
 
 const checkpointVersion = 1;
@@ -91,6 +98,7 @@ export function restoreMachine<State, Event, Command>(
   kind: MachineKind<State, Event, Command>,
   rules: Rules,
   text: string,
+  { changesPolicy = false }: RestoreOptions = {},
 ): Either.Either<Machine<Event, Command>, CheckpointError> {
   const saved = parseCheckpoint(text);
   const policies = kind.policyNames(rules.policies);
@@ -103,8 +111,11 @@ export function restoreMachine<State, Event, Command>(
     return refuse(`the checkpoint has format ${saved.version}, not ${checkpointVersion}`);
   }
   if (saved.machine !== kind.name) return refuse(`expected a ${kind.name}, got a ${saved.machine}`);
-  if (saved.policies !== policies) {
+  const policiesDiffer = saved.policies !== policies;
+  if (policiesDiffer && !changesPolicy) {
     return refuse(`the checkpoint was made under "${saved.policies}", not "${policies}"`);
   }
-  return Either.right(new RunningMachine(kind, rules, saved.state as State));
+  const state = saved.state as State;
+  const adapted = changesPolicy ? kind.adapt(state, rules, policiesDiffer) : state;
+  return Either.right(new RunningMachine(kind, rules, adapted));
 }

@@ -3,6 +3,7 @@ import type { MachineKind } from "../machine.ts";
 import type { Ask, AskJob, NodeCommand, NodeEvent, Sample, SandboxUse } from "../protocol.ts";
 import { earliestMs } from "../support/deadlines.ts";
 import { find, itemsOf } from "../support/serial-table.ts";
+import { adaptNode } from "./adapt.ts";
 import { aborted, committed, lapse, lapseOverdue, neverRan, offered } from "./admission.ts";
 import { adopt, queueAdoptedWarmUps } from "./adoption.ts";
 import { hasSample, relearn, setUse } from "./holdings.ts";
@@ -158,4 +159,5 @@ export const nodeKind: MachineKind<NodeState, NodeEvent, NodeCommand> = {
   handle,
   wakeAtMs: (state) => Math.min(state.heartbeatAtMs, earliestMs(state.deadlines)),
   policyNames: ({ overcommit }) => `${overcommit.cpu.name}, ${overcommit.memory.name}`,
+  adapt: adaptNode,
 };

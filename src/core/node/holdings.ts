@@ -10,7 +10,7 @@ import { countLayer } from "./layers.ts";
 import { changeLevel } from "./percentile.ts";
 import type { Node, NodeState, Sandbox } from "./state.ts";
 
-function coversJobs(node: Node): boolean {
+export function coversJobs(node: Pick<Node, "state" | "settings">): boolean {
   return node.state.memory.learns && node.settings.warmUp.coverLargestJob;
 }
 

@@ -55,8 +55,8 @@ export interface Sandbox {
   residualMiB: number;
   /** What a reclaim, pause or stop in flight should free. */
   reliefMiB: number;
-  readonly cpuPercentile: Percentile | null;
-  readonly memoryPercentile: Percentile | null;
+  cpuPercentile: Percentile | null;
+  memoryPercentile: Percentile | null;
 }
 
 /** `sent` is null when the tally has changed since the last report. */

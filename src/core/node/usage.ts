@@ -1,4 +1,5 @@
 /** The node's side of quota and fair share: what lives here, and what each lease started here. */
+import type { Rules } from "../machine.ts";
 import type { ProjectUsage } from "../protocol.ts";
 import { addSpec, copyOf, emptyTally } from "../quota/amount.ts";
 import type { Node, Sandbox } from "./state.ts";
@@ -7,7 +8,7 @@ import type { Node, Sandbox } from "./state.ts";
 const newsShareOfSandboxes = 0.05;
 const nothing = emptyTally();
 
-function isRead({ quotas, policies }: Node): boolean {
+export function isRead({ quotas, policies }: Rules): boolean {
   return quotas.length > 0 || policies.queueing.readsShares === true;
 }
 

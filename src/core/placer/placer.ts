@@ -61,4 +61,6 @@ export const placerKind: MachineKind<PlacerState, PlacerEvent, PlacerCommand> = 
   wakeAtMs: ({ due }) =>
     Math.min(due.answersMs, due.queueMs, due.retryMs, due.leasesMs, due.healthMs, due.usageMs),
   policyNames: (policies) => policies.placement.name,
+  adapt: (state, { policies }, policiesDiffer) =>
+    policiesDiffer ? { ...state, placement: policies.placement.initialState?.() } : state,
 };

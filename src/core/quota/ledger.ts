@@ -203,4 +203,5 @@ export const ledgerKind: MachineKind<LedgerState, LedgerEvent, LedgerCommand> = 
   handle,
   wakeAtMs: () => Infinity,
   policyNames: () => "",
+  adapt: (state) => state,
 };

@@ -1,0 +1,76 @@
+/** Works out again the parts of a saved node that depend on its rules. */
+import type { Rules } from "../machine.ts";
+import type { OvercommitPolicy } from "../policies/types.ts";
+import { addSpec, emptyTally } from "../quota/amount.ts";
+import { itemsOf } from "../support/serial-table.ts";
+import { type Gauge, makeGauge } from "./gauge.ts";
+import { coversJobs, hasBeenReady, requeueWarmUps } from "./holdings.ts";
+import { countWarming } from "./jobs.ts";
+import { ownerOf } from "./owner.ts";
+import { changeLevel, type Percentile } from "./percentile.ts";
+import { percentileFor } from "./records.ts";
+import type { NodeState } from "./state.ts";
+import { isRead } from "./usage.ts";
+
+function freshGauge(policy: OvercommitPolicy, old: Gauge): Gauge {
+  const { capacity, warmingRequested, warmingUsed, settledRequested, settledUsed } = old;
+  const sums = { warmingRequested, warmingUsed, settledRequested, settledUsed };
+  return { ...makeGauge(policy, capacity), ...sums };
+}
+
+function freshPercentile(policy: OvercommitPolicy, level: number, atMs: number): Percentile | null {
+  const percentile = percentileFor(policy);
+  if (percentile !== null) changeLevel(percentile, 1, 0, level, atMs);
+  return percentile;
+}
+
+function withFreshPredictors(old: NodeState, { settings, policies }: Rules): NodeState {
+  const { cpu, memory } = policies.overcommit;
+  const gauges = { cpu: freshGauge(cpu, old.cpu), memory: freshGauge(memory, old.memory) };
+  const state: NodeState = { ...old, ...gauges, spare: [] };
+  for (const sandbox of itemsOf(state.sandboxes)) {
+    const ranMs = Math.max(-1, Math.ceil(state.sampledAtMs) - sandbox.stalledMs);
+    sandbox.cpuPercentile = freshPercentile(cpu, sandbox.cpuMilli, ranMs);
+    sandbox.memoryPercentile = freshPercentile(memory, sandbox.memoryMiB, ranMs);
+    if (sandbox.standing === "settled") {
+      state.cpu.percentileSum += sandbox.cpuPercentile?.bound ?? 0;
+      state.memory.percentileSum += sandbox.memoryPercentile?.bound ?? 0;
+    }
+    // Fixed ratios time no warm-ups.
+    if (!old.cpu.learns && !old.memory.learns && hasBeenReady(sandbox)) {
+      sandbox.dueMs = sandbox.readyAtMs + sandbox.stalledMs + settings.warmUp.period;
+    }
+  }
+  requeueWarmUps(state);
+  return state;
+}
+
+function recountWarmingJobs(state: NodeState, { settings }: Rules): void {
+  const isCovered = coversJobs({ state, settings });
+  if (isCovered === state.warmingJobs.length > 0) return;
+  for (const job of state.warmingJobs.splice(0)) job.warmingMiB = 0;
+  state.largestJobMiB = 0;
+  if (!isCovered) return;
+  for (const { standing, job, spec } of itemsOf(state.sandboxes)) {
+    if (standing === "warming") countWarming(state, job, spec.memoryMiB);
+  }
+}
+
+function recountProjects(state: NodeState, rules: Rules): void {
+  for (const row of state.projects.values()) {
+    Object.assign(row.tally, emptyTally());
+    row.sent = null;
+  }
+  if (!isRead(rules)) return;
+  for (const { stage, job, spec } of itemsOf(state.sandboxes)) {
+    if (stage !== "reserved") addSpec(job.project.tally, spec, 1);
+  }
+}
+
+export function adaptNode(saved: NodeState, rules: Rules, policiesDiffer: boolean): NodeState {
+  const state = policiesDiffer ? withFreshPredictors(saved, rules) : saved;
+  recountWarmingJobs(state, rules);
+  recountProjects(state, rules);
+  state.owner = rules.settings.userIsolation ? ownerOf(itemsOf(state.sandboxes)) : null;
+  return state;
+}
