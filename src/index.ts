@@ -11,5 +11,6 @@ export type {
   QueuePolicy,
 } from "./core/policies/types.ts";
 export { renderReport } from "./lab/report/html.ts";
+export * from "./sdk/index.ts";
 export { simulate, type SimulateOptions } from "./sim/api.ts";
 export type { SimulationResult } from "./sim/result.ts";

@@ -1,0 +1,50 @@
+/** A project's images and keys. */
+import type { ImageInfo, ImageList } from "./api/images.ts";
+import type { KeyInfo, KeyList, NewKey } from "./api/keys.ts";
+import { asInvalid } from "./error.ts";
+import type { ImportOptions } from "./import-image.ts";
+import { segment } from "./options.ts";
+import type { Transport } from "./transport.ts";
+
+export interface Images {
+  /** `source` is a folder, a tar, an OCI layout or a registry reference. This process reads it. */
+  import(name: string, source: string, options?: ImportOptions): Promise<ImageInfo>;
+  list(): Promise<ImageInfo[]>;
+  inspect(name: string): Promise<ImageInfo>;
+  remove(name: string): Promise<void>;
+}
+
+/** These need an admin's key. */
+export interface Keys {
+  /** The secret is given this once. */
+  create(project: string): Promise<NewKey>;
+  list(): Promise<KeyInfo[]>;
+  revoke(id: string): Promise<void>;
+}
+
+export function imagesOf(transport: Transport): Images {
+  const pathOf = (name: string): string => `/images/${segment("name", name)}`;
+  return {
+    async import(name, source, options = {}) {
+      const { importImage } = await import("./import-image.ts");
+      return importImage(transport, pathOf(name), source, options).catch((error: unknown) => {
+        throw asInvalid("source", error);
+      });
+    },
+    async list() {
+      return [...(await transport.json<ImageList>({ method: "GET", path: "/images" })).images];
+    },
+    inspect: async (name) => transport.json({ method: "GET", path: pathOf(name) }),
+    remove: async (name) => transport.delete(pathOf(name)),
+  };
+}
+
+export function keysOf(transport: Transport): Keys {
+  return {
+    // A repeat would make a second key, whose secret nobody has.
+    create: (project) =>
+      transport.json({ method: "POST", path: "/keys", json: { project }, isOnce: true }),
+    list: async () => [...(await transport.json<KeyList>({ method: "GET", path: "/keys" })).keys],
+    revoke: async (id) => transport.delete(`/keys/${segment("id", id)}`),
+  };
+}

@@ -1,0 +1,81 @@
+/** Creating sandboxes so that none is left behind by a failure or an abort. */
+import { createHash, randomUUID } from "node:crypto";
+import type { Created, CreateRequest } from "./api/sandboxes.ts";
+import { forEachAtOnce } from "./at-once.ts";
+import { hasCode, invalid } from "./error.ts";
+import { type Abortable, refuseUnknown } from "./options.ts";
+import { type CreatedSandbox, RemoteSandbox, type Sandbox } from "./sandbox.ts";
+import type { Transport } from "./transport.ts";
+
+export interface CreateOptions extends Omit<CreateRequest, "count">, Abortable {}
+
+/** Part of what a key means: with another size, a repeated `createMany` would be a conflict. */
+const sandboxesPerRequest = 100;
+const requestsAtOnce = 4;
+const removalsAtOnce = 32;
+const maxCount = 1_000_000;
+
+/** Tries every one before it throws, unless the gateway is gone. */
+export async function removeAll(sandboxes: readonly Sandbox[]): Promise<void> {
+  const errors: unknown[] = [];
+  await forEachAtOnce(sandboxes, removalsAtOnce, (sandbox) =>
+    sandbox.remove().catch((error: unknown) => {
+      if (hasCode(error, "unreachable")) throw error;
+      errors.push(error);
+    }),
+  );
+  if (errors.length > 0) throw errors[0];
+}
+
+function keyOfPart(key: string, part: number): string {
+  return part === 0 ? key : `${createHash("sha256").update(key).digest("base64url")}.${part}`;
+}
+
+async function createAllOrNone(
+  transport: Transport,
+  count: number,
+  { signal, key = randomUUID(), ...request }: CreateOptions,
+): Promise<CreatedSandbox[]> {
+  const counts = Array.from({ length: Math.ceil(count / sandboxesPerRequest) }, (_, part) =>
+    Math.min(sandboxesPerRequest, count - part * sandboxesPerRequest),
+  );
+  const parts: CreatedSandbox[][] = [];
+  try {
+    await forEachAtOnce(counts, requestsAtOnce, async (count, part) => {
+      signal?.throwIfAborted();
+      // A request is never cut off, as only its answer says what there is to remove.
+      const json = { ...request, count, key: keyOfPart(key, part) };
+      const made = await transport.json<Created>({ method: "POST", path: "/sandboxes", json });
+      parts[part] = made.sandboxes.map((info) =>
+        Object.assign(new RemoteSandbox(transport, info.id), { info }),
+      );
+    });
+    signal?.throwIfAborted();
+    return parts.flat();
+  } catch (error) {
+    // The first failure is the one to report.
+    await removeAll(parts.flat()).catch(() => undefined);
+    throw error;
+  }
+}
+
+export async function createSandboxes(
+  transport: Transport,
+  count: number,
+  options: CreateOptions,
+): Promise<CreatedSandbox[]> {
+  if (!Number.isInteger(count) || count < 0 || count > maxCount) {
+    throw invalid("count", `expected a whole number from 0 to ${maxCount}`);
+  }
+  if (typeof options !== "object") throw invalid("image", "expected options such as { image }");
+  refuseUnknown({ count: (options as CreateRequest).count });
+  const { signal } = options;
+  signal?.throwIfAborted();
+  const creating = createAllOrNone(transport, count, options);
+  if (signal === undefined) return creating;
+  return new Promise((resolve, reject) => {
+    const onAbort = (): void => reject(signal.reason as Error);
+    signal.addEventListener("abort", onAbort);
+    void creating.then(resolve, reject).finally(() => signal.removeEventListener("abort", onAbort));
+  });
+}

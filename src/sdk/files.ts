@@ -1,0 +1,98 @@
+import { crc32 } from "node:zlib";
+import { asInvalid, DsecError, invalid } from "./error.ts";
+import { type Abortable, refuseUnknown, toBytes, withQuery } from "./options.ts";
+import { readBody, readChunks } from "./response.ts";
+import type { Call, Transport } from "./transport.ts";
+
+export interface FileOptions extends Abortable {
+  /** Whose rights apply, and who owns new files. The sandbox's user by default. */
+  readonly user?: string | undefined;
+}
+
+export interface WriteOptions extends FileOptions {
+  /** By default an old file keeps its own, and a new one gets 0o644. */
+  readonly mode?: number | undefined;
+}
+
+export type FileData = string | Uint8Array | AsyncIterable<Uint8Array | string>;
+
+/** A sandbox's files. A relative path starts at its working folder. */
+export interface Files {
+  read(path: string, options?: FileOptions): Promise<Uint8Array>;
+  readText(path: string, options?: FileOptions): Promise<string>;
+  readStream(path: string, options?: FileOptions): AsyncIterable<Uint8Array>;
+  /** Makes missing folders. A write that breaks off changes no file. */
+  write(path: string, data: FileData, options?: WriteOptions): Promise<void>;
+  /** Makes `path` a copy of a local file or folder. A folder merges into one that is there. */
+  upload(localPath: string, path: string, options?: FileOptions): Promise<void>;
+  /** Makes `localPath` a copy of a file or folder, once all of it has arrived. */
+  download(path: string, localPath: string, options?: FileOptions): Promise<void>;
+}
+
+/** After a break it reads the file again, and goes on only if what it gave before is unchanged. */
+async function* resumingRead(transport: Transport, call: Call): AsyncGenerator<Uint8Array> {
+  const retry = transport.newRetry(call.signal);
+  const changed = (): DsecError => new DsecError("conflict", "the file changed while it was read");
+  let [givenBytes, givenSum] = [0, 0];
+  for (;;) {
+    try {
+      let [bytesToSkip, skippedSum] = [givenBytes, 0];
+      for await (const chunk of readChunks(await transport.open(call, retry))) {
+        const [old, fresh] = [chunk.subarray(0, bytesToSkip), chunk.subarray(bytesToSkip)];
+        if (old.length > 0) skippedSum = crc32(old, skippedSum);
+        bytesToSkip -= old.length;
+        if (old.length > 0 && bytesToSkip === 0 && skippedSum !== givenSum) throw changed();
+        if (fresh.length === 0) continue;
+        retry.noteDelivery();
+        givenBytes += fresh.length;
+        givenSum = crc32(fresh, givenSum);
+        yield fresh;
+      }
+      if (bytesToSkip > 0) throw changed();
+      return;
+    } catch (error) {
+      await retry.after(error);
+    }
+  }
+}
+
+function bodyOf(data: FileData): Pick<Call, "body" | "isOnce"> {
+  if (typeof data === "string" || ArrayBuffer.isView(data)) return { body: toBytes("data", data) };
+  if (Symbol.asyncIterator in Object(data)) return { body: () => data, isOnce: true };
+  throw invalid("data", "expected text, bytes or a stream");
+}
+
+export function filesOf(transport: Transport, sandboxPath: string): Files {
+  const callFor = (route: string, path: string, options: FileOptions = {}, mode?: number): Call => {
+    const { user, signal, ...rest } = options;
+    refuseUnknown(rest);
+    const query = { path, user, mode };
+    return { method: "GET", path: withQuery(`${sandboxPath}/${route}`, query), signal };
+  };
+  const read = async (path: string, options?: FileOptions): Promise<Buffer> =>
+    transport.exchange(callFor("file", path, options), readBody);
+  const copy = async (
+    direction: "upload" | "download",
+    localPath: string,
+    path: string,
+    options?: FileOptions,
+  ): Promise<void> => {
+    const transfers = await import("./transfer.ts");
+    await transfers[direction](transport, localPath, (route, mode) =>
+      callFor(route, path, options, mode),
+    ).catch((error: unknown) => {
+      throw asInvalid("localPath", error);
+    });
+  };
+  return {
+    read,
+    readText: async (path, options) => (await read(path, options)).toString(),
+    readStream: (path, options) => resumingRead(transport, callFor("file", path, options)),
+    async write(path, data, { mode, ...options } = {}) {
+      const call = callFor("file", path, options, mode);
+      await transport.send({ ...call, method: "PUT", ...bodyOf(data) });
+    },
+    upload: (localPath, path, options) => copy("upload", localPath, path, options),
+    download: (path, localPath, options) => copy("download", localPath, path, options),
+  };
+}

@@ -1,0 +1,84 @@
+/** Reading a gateway's answer, without ever waiting for one that has gone silent. */
+import type { IncomingMessage } from "node:http";
+import { heartbeatMs } from "./api/limits.ts";
+import type { Problem } from "./api/problems.ts";
+import { DsecError } from "./error.ts";
+
+export const silenceMs = 6 * heartbeatMs;
+
+export function silenceError(): Error {
+  return new Error(`silent for ${silenceMs / 1000} s`);
+}
+
+function brokenOff(cause: unknown): DsecError {
+  const message = `the gateway's answer broke off (${(cause as Error).message})`;
+  return new DsecError("unreachable", message, { cause });
+}
+
+export function readBody(response: IncomingMessage): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    const timer = setTimeout(() => response.destroy(silenceError()), silenceMs);
+    response.on("data", (chunk: Buffer) => {
+      chunks.push(chunk);
+      timer.refresh();
+    });
+    response.on("error", (error) => reject(brokenOff(error)));
+    response.on("end", () => resolve(Buffer.concat(chunks)));
+    response.on("close", () => {
+      clearTimeout(timer);
+      if (!response.readableEnded) reject(brokenOff(new Error("closed")));
+    });
+  });
+}
+
+/** Time that the consumer takes does not count as silence. */
+export async function* readChunks(response: IncomingMessage): AsyncGenerator<Buffer> {
+  let isWaiting = true;
+  const timer = setTimeout(() => isWaiting && response.destroy(silenceError()), silenceMs).unref();
+  try {
+    for await (const chunk of response) {
+      isWaiting = false;
+      yield chunk as Buffer;
+      isWaiting = true;
+      timer.refresh();
+    }
+  } catch (error) {
+    throw brokenOff(error);
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new DsecError("internal", "the answer is not JSON; is the URL that of a dsec gateway?");
+  }
+}
+
+function problemIn(body: Buffer): Problem | undefined {
+  try {
+    const problem = JSON.parse(body.toString()) as Problem;
+    const isProblem = typeof problem.code === "string" && typeof problem.message === "string";
+    return isProblem ? problem : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export async function errorIn(response: IncomingMessage): Promise<DsecError> {
+  const problem = problemIn(await readBody(response));
+  const seconds = Number(response.headers["retry-after"]);
+  const retryAfterMs = seconds >= 0 ? seconds * 1000 : undefined;
+  if (problem !== undefined) {
+    const { code, message, field, outcome } = problem;
+    return new DsecError(code, message, { field, outcome, retryAfterMs });
+  }
+  // A load balancer answers so for a gateway that is restarting.
+  const status = response.statusCode ?? 0;
+  const code = [502, 503, 504].includes(status) ? "unavailable" : status === 429 ? "busy" : null;
+  const message = `HTTP ${status} from something other than a dsec gateway; check the URL`;
+  return new DsecError(code ?? "internal", message, { retryAfterMs });
+}

@@ -1,0 +1,131 @@
+/** Copies between local paths and a sandbox. What a sandbox sends is not trusted. */
+import { randomUUID } from "node:crypto";
+import { createReadStream, createWriteStream, type Stats } from "node:fs";
+import { chmod, lstat, mkdir, readdir, realpath, rename, rm, stat } from "node:fs/promises";
+import type { IncomingMessage } from "node:http";
+import { dirname, join, resolve } from "node:path";
+import { Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { invalid } from "./error.ts";
+import { readChunks } from "./response.ts";
+import type { Call, Transport } from "./transport.ts";
+
+type CallFor = (route: "file" | "archive", mode?: number) => Call;
+
+const permissionBits = 0o777;
+const readBytes = 256 * 1024;
+
+export async function upload(
+  transport: Transport,
+  localPath: string,
+  callFor: CallFor,
+): Promise<void> {
+  const stats = await stat(localPath);
+  if (stats.isDirectory()) {
+    const { packFolder } = await import("../archive/pack.ts");
+    const headers = { "content-type": "application/x-tar" };
+    const body = (): Readable => packFolder(localPath);
+    return transport.send({ ...callFor("archive"), method: "PUT", headers, body });
+  }
+  const call = callFor("file", stats.isFile() ? stats.mode & permissionBits : undefined);
+  const body = (): Readable => createReadStream(localPath, { highWaterMark: readBytes });
+  return transport.send({ ...call, method: "PUT", body, isOnce: !stats.isFile() });
+}
+
+function unlessMissing(error: NodeJS.ErrnoException): undefined {
+  if (error.code !== "ENOENT") throw error;
+}
+
+/** The first entry of an archive, which tells a folder from a file. The rest is dropped. */
+async function firstEntry(response: IncomingMessage): Promise<{ type: unknown; mode: number }> {
+  const entries = (await import("tar-stream")).extract();
+  return new Promise((resolve, reject) => {
+    entries.once("entry", ({ type, mode = 0o644 }, content) => {
+      content.on("error", () => undefined);
+      resolve({ type, mode });
+      entries.destroy();
+      response.destroy();
+    });
+    pipeline(readChunks(response), entries).then(
+      () => resolve({ type: "file", mode: 0o644 }),
+      reject,
+    );
+  });
+}
+
+/** Moves what is in `from` into `to`. It replaces a link that is there, and never follows one. */
+async function merge(from: Buffer, to: Buffer): Promise<void> {
+  await chmod(from, 0o700);
+  // As bytes, since a name need not be UTF-8.
+  for (const name of await readdir(from, { encoding: "buffer" })) {
+    const below = (folder: Buffer): Buffer => Buffer.concat([folder, Buffer.from("/"), name]);
+    const [source, target] = [below(from), below(to)];
+    const isFolder = (await lstat(source)).isDirectory();
+    const old = await lstat(target).catch(unlessMissing);
+    if (old !== undefined && old.isDirectory() !== isFolder) {
+      const kind = isFolder ? "is not a folder" : "is a folder";
+      throw invalid("localPath", `${target.toString()} ${kind}, unlike what would replace it`);
+    }
+    await (old?.isDirectory() ? merge(source, target) : rename(source, target));
+  }
+}
+
+/** Removes the temporary name however `use` ends. */
+async function withTemporary(folder: string, use: (path: string) => Promise<void>): Promise<void> {
+  await mkdir(folder, { recursive: true });
+  const path = join(folder, `.dsec-${randomUUID()}`);
+  try {
+    await use(path);
+  } finally {
+    await rm(path, { recursive: true, force: true });
+  }
+}
+
+async function saveFolder(response: IncomingMessage, target: string, old?: Stats): Promise<void> {
+  const { extractTar } = await import("../archive/extract.ts");
+  await withTemporary(old ? target : dirname(target), async (temporary) => {
+    await mkdir(temporary);
+    const tar = Readable.from(readChunks(response), { objectMode: false });
+    // A broken connection must be seen as one, and not as a damaged archive, to be tried again.
+    let broken: Error | undefined;
+    tar.on("error", (error) => error.name === "DsecError" && (broken = error));
+    await extractTar(tar, temporary, { asLayer: false }).catch((error: unknown) => {
+      throw broken ?? error;
+    });
+    await (old ? merge(Buffer.from(temporary), Buffer.from(target)) : rename(temporary, target));
+  });
+}
+
+function saveFile(response: IncomingMessage, target: string, mode: number): Promise<void> {
+  return withTemporary(dirname(target), async (temporary) => {
+    await pipeline(readChunks(response), createWriteStream(temporary, { flags: "wx", mode }));
+    await rename(temporary, target);
+  });
+}
+
+export async function download(
+  transport: Transport,
+  localPath: string,
+  callFor: CallFor,
+): Promise<void> {
+  if (localPath === "") throw invalid("localPath", "expected a path");
+  const old = await stat(localPath).catch(unlessMissing);
+  const { type, mode } = await transport.exchange(callFor("archive"), firstEntry);
+  const isFolder = type === "directory";
+  if (old !== undefined && old.isDirectory() !== isFolder) {
+    throw invalid("localPath", `${localPath} ${isFolder ? "is not a folder" : "is a folder"}`);
+  }
+  if (old !== undefined && !isFolder && !old.isFile()) {
+    // A rename would replace the device or pipe itself.
+    return transport.exchange({ ...callFor("file"), isOnce: true }, (response) =>
+      pipeline(readChunks(response), createWriteStream(localPath)),
+    );
+  }
+  const target = old === undefined ? resolve(localPath) : await realpath(localPath);
+  await transport.exchange(callFor(isFolder ? "archive" : "file"), (response) =>
+    (isFolder
+      ? saveFolder(response, target, old)
+      : saveFile(response, target, (old?.mode ?? mode) & permissionBits)
+    ).finally(() => response.destroy()),
+  );
+}

@@ -1,0 +1,205 @@
+/** HTTP to the gateway. It uses `node:http`, as `fetch` would double a command's round trip. */
+import { Agent, type ClientRequest, type IncomingMessage, request } from "node:http";
+import type * as Https from "node:https";
+import { createRequire } from "node:module";
+import type { Socket } from "node:net";
+import { urlToHttpOptions } from "node:url";
+import { DsecError, hasCode, invalid } from "./error.ts";
+import { errorIn, parseJson, readBody, silenceError, silenceMs } from "./response.ts";
+import { Retry } from "./retry.ts";
+import type { Settings } from "./settings.ts";
+
+type Chunks = AsyncIterable<Uint8Array | string>;
+
+export interface Call {
+  readonly method: string;
+  /** After `/v1`, with its query. */
+  readonly path: string;
+  readonly json?: object | undefined;
+  /** A function is called once for each try that gets a connection. */
+  readonly body?: Uint8Array | (() => Chunks | Promise<Chunks>) | undefined;
+  readonly headers?: Readonly<Record<string, string>> | undefined;
+  /** Not to be sent again once any of it may have arrived. */
+  readonly isOnce?: boolean | undefined;
+  /** For a service in a sandbox, whose own Authorization and errors pass through. */
+  readonly isProxied?: boolean | undefined;
+  readonly signal?: AbortSignal | undefined;
+}
+
+function encodeJson(json: object): string {
+  // JSON has no functions, so a misspelt callback would vanish before the gateway could name it.
+  for (const [name, value] of Object.entries(json)) {
+    if (typeof value === "function") throw invalid(name, "is not an option here");
+  }
+  return JSON.stringify(json);
+}
+
+function makeAgent(url: URL): Agent {
+  // Only with a timeout of its own does the agent heed the server's Keep-Alive hint.
+  const options = { keepAlive: true, maxFreeSockets: 1024, timeout: 60_000, noDelay: true };
+  if (url.protocol === "http:") return new Agent(options);
+  const https = createRequire(import.meta.url)("node:https") as typeof Https;
+  return new https.Agent(options);
+}
+
+async function writeChunks(out: ClientRequest, chunks: Chunks, onSent: () => void): Promise<void> {
+  let wake = (): void => undefined;
+  out.on("drain", () => wake()).on("close", () => wake());
+  for await (const chunk of chunks) {
+    if (out.destroyed) return;
+    if (!out.write(chunk)) await new Promise<void>((resolve) => (wake = resolve));
+    onSent();
+  }
+  out.end();
+}
+
+export class Transport {
+  readonly #settings: Settings;
+  readonly #agent: Agent;
+  readonly #target: object;
+  readonly #prefix: string;
+  #hasConnected = false;
+  #isClosed = false;
+
+  constructor(settings: Settings) {
+    const { protocol, hostname, port } = urlToHttpOptions(settings.url);
+    this.#settings = settings;
+    this.#agent = makeAgent(settings.url);
+    this.#target = { protocol, hostname, port, agent: this.#agent };
+    this.#prefix = `${settings.url.pathname.replace(/\/+$/, "")}/v1`;
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    this.#agent.destroy();
+  }
+
+  newRetry(signal: AbortSignal | undefined): Retry {
+    return new Retry(this.#settings.retryMs, signal);
+  }
+
+  /** Sends the call and reads its answer, and does both again if either breaks. */
+  async exchange<T>(
+    call: Call,
+    read: (response: IncomingMessage) => T | Promise<T>,
+    retry = this.newRetry(call.signal),
+  ): Promise<T> {
+    for (;;) {
+      try {
+        return await read(await this.open(call, retry));
+      } catch (error) {
+        await retry.after(error);
+      }
+    }
+  }
+
+  json<T>(call: Call): Promise<T> {
+    return this.exchange(call, async (it) => parseJson((await readBody(it)).toString()) as T);
+  }
+
+  async send(call: Call): Promise<void> {
+    await this.exchange(call, readBody);
+  }
+
+  async delete(path: string): Promise<void> {
+    const retry = this.newRetry(undefined);
+    await this.exchange({ method: "DELETE", path }, readBody, retry).catch((error: unknown) => {
+      if (!(retry.mayHaveActed && hasCode(error, "not-found"))) throw error;
+    });
+  }
+
+  /** One try. Resolves with a success whose body is still to be read. */
+  async open(call: Call, retry: Retry): Promise<IncomingMessage> {
+    call.signal?.throwIfAborted();
+    if (this.#isClosed) throw new DsecError("invalid", "this client has been closed");
+    const response = await this.#request(call, retry);
+    const isProblem = call.isProxied
+      ? response.headers["x-dsec-problem"] !== undefined
+      : (response.statusCode ?? 0) >= 300;
+    if (!isProblem) return response;
+    const error = await errorIn(response);
+    if (error.code !== "unauthorized" || this.#settings.apiKey !== undefined) throw error;
+    throw new DsecError("unauthorized", "no API key: set DSEC_API_KEY to the one from `dsec up`");
+  }
+
+  #headersOf(call: Call): Record<string, string> {
+    const { apiKey } = this.#settings;
+    const headers: Record<string, string> = { "x-dsec-heartbeat": "1" };
+    if (call.json !== undefined) headers["content-type"] = "application/json";
+    else if (call.body && !call.isProxied) headers["content-type"] = "application/octet-stream";
+    Object.assign(headers, call.headers);
+    if (apiKey !== undefined && call.isProxied) headers["x-dsec-key"] = apiKey;
+    else if (apiKey !== undefined) headers.authorization = `Bearer ${apiKey}`;
+    return headers;
+  }
+
+  #request(call: Call, retry: Retry): Promise<IncomingMessage> {
+    const body = call.json === undefined ? call.body : encodeJson(call.json);
+    const headers = this.#headersOf(call);
+    // Node frames a body by itself only for some methods.
+    if (typeof body === "function") headers["transfer-encoding"] = "chunked";
+    else if (body !== undefined) headers["content-length"] = String(Buffer.byteLength(body));
+    const { method, signal } = call;
+    return new Promise((resolve, reject) => {
+      const path = this.#prefix + call.path;
+      const out = request({ ...this.#target, method, path, headers, ...(signal && { signal }) });
+      const timer = setTimeout(() => out.destroy(silenceError()), silenceMs);
+      let isWaiting = true;
+      const noteLife = (): void => void (isWaiting && timer.refresh());
+      const stopWaiting = (): void => {
+        isWaiting = false;
+        clearTimeout(timer);
+      };
+      this.#whenConnected(out, () => {
+        retry.isFinal ||= call.isOnce === true;
+        if (typeof body !== "function") return;
+        out.flushHeaders();
+        (async () => writeChunks(out, await body(), noteLife))().catch((error: Error) => {
+          reject(error);
+          out.destroy();
+        });
+      });
+      out.on("information", () => {
+        noteLife();
+        retry.noteProgress();
+      });
+      out.on("response", (response) => {
+        stopWaiting();
+        // A refusal may come before the end of an upload, which then has no reader.
+        if (!out.writableEnded) response.on("close", () => out.writableEnded || out.destroy());
+        resolve(response);
+      });
+      out.on("error", (error) => {
+        stopWaiting();
+        reject(this.#unreachable(error, retry));
+      });
+      out.on("close", () => isWaiting && out.emit("error", new Error("the connection closed")));
+      if (typeof body !== "function") out.end(body);
+    });
+  }
+
+  #whenConnected(out: ClientRequest, act: () => void): void {
+    if (out.reusedSocket) return act();
+    const event = this.#settings.url.protocol === "https:" ? "secureConnect" : "connect";
+    out.once("socket", (socket: Socket) => {
+      const onConnect = (): void => {
+        this.#hasConnected = true;
+        act();
+      };
+      if (socket.connecting) socket.once(event, onConnect);
+      else onConnect();
+    });
+  }
+
+  #unreachable(cause: NodeJS.ErrnoException, retry: Retry): DsecError {
+    const what = `the gateway at ${this.#settings.url.origin} (${cause.message || cause.code})`;
+    const speaksNoHttp = cause.code?.startsWith("HPE_") === true;
+    if (this.#hasConnected && !speaksNoHttp) {
+      retry.mayHaveActed ||= cause.code !== "ECONNREFUSED";
+      return new DsecError("unreachable", `lost ${what}`, { cause });
+    }
+    retry.isFinal = true;
+    const hint = "start one with `dsec up`, or set DSEC_URL";
+    return new DsecError("unreachable", `cannot reach ${what}; ${hint}`, { cause });
+  }
+}
