@@ -6,16 +6,21 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSy
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
-import { findChromium, findOnPath } from "./find-chromium.js";
+import { ensurePackages } from "./debian-packages.js";
+import { findOnPath } from "./find-chromium.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const buildInputs = [
   "src",
+  "guest",
+  "scripts/build-guest.js",
   "package.json",
   "package-lock.json",
   "tsconfig.json",
   "tsconfig.build.json",
 ];
+/** Without one the build leaves out the guest programs, so it is stale once one appears. */
+const compilers = ["musl-gcc", "cc"];
 const buildStamp = join(root, "build", "dist.stamp");
 
 function say(message) {
@@ -76,7 +81,7 @@ function fingerprint(paths) {
 /** Goes by a stamp, since tsc leaves fresh-looking output behind even when it fails. */
 function ensureBuild() {
   // Taken first, so that a file saved during the build makes it stale.
-  const inputs = fingerprint(buildInputs);
+  const inputs = fingerprint(buildInputs) + compilers.filter(findOnPath).join();
   if (readIfPresent(buildStamp) === inputs + fingerprint(["dist"])) return;
   say("Building...");
   run("npm", ["run", "build"]);
@@ -84,30 +89,15 @@ function ensureBuild() {
   writeFileSync(buildStamp, inputs + fingerprint(["dist"]));
 }
 
-function installChromium() {
-  say("Installing Chromium for the browser tests...");
-  const env = { DEBIAN_FRONTEND: "noninteractive" };
-  try {
-    run("apt-get", ["update"], env);
-    run("apt-get", ["install", "--yes", "--no-install-recommends", "chromium"], env);
-  } catch (error) {
-    // The other tests are still worth running.
-    say(error.message);
-  }
-}
-
-function ensureBrowser() {
-  if (findChromium()) return;
-  if (process.getuid?.() === 0 && findOnPath("apt-get")) installChromium();
-  if (findChromium()) return;
-  say("No Chromium found, so the browser tests will be skipped. Install it, or set DSEC_CHROMIUM.");
-}
-
 try {
-  const { values } = parseArgs({ options: { browser: { type: "boolean" } } });
+  // Each asks for the Debian packages of the one after it, and more.
+  const uses = ["tests", "bench", "runtime"];
+  const options = Object.fromEntries(uses.map((name) => [name, { type: "boolean" }]));
+  const { values } = parseArgs({ options });
+  const use = uses.find((name) => values[name]);
+  if (use) ensurePackages(use, { run, say });
   ensureDependencies();
   ensureBuild();
-  if (values.browser) ensureBrowser();
 } catch (error) {
   say(`Set-up stopped: ${error.message}`);
   process.exitCode = 1;

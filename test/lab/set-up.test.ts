@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { afterEach, beforeEach, expect, test } from "vitest";
+import { afterEach, beforeEach, describe, expect, test } from "vitest";
 
 // Like tsc, the build leaves output behind even when it fails.
 const fakeNpm = `#!${process.execPath}
@@ -61,6 +61,10 @@ test("only what is stale is done again", () => {
   expect(setUp().calls).toBe("build");
   rmSync(join(root, "dist/main.ts"));
   expect(setUp().calls).toBe("build");
+  write("guest/agent/main.c", "");
+  expect(setUp().calls).toBe("build");
+  write("bin/musl-gcc", "");
+  expect(setUp().calls).toBe("build");
   lock("10.0.0");
   expect(setUp().calls).toBe("install build");
 });
@@ -71,11 +75,80 @@ test("a failed build shows its output, and is not taken for current", () => {
   expect([setUp(), setUp()]).toEqual([failure, failure]);
 });
 
-test("a missing browser is a warning, but a wrong setting is an error", () => {
-  const saying = (text: string): unknown => expect.stringContaining(text);
-  expect(setUp(["--browser"])).toMatchObject({ status: 0, stderr: saying("will be skipped") });
+const saying = (text: string): unknown => expect.stringContaining(text);
+
+/** Takes the script for root, or for another user, whoever runs the tests. */
+function asUser(uid: number): object {
+  return { NODE_OPTIONS: `--import=data:text/javascript,process.getuid=()=>${uid}` };
+}
+
+/** A program that notes how it was called. */
+function fake(name: string, body = ""): void {
+  write(`bin/${name}`, `#!/bin/sh\necho "${name} $*" >> "${root}/calls"\n${body}\n`);
+}
+
+test("a missing package is a warning, but a wrong setting is an error", () => {
+  const { status, stderr } = setUp(["--tests"]);
+  expect(status).toBe(0);
+  expect(stderr).toMatch(
+    /will be skipped: browser, oci, docker.*\n.*apt-get install chromium runc/,
+  );
   write("bin/chromium", "");
-  expect(setUp(["--browser"])).toMatchObject({ status: 0, stderr: "" });
-  const wrong = setUp(["--browser"], { DSEC_CHROMIUM: "absent" });
+  expect(setUp(["--tests"]).stderr).not.toMatch(/browser|chromium/);
+  const wrong = setUp(["--tests"], { DSEC_CHROMIUM: "absent" });
   expect(wrong).toMatchObject({ status: 1, stderr: saying('DSEC_CHROMIUM is "absent"') });
+});
+
+describe("with apt", () => {
+  const flags = "--yes --no-install-recommends --no-remove";
+  beforeEach(() => fake("apt-get"));
+
+  test("what is missing is installed in one run, before the build, and only once", () => {
+    write("bin/mkfs.ext4", "");
+    const installs = "for p in crun busybox musl-gcc; do /bin/cp bin/mkfs.ext4 bin/$p; done";
+    fake("apt-get", installs);
+    expect(setUp(["--runtime"], asUser(0)).calls.split("\n")).toEqual([
+      "apt-get update",
+      `apt-get install ${flags} crun busybox-static musl-tools linux-libc-dev`,
+      "build",
+    ]);
+    expect(setUp(["--runtime"], asUser(0))).toEqual({ calls: "", status: 0, stderr: "" });
+  });
+
+  test("another user is told what to install", () => {
+    const told = { calls: "", status: 0, stderr: saying("they need root") };
+    expect(setUp(["--tests"], asUser(1000))).toEqual(told);
+  });
+
+  test("a busybox that needs libraries does not count", () => {
+    write("bin/busybox", "/lib64/ld-linux-x86-64.so.2");
+    expect(setUp(["--runtime"], asUser(0)).calls).toMatch(/recommends crun busybox-static/);
+  });
+
+  test("another Docker is left alone", () => {
+    fake("systemctl");
+    fake("dpkg-query", "echo installed");
+    expect(setUp(["--bench"], asUser(0)).calls).not.toMatch(/docker\.io|systemctl/);
+    fake("dpkg-query", "echo not-installed");
+    expect(setUp(["--bench"], asUser(0)).calls).toMatch(/apt-get install .*docker\.io/);
+    write("bin/dockerd", "");
+    expect(setUp(["--bench"], asUser(0)).calls).not.toMatch(/docker\.io|systemctl/);
+  });
+
+  test("only new services are held back and disabled, even if the install fails", () => {
+    fake("systemctl");
+    fake("apt-get", '[ "$1" = update ]');
+    write("bin/containerd", "");
+    const { calls, status, stderr } = setUp(["--tests"], asUser(0));
+    expect({ status, stderr }).toEqual({ status: 0, stderr: saying("will be skipped") });
+    const units = ["docker.socket", "docker.service", "docker-registry.service"];
+    expect(calls.split("\n")).toEqual([
+      "apt-get update",
+      `systemctl mask --runtime ${units.join(" ")}`,
+      saying(`apt-get install ${flags} chromium runc crun docker.io`),
+      ...units.flatMap((unit) =>
+        ["unmask --runtime", "disable", "stop"].map((verb) => `systemctl ${verb} ${unit}`),
+      ),
+    ]);
+  });
 });
