@@ -1,0 +1,162 @@
+/* The agent: PID 1 of a sandbox, which runs its commands for the edge. One thread, one poll loop. */
+#pragma once
+
+#include "protocol.h"
+#include "system.h"
+
+#define MAX_OPTION_FDS 16
+
+/* main.c */
+
+struct options {
+  int listen_fd, cgroup_fd, memory_fd; /* -1 if not given */
+  int join_fds[MAX_OPTION_FDS], join_count;
+};
+extern struct options options;
+
+/* The time at which this turn of the loop began. */
+extern uint64_t now_ms;
+/* These hold for one turn. A handler must bear a descriptor that is not ready after all. */
+void watch(int fd, short events, void (*handle)(void *), void *subject);
+void wake_at(uint64_t time_ms);
+
+static inline bool children_have_own_cgroup(void) {
+  return options.cgroup_fd >= 0 || options.join_count > 0;
+}
+
+/* guards.c and seccomp.c */
+
+void raise_guards(void);
+void keep_command_capabilities(bool is_root);
+void load_filter(void);
+/* A call that the filter refuses to everyone else. */
+long privileged_call(long number, long first, long second, long third);
+void forget_cookie(void);
+
+/* channel.c */
+
+void open_channel(void);
+void watch_channel(void);
+bool has_room_for_page(void);
+/* Returns where to put the body. */
+uint8_t *queue_reply(uint32_t id, enum refusal refusal, int error, size_t body_bytes);
+/* Returns whether that made room for a page. */
+bool flush_replies(void);
+
+/* requests.c */
+
+void greet(void);
+/* Returns false if the request is malformed. */
+bool handle_request(uint8_t *bytes, size_t length);
+void answer_waiters(void);
+void forget_waiters(void);
+void answer_start(uint32_t number, enum refusal refusal, int error);
+
+/* output.c */
+
+struct output {
+  int fd;          /* -1 after EOF */
+  uint8_t *memory; /* the head, then the ring */
+  size_t head_bytes, tail_bytes, ring_bytes;
+  uint64_t total, passed;
+  bool is_lossless;
+  bool is_holding;      /* not overwriting what no read has passed */
+  bool is_draining;     /* the leader has exited */
+  uint64_t drain_until; /* the total at which all that the leader wrote is in */
+};
+
+struct span {
+  uint64_t offset;
+  uint32_t length;
+};
+
+void init_output(struct output *output, size_t max_bytes, bool is_lossless);
+bool map_output(struct output *output);
+void watch_output(struct output *output);
+void start_draining(struct output *output, bool is_terminal);
+bool has_leaders_output(struct output *output);
+struct span find_page(const struct output *output, uint64_t from, enum read_mode mode);
+uint8_t *copy_page(const struct output *output, struct span page, uint8_t *to);
+/* From now on, whatever arrives is read and discarded. */
+void abandon_output(struct output *output);
+void free_output(struct output *output);
+void watch_abandoned(void);
+bool can_abandon_more(void);
+
+/* input.c */
+
+struct input {
+  int fd; /* -1 once closed */
+  struct piece *first, *last;
+  uint64_t accepted, taken;
+  bool was_open, is_closing, is_terminal, is_mid_line;
+};
+
+extern size_t queued_input_bytes;
+bool queue_input(struct input *input, const uint8_t *bytes, size_t length, bool closes);
+void watch_input(struct input *input);
+void close_input(struct input *input);
+
+/* oom.c */
+
+struct oom_counts {
+  uint64_t kills, limit_hits;
+};
+
+void open_oom_counters(void);
+struct oom_counts oom_baseline(void);
+/* For a leader that died as of SIGKILL: OOM, NODE_OOM, or else `otherwise`. */
+enum cause explain_kill(struct oom_counts baseline, enum cause otherwise);
+
+/* tree.c */
+
+void open_proc(void);
+bool tag_tree(uint32_t number);
+/* Both return whether any process of the tree is left. `leader` is 0 once it has been reaped. */
+bool signal_tree(uint32_t number, pid_t leader, int signal);
+bool kill_tree(uint32_t number, pid_t leader);
+
+/* commands.c */
+
+struct launch {
+  uint32_t number, program, flags, max_output_bytes, cols, rows, mode_or_port, argc, envc;
+  uint64_t timeout_ms;
+  char *cwd, *user, *arguments, *variables; /* the last two are runs of NUL-ended strings */
+  const uint8_t *stdin_bytes;
+  size_t stdin_length;
+};
+
+struct command {
+  uint32_t number;
+  pid_t leader;    /* 0 once reaped */
+  int report_fd;   /* -1 once the program runs */
+  int terminal_fd; /* the child's side, held until the leader exits */
+  bool has_terminal, is_refused, was_killed, has_timed_out;
+  struct input input;
+  struct output outputs[2];
+  struct oom_counts oom_baseline;
+  char *upload_folder; /* where a killed write-file may have left its temporary file */
+  uint64_t started_ms, deadline_ms, exited_ms, last_read_ms, timed_out_ms, next_kill_ms;
+  int wait_status;
+  enum cause leaders_cause;
+  bool has_ended;
+};
+
+extern struct command *commands[MAX_COMMANDS];
+extern int command_count;
+extern uint32_t highest_started;
+struct command *find_command(uint32_t number);
+/* Sets errno with a refusal. */
+enum refusal start_command(const struct launch *launch);
+void release_command(struct command *command);
+bool has_room_for(size_t bytes);
+void reap_children(void);
+void advance_commands(void);
+void watch_commands(void);
+/* When to look again at a tree that has been dying since then. */
+uint64_t next_kill_time(uint64_t since_ms);
+
+/* spawn.c and child.c */
+
+bool spawn(struct command *command, const struct launch *launch);
+_Noreturn void become_command(const struct launch *launch, const int stdio[3], int report_fd);
