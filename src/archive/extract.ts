@@ -166,8 +166,15 @@ class Extraction {
     // A symlink of this layer has replaced the lower folder that the whiteout speaks of.
     const folder = this.root.findFolder(parent, (symlink) => !this.written.has(symlink));
     if (folder === undefined) return;
-    if (whiteout.kind === "opaque") await this.hideChildren(folder);
+    if (whiteout.kind === "opaque" && !this.isSymlink(parent)) await this.hideChildren(folder);
     if (whiteout.kind === "one") await this.hide(placeIn(folder, whiteout.name));
+  }
+
+  /** A folder that takes a symlink's place hides nothing of what the symlink led to. */
+  private isSymlink(parts: readonly string[]): boolean {
+    const folder = this.root.findFolder(parts.slice(0, -1));
+    if (folder === undefined || parts.length === 0) return false;
+    return this.root.statOf(placeIn(folder, parts.at(-1)!))?.isSymbolicLink() ?? false;
   }
 
   private async hide(place: Place): Promise<void> {
