@@ -1,0 +1,142 @@
+/** One sandbox's container. */
+import type { ContainerInspectInfo } from "dockerode";
+import type { Duplex } from "node:stream";
+import type { AgentChannel } from "../../agent/session.ts";
+import type { CgroupReader } from "../cgroups/usage.ts";
+import type { Blueprint, Ending, Instance, Use } from "../driver.ts";
+import { attach } from "./attach.ts";
+import { type DiskWatch, writtenBytes } from "./disk.ts";
+import { explainEnd, inspectContainer } from "./ending.ts";
+import { type Engine, nullIfAbsent } from "./engine.ts";
+import { MiB } from "./settings.ts";
+import { localReaderOf, useByEngine } from "./usage.ts";
+
+const keptStderrLength = 500;
+
+/** What the sandboxes of one driver share. */
+export interface Surroundings {
+  readonly engine: Engine;
+  readonly diskWatch: DiskWatch;
+  readonly agentBytes: number;
+  remove(sandboxId: string, containerId: string): Promise<void>;
+}
+
+export class DockerInstance implements Instance {
+  readonly #around: Surroundings;
+  readonly #blueprint: Blueprint;
+  readonly #containerId: string;
+  #startedAt = "";
+  #reader: CgroupReader | null = null;
+  #volumes: string[] = [];
+  #channel: Duplex | null = null;
+  #isChannelUnused = false;
+  #stderr = "";
+  #use: Use = { cpuMs: 0, memoryMiB: 0 };
+  #watchesDisk = false;
+  #cpuMsAtDiskCheck = -1;
+  #exceedsDisk = false;
+  #isReleased = false;
+
+  constructor(around: Surroundings, blueprint: Blueprint, containerId: string) {
+    this.#around = around;
+    this.#blueprint = blueprint;
+    this.#containerId = containerId;
+  }
+
+  /** Attaches first, to hear from an agent that fails at once. */
+  async launch(): Promise<void> {
+    const { engine } = this.#around;
+    await this.#attach();
+    this.#isChannelUnused = true;
+    const container = engine.api.getContainer(this.#containerId);
+    await engine.call((abortSignal) => container.start({ abortSignal }));
+    if ((await this.adopt())?.Running) return;
+    throw new Error(`the container did not stay up: ${(await this.explainEnd()).reason}`);
+  }
+
+  /** Null if the container is gone. */
+  async adopt(): Promise<ContainerInspectInfo["State"] | null> {
+    const container = await inspectContainer(this.#around.engine, this.#containerId);
+    if (container === null) return null;
+    this.#startedAt = container.State.StartedAt;
+    this.#reader = localReaderOf(container);
+    this.#volumes = container.Mounts.flatMap(({ Name }) => Name ?? []);
+    const quota = (container.HostConfig.StorageOpt as { size?: string } | null)?.size;
+    this.#watchesDisk = quota === undefined || this.#volumes.length > 0;
+    return container.State;
+  }
+
+  async connect(): Promise<AgentChannel> {
+    const unused = this.#isChannelUnused ? this.#channel : null;
+    this.#isChannelUnused = false;
+    if (unused) return { stream: unused, isReused: true };
+    const stream = await this.#attach();
+    try {
+      // An attach to a stopped container succeeds, and waits for it to start.
+      const state = (await inspectContainer(this.#around.engine, this.#containerId))?.State;
+      if (state?.Running && state.StartedAt === this.#startedAt) return { stream, isReused: true };
+      throw new Error("the sandbox's container has stopped");
+    } catch (error) {
+      stream.destroy();
+      throw error;
+    }
+  }
+
+  async measure(): Promise<Use> {
+    if (this.#isReleased) return this.#use;
+    const { engine, diskWatch } = this.#around;
+    this.#use =
+      this.#reader?.read() ??
+      (await useByEngine(engine, this.#containerId).catch(nullIfAbsent)) ??
+      this.#use;
+    if (this.#exceedsDisk) return { ...this.#use, exceedsDisk: true };
+    // Writing takes CPU, so an idle sandbox costs the Engine nothing.
+    const hasRun = this.#use.cpuMs !== this.#cpuMsAtDiskCheck;
+    if (this.#watchesDisk && hasRun && !this.#isReleased) diskWatch.request(this.#checkDisk);
+    return this.#use;
+  }
+
+  explainEnd(): Promise<Ending> {
+    const stderr = (): string => this.#stderr.trim();
+    return explainEnd(this.#around.engine, this.#containerId, this.#startedAt, stderr);
+  }
+
+  remove(): Promise<void> {
+    this.release();
+    return this.#around.remove(this.#blueprint.id, this.#containerId);
+  }
+
+  /** Closes what is held on this side. The container runs on. */
+  release(): void {
+    this.#isReleased = true;
+    this.#isChannelUnused = false;
+    this.#channel?.destroy();
+    this.#reader?.close();
+    this.#around.diskWatch.cancel(this.#checkDisk);
+  }
+
+  async #attach(): Promise<Duplex> {
+    // The Engine copies output to every attachment, so one that nobody reads would stall the rest.
+    this.#channel?.destroy();
+    const channel = await attach(this.#around.engine, this.#containerId, (bytes) => {
+      this.#stderr = `${this.#stderr}${bytes.toString()}`.slice(-keptStderrLength);
+    });
+    this.#channel?.destroy();
+    this.#channel = channel;
+    if (!this.#isReleased) return channel;
+    channel.destroy();
+    throw new Error("the sandbox has been let go");
+  }
+
+  readonly #checkDisk = async (): Promise<void> => {
+    const { engine, agentBytes } = this.#around;
+    this.#cpuMsAtDiskCheck = this.#use.cpuMs;
+    try {
+      const bytes = await writtenBytes(engine, this.#containerId, this.#volumes);
+      if (bytes - agentBytes > this.#blueprint.diskMiB * MiB) this.#exceedsDisk = true;
+    } catch {
+      // The next measure asks again.
+      this.#cpuMsAtDiskCheck = -1;
+    }
+  };
+}
