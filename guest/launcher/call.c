@@ -1,0 +1,99 @@
+// Builds the world of one call in new namespaces, to match what the OCI runtime gives a container.
+#include "launcher.h"
+
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+
+static const unsigned long INERT = MS_NOSUID | MS_NODEV | MS_NOEXEC;
+
+static void mount_new(const char *type, const char *target, unsigned long flags,
+                      const char *options) {
+  mkdir(target, 0755);
+  must(mount(type, target, type, flags, options), "mount %s on %s", type, target);
+}
+
+static void raise_loopback(void) {
+  int probe = (int)must(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "make a socket");
+  struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+  must(ioctl(probe, SIOCSIFFLAGS, &loopback), "bring up the loopback");
+  close(probe);
+}
+
+static void mount_devices(int shared_memory_mib) {
+  static const struct {
+    const char *path;
+    unsigned major, minor;
+  } devices[] = {{"dev/null", 1, 3},   {"dev/zero", 1, 5},    {"dev/full", 1, 7},
+                 {"dev/random", 1, 8}, {"dev/urandom", 1, 9}, {"dev/tty", 5, 0}};
+  static const char *const links[][2] = {{"/proc/self/fd", "dev/fd"},
+                                         {"/proc/self/fd/0", "dev/stdin"},
+                                         {"/proc/self/fd/1", "dev/stdout"},
+                                         {"/proc/self/fd/2", "dev/stderr"},
+                                         {"pts/ptmx", "dev/ptmx"}};
+  mount_new("tmpfs", "dev", MS_NOSUID | MS_NOEXEC, "mode=755,size=1m");
+  mode_t mask = umask(0);
+  for (size_t at = 0; at < COUNT(devices); at++) {
+    dev_t number = makedev(devices[at].major, devices[at].minor);
+    must(mknod(devices[at].path, S_IFCHR | 0666, number), "make %s", devices[at].path);
+  }
+  umask(mask);
+  for (size_t at = 0; at < COUNT(links); at++) {
+    must(symlink(links[at][0], links[at][1]), "make %s", links[at][1]);
+  }
+  char options[64];
+  snprintf(options, sizeof options, "mode=1777,size=%dm", shared_memory_mib);
+  mount_new("tmpfs", "dev/shm", INERT, options);
+  mount_new("devpts", "dev/pts", MS_NOSUID | MS_NOEXEC,
+            "newinstance,ptmxmode=0666,mode=0620,gid=5,max=256");
+  mount_new("mqueue", "dev/mqueue", INERT, NULL);
+}
+
+static void mount_proc(const Request *settings) {
+  mount_new("proc", "proc", INERT, NULL);
+  FOR_FIELDS(setting, settings, "sysctl") must(write_setting(AT_FDCWD, setting), "set %s", setting);
+  FOR_FIELDS(path, settings, "read-only") {
+    int bound = mount(path, path, NULL, MS_BIND, NULL);
+    if (bound < 0 && errno == ENOENT) continue;
+    must(bound, "bind %s", path);
+    must(mount(NULL, path, NULL, MS_BIND | MS_REMOUNT | MS_RDONLY | INERT, NULL), "seal %s", path);
+  }
+  FOR_FIELDS(path, settings, "mask") {
+    struct stat status;
+    int found = stat(path, &status);
+    if (found < 0 && errno == ENOENT) continue;
+    must(found, "look at %s", path);
+    const char *cover = S_ISDIR(status.st_mode) ? "/empty" : "dev/null";
+    must(mount(cover, path, NULL, MS_BIND, NULL), "mask %s", path);
+  }
+}
+
+void become_agent(const Request *settings, const Handover *handover, int disk_mib,
+                  int shared_memory_mib) {
+  const char *hostname = field(settings, "hostname");
+  must(sethostname(hostname, strlen(hostname)), "set the hostname");
+  raise_loopback();
+  char options[64];
+  snprintf(options, sizeof options, "mode=700,size=%dm", disk_mib);
+  must(mount("tmpfs", "/store", "tmpfs", MS_NODEV, options), "mount the call's disk");
+  mount_root("/image", "/store", "/call", hostname);
+  must(chdir("/call"), "enter the call's root");
+  mount_devices(shared_memory_mib);
+  mount_proc(settings);
+  // The container's own is read-only and masked, and shows a network that no call uses.
+  must(mount("/sys", "sys", NULL, MS_BIND | MS_REC, NULL), "bind /sys");
+
+  hand_over(handover);
+  char *arguments[MAX_ARGUMENTS + 1];
+  list_arguments(settings, arguments);
+  int agent = (int)must(open(arguments[0], O_PATH | O_CLOEXEC), "open the agent");
+  must(syscall(SYS_pivot_root, ".", "."), "change the root");
+  must(umount2(".", MNT_DETACH), "drop the old root");
+  must(chdir("/"), "enter the new root");
+  must(setsid(), "start a session");
+  must(fexecve(agent, arguments, (char *[]){NULL}), "run the agent");
+  _exit(1);
+}

@@ -1,0 +1,94 @@
+// A sandbox's disk: a sparse copy of an empty ext4 file system, on a loop device.
+#include "launcher.h"
+
+#include <linux/loop.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/sysmacros.h>
+
+enum { BLOCK_BYTES = 4096, ATTACH_TIMEOUT_MS = 20000 };
+
+static void copy_extent(int source, int disk, off_t from, off_t to) {
+  static const char zeros[BLOCK_BYTES];
+  char block[BLOCK_BYTES];
+  for (; from < to; from += BLOCK_BYTES) {
+    long length = must(pread(source, block, sizeof block, from), "read the disk's template");
+    if (memcmp(block, zeros, (size_t)length) == 0) continue;
+    if (must(pwrite(disk, block, (size_t)length, from), "write the disk") != length) {
+      fail("cannot write the disk: the data folder is full");
+    }
+  }
+}
+
+int copy_template(const char *template, int box) {
+  int source = (int)must(open(template, O_RDONLY | O_CLOEXEC), "open %s", template);
+  int flags = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC;
+  int disk = (int)must(openat(box, "disk", flags, 0600), "create the disk");
+  must(ftruncate(disk, must(lseek(source, 0, SEEK_END), "size the template")), "size the disk");
+  for (off_t from = 0, to = 0; (from = lseek(source, to, SEEK_DATA)) >= 0;) {
+    to = must(lseek(source, from, SEEK_HOLE), "find a hole in the disk's template");
+    copy_extent(source, disk, from, to);
+  }
+  if (errno != ENXIO) must(-1, "find data in the disk's template");
+  close(source);
+  return disk;
+}
+
+// By a device file of our own: in a container, /dev does not show the devices added later.
+static int open_loop(int number) {
+  char path[64], numbers[32];
+  unsigned major_number, minor_number;
+  snprintf(path, sizeof path, "/sys/block/loop%d/dev", number);
+  if (read_text(AT_FDCWD, path, numbers, sizeof numbers) < 0) return -1;
+  if (sscanf(numbers, "%u:%u", &major_number, &minor_number) != 2) fail("cannot parse %s", path);
+  unlink("loop");
+  must(mknod("loop", S_IFBLK | 0600, makedev(major_number, minor_number)), "make a device file");
+  return open("loop", O_RDWR | O_CLOEXEC);
+}
+
+static void mark_as_ours(int marks, int number) {
+  char name[16];
+  snprintf(name, sizeof name, "%d", number);
+  if (mknodat(marks, name, S_IFREG | 0600, 0) < 0 && errno != EEXIST) must(-1, "note a device");
+}
+
+static int attach(int disk, int marks, int first_new_loop) {
+  int control = (int)must(open("/dev/loop-control", O_RDWR | O_CLOEXEC), "open /dev/loop-control");
+  struct loop_config config = {
+      .fd = (uint32_t)disk, .block_size = BLOCK_BYTES, .info.lo_flags = LO_FLAGS_AUTOCLEAR};
+  for (int64_t deadline_ms = now_ms() + ATTACH_TIMEOUT_MS;;) {
+    int number = (int)must(ioctl(control, LOOP_CTL_GET_FREE), "find a free loop device");
+    if (number >= first_new_loop) mark_as_ours(marks, number);
+    int loop = open_loop(number);
+    if (loop >= 0 && ioctl(loop, LOOP_CONFIGURE, &config) == 0) {
+      close(control);
+      return loop;
+    }
+    // Another process may take or remove the device before we have it.
+    bool is_race = errno == EBUSY || errno == ENXIO || errno == ENOENT || errno == ENODEV;
+    if (!is_race || !wait_a_moment(deadline_ms)) must(-1, "attach loop device %d", number);
+    if (loop >= 0) close(loop);
+  }
+}
+
+void mount_disk(int disk, const char *target, int marks, int first_new_loop) {
+  int loop = attach(disk, marks, first_new_loop);
+  // No thread may fill in inode tables or read bitmaps ahead. Linux 5.13 added the last option.
+  const char *newer = "noinit_itable,nobarrier,errors=continue,no_prefetch_block_bitmaps";
+  const char *older = "noinit_itable,nobarrier,errors=continue";
+  if (mount("loop", target, "ext4", MS_NODEV, newer) < 0) {
+    must(mount("loop", target, "ext4", MS_NODEV, older), "mount the disk");
+  }
+  // From here the mount alone holds the device, which clears itself when the mount goes.
+  close(loop);
+  close(disk);
+}
+
+void remove_loop(const char *number) {
+  int control = (int)must(open("/dev/loop-control", O_RDWR | O_CLOEXEC), "open /dev/loop-control");
+  // The kernel refuses to remove a device that is bound or open.
+  if (ioctl(control, LOOP_CTL_REMOVE, atol(number)) < 0 && errno != ENODEV) {
+    must(-1, "remove loop device %s", number);
+  }
+  close(control);
+}

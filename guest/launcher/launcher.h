@@ -1,0 +1,83 @@
+// The host's side of a sandbox: what Node cannot do, or would do slowly.
+#pragma once
+#include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/types.h>
+#include <unistd.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define PRINTF(position) __attribute__((format(printf, position, position + 1)))
+
+// request.c. A request is its length (32 bits, native order) and then KEY=VALUE strings, each
+// ended by a zero byte. Keys may repeat. A reply is one line: TAG, "ok" or "error", and text.
+enum { MAX_REQUEST_BYTES = 64 * 1024, MAX_REPLY_BYTES = 2048 };
+typedef struct {
+  uint32_t length;
+  char bytes[MAX_REQUEST_BYTES + 1];
+} Request;
+
+bool read_request(int fd, Request *request);
+// The first value of `key` after the value `previous`, which may be null. Null if there is none.
+const char *next_field(const Request *request, const char *key, const char *previous);
+const char *field(const Request *request, const char *key);
+#define FOR_FIELDS(name, request, key) \
+  for (const char *name = NULL; (name = next_field(request, key, name));)
+void send_reply(int fd, const char *tag, bool ok, const char *text);
+
+// system.c. Each mode sets what becomes of a failure; the handler does not return.
+extern void (*on_failure)(const char *message);
+_Noreturn void fail(const char *format, ...) PRINTF(1);
+// Returns `result`, or if it is negative fails with "cannot WHAT: the system's reason".
+long must(long result, const char *format, ...) PRINTF(2);
+int write_text(int folder, const char *path, const char *text);
+long read_text(int folder, const char *path, char *text, size_t capacity);
+int64_t now_ms(void);
+// Sleeps a moment, unless the deadline has passed.
+bool wait_a_moment(int64_t deadline_ms);
+
+// handover.c. A program gets one descriptor for each `hand`, numbered from 3.
+enum { MAX_HANDED_FDS = 32, MAX_ARGUMENTS = 64 };
+typedef struct {
+  int fds[MAX_HANDED_FDS];
+  int count;
+} Handover;
+int open_folder(const char *path);
+Handover open_handover(const Request *request, int box);
+// Makes these the only descriptors past 2 that we leave open across exec.
+void hand_over(const Handover *handover);
+// Fills `arguments`, which has room for MAX_ARGUMENTS and a null, from each `argument`.
+void list_arguments(const Request *request, char **arguments);
+
+// cgroup.c
+// `setting` is PATH=VALUE.
+int write_setting(int folder, const char *setting);
+void await_vacant(const char *cgroup);
+void remove_cgroup(const char *cgroup, int64_t deadline_ms);
+
+// disk.c. Mounts a new disk on `target`. Leaves a device file in the current folder.
+int copy_template(const char *template, int box);
+void mount_disk(int disk, const char *target, int marks, int first_new_loop);
+void remove_loop(const char *number);
+
+// root.c. Mounts on `target` an overlay of `image` whose changes go to the folder `store`.
+void mount_root(const char *image, const char *store, const char *target, const char *hostname);
+
+// start.c, remove.c
+void start_container(const Request *request, char *reply, size_t capacity);
+void remove_container(const Request *request);
+// Tells a process from a later one with its id. Zero if it is gone.
+unsigned long long start_ticks_of(pid_t pid);
+
+// call.c: turns the calling process, the first of new namespaces, into the agent of one call.
+_Noreturn void become_agent(const Request *settings, const Handover *handover, int disk_mib,
+                            int shared_memory_mib);
+
+// The two modes.
+int serve(char **homes);
+int supervise(char **settings);

@@ -1,0 +1,65 @@
+// A sandbox's root: an overlay on an image, of which nothing is trusted.
+#include "launcher.h"
+
+#include <linux/openat2.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+
+// A link or a file in its place would send the mount elsewhere, or fail it.
+static void ensure_mount_point(int root, const char *name) {
+  struct stat status;
+  if (fstatat(root, name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+    if (S_ISDIR(status.st_mode)) return;
+    must(unlinkat(root, name, 0), "replace the image's /%s", name);
+  }
+  must(mkdirat(root, name, 0755), "make /%s", name);
+}
+
+static void write_hosts(int root, const char *hostname) {
+  mkdirat(root, "etc", 0755);
+  struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
+                         .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+  int etc = (int)syscall(SYS_openat2, root, "etc", &how, sizeof how);
+  // An image whose /etc leads to no folder, or whose /etc/hosts is one, still starts.
+  if (etc < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)) return;
+  must(etc, "open /etc");
+  if (unlinkat(etc, "hosts", 0) == 0 || errno != EISDIR) {
+    int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+    int hosts = (int)must(openat(etc, "hosts", flags, 0644), "create /etc/hosts");
+    const char *format = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
+                         "127.0.1.1\t%s\n";
+    must(dprintf(hosts, format, hostname), "write /etc/hosts");
+    close(hosts);
+  }
+  close(etc);
+}
+
+void mount_root(const char *image, const char *store, const char *target, const char *hostname) {
+  char upper[64], work[64], options[256];
+  snprintf(upper, sizeof upper, "%s/upper", store);
+  snprintf(work, sizeof work, "%s/work", store);
+  // By descriptor, since a path among the options could not hold a comma or a colon.
+  int lower = (int)must(open(image, O_PATH | O_DIRECTORY | O_CLOEXEC), "open the image %s", image);
+  struct stat status;
+  must(fstat(lower, &status), "read the mode of the image's root");
+  must(mkdir(work, 0700), "make the overlay's work folder");
+  must(mkdir(upper, 0700), "make the overlay's upper folder");
+  must(chown(upper, status.st_uid, status.st_gid), "set the root's owner");
+  must(chmod(upper, status.st_mode & 07777), "set the root's mode");
+  // Volatile (Linux 5.10) skips every sync: no sandbox outlives a crash of its machine.
+  snprintf(options, sizeof options,
+           "lowerdir=/proc/self/fd/%d,upperdir=%s,workdir=%s,index=off,metacopy=off,volatile",
+           lower, upper, work);
+  if (mount("overlay", target, "overlay", MS_NODEV, options) < 0) {
+    *strrchr(options, ',') = '\0';
+    must(mount("overlay", target, "overlay", MS_NODEV, options), "mount the overlay");
+  }
+  close(lower);
+
+  int root = (int)must(open(target, O_PATH | O_DIRECTORY | O_CLOEXEC), "open the new root");
+  ensure_mount_point(root, "proc");
+  ensure_mount_point(root, "dev");
+  ensure_mount_point(root, "sys");
+  write_hosts(root, hostname);
+  close(root);
+}

@@ -1,0 +1,132 @@
+// The first process of a pooled container. It gives each call new namespaces, cgroups, files and a
+// new agent, so there is nothing to wipe. It lives in none of them, out of every call's reach.
+#include "launcher.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+enum { CONTROL_FD = 3, BOX_FD = 4, CGROUP_TIMEOUT_MS = 60000 };
+
+static Request settings, request;
+static int driver = -1;
+static bool owes_reply;
+static int failure_pipe;
+
+static struct {
+  // Zero while no call is prepared.
+  pid_t agent;
+  int disk_mib, shared_memory_mib;
+  // The sandbox that has claimed it, or empty while it is spare.
+  char id[256];
+} call;
+
+static void report_to_supervisor(const char *message) {
+  _exit(write(failure_pipe, message, strlen(message)) < 0 ? 2 : 1);
+}
+
+// The container then ends, and the driver removes it.
+static void report_to_driver(const char *message) {
+  if (owes_reply) send_reply(driver, field(&request, "tag"), false, message);
+}
+
+static void prepare_call(void) {
+  FOR_FIELDS(cgroup, &settings, "cgroup") must(mkdir(cgroup, 0755), "make the call's cgroup");
+  Handover handover = open_handover(&settings, BOX_FD);
+  int failures[2];
+  must(pipe2(failures, O_CLOEXEC), "make a pipe");
+  long namespaces = CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWNET;
+  call.agent = (pid_t)must(syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0), "clone");
+  if (call.agent == 0) {
+    failure_pipe = fcntl(failures[1], F_DUPFD_CLOEXEC, 3 + MAX_HANDED_FDS);
+    on_failure = report_to_supervisor;
+    become_agent(&settings, &handover, call.disk_mib, call.shared_memory_mib);
+  }
+  for (int at = 0; at < handover.count; at++) close(handover.fds[at]);
+  close(failures[1]);
+  char message[MAX_REPLY_BYTES] = "";
+  if (read(failures[0], message, sizeof message - 1) > 0) fail("%s", message);
+  close(failures[0]);
+}
+
+static void end_call(void) {
+  if (call.agent == 0) return;
+  kill(call.agent, SIGKILL);
+  FOR_FIELDS(setting, &settings, "unthrottle") write_setting(AT_FDCWD, setting);
+  // The first process of a namespace ends only after all the others.
+  must(waitpid(call.agent, NULL, 0), "wait for the call's agent");
+  int64_t deadline_ms = now_ms() + CGROUP_TIMEOUT_MS;
+  FOR_FIELDS(cgroup, &settings, "cgroup") remove_cgroup(cgroup, deadline_ms);
+  call.agent = 0;
+  call.id[0] = '\0';
+}
+
+static bool has_agent_ended(void) {
+  siginfo_t ended = {0};
+  waitid(P_PID, (id_t)call.agent, &ended, WEXITED | WNOHANG | WNOWAIT);
+  return ended.si_pid != 0;
+}
+
+// A call is prepared with the sizes of the last one, and again if that guess was wrong.
+static void ensure_prepared(void) {
+  if (call.id[0]) fail("the container is busy with %s", call.id);
+  int disk_mib = atoi(field(&request, "disk-mib"));
+  int shared_memory_mib = atoi(field(&request, "shared-memory-mib"));
+  bool fits = disk_mib == call.disk_mib && shared_memory_mib == call.shared_memory_mib;
+  if (call.agent != 0 && fits && !has_agent_ended()) return;
+  end_call();
+  call.disk_mib = disk_mib;
+  call.shared_memory_mib = shared_memory_mib;
+  prepare_call();
+}
+
+static void claim(void) {
+  ensure_prepared();
+  FOR_FIELDS(limit, &request, "limit") must(write_setting(AT_FDCWD, limit), "set %s", limit);
+  snprintf(call.id, sizeof call.id, "%s", field(&request, "id"));
+}
+
+static void answer(void) {
+  owes_reply = true;
+  const char *action = field(&request, "action");
+  bool is_release = strcmp(action, "release") == 0;
+  if (is_release) end_call();
+  else if (strcmp(action, "claim") == 0) claim();
+  else if (strcmp(action, "prepare") == 0) ensure_prepared();
+  else if (strcmp(action, "ping") != 0) fail("no such action: %s", action);
+  send_reply(driver, field(&request, "tag"), true, call.id);
+  owes_reply = false;
+  if (is_release) prepare_call();
+}
+
+static void settle_in(char **arguments) {
+  for (; *arguments; arguments++) {
+    size_t length = strlen(*arguments) + 1;
+    if (settings.length + length > MAX_REQUEST_BYTES) fail("the settings are too long");
+    memcpy(settings.bytes + settings.length, *arguments, length);
+    settings.length += (uint32_t)length;
+  }
+  FOR_FIELDS(home, &settings, "home-fd") must(write(atoi(home), "0", 1), "change cgroup");
+  // No call may inherit what leads to the host.
+  for (int fd = 3; fd < 3 + MAX_HANDED_FDS; fd++) fcntl(fd, F_SETFD, FD_CLOEXEC);
+  umask(022);
+  if (mkdir("/store", 0700) || mkdir("/call", 0700) || mkdir("/empty", 0555)) {
+    must(-1, "make the mount points");
+  }
+  must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
+  must(mount(NULL, "/", NULL, MS_BIND | MS_REMOUNT | MS_RDONLY | MS_NODEV, NULL), "seal the root");
+}
+
+int supervise(char **arguments) {
+  on_failure = report_to_driver;
+  settle_in(arguments);
+  // One driver at a time, so a restarted one is answered after all that the dead one had asked.
+  for (;;) {
+    driver = (int)must(accept4(CONTROL_FD, NULL, NULL, SOCK_CLOEXEC), "accept");
+    while (read_request(driver, &request)) answer();
+    close(driver);
+  }
+}

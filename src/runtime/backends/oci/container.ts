@@ -1,0 +1,79 @@
+/** Starts a sandbox of the `container` backend: a box whose first process is the agent. */
+import { basename, dirname } from "node:path";
+import { type CgroupTree, joinFile, limitsOf, neededControllers } from "../cgroups/tree.ts";
+import type { Blueprint } from "../driver.ts";
+import { type Boxes, type FirstProcess, Handover } from "./boxes.ts";
+import {
+  agentPath,
+  hostname,
+  type Mount,
+  newMount,
+  readOnlyBind,
+  sandboxDevices,
+} from "./config.ts";
+import type { Disks } from "./disks.ts";
+import { agentSocket } from "./instance.ts";
+
+/** The cgroups that a sandbox's commands join, one in each hierarchy. */
+export function commandCgroups(tree: CgroupTree, name: string): string[] {
+  return tree.folders(`sandboxes/${name}`, [...neededControllers, "freezer"]);
+}
+
+/** The agent's command line. `reach` gives a cgroup's path as the opening process sees it. */
+export function agentArguments(
+  tree: CgroupTree,
+  name: string,
+  handover: Handover,
+  reach = (path: string): string => path,
+): string[] {
+  const listener = handover.add("socket", agentSocket);
+  const joins = commandCgroups(tree, name).flatMap((folder) =>
+    tree.version === 1
+      ? ["--join-fd", handover.add("file", reach(joinFile(1, folder)))]
+      : ["--cgroup-fd", handover.add("folder", reach(folder))],
+  );
+  const memory = handover.add("folder", reach(tree.folder("memory", "sandboxes", name)));
+  return [agentPath, "--listen-fd", listener, ...joins, "--memory-fd", memory];
+}
+
+/** The JVM, Node and Go size themselves by what they find in /sys/fs/cgroup. */
+function cgroupMounts(tree: CgroupTree, id: string): Mount[] {
+  const own = (controller: (typeof neededControllers)[number]): string =>
+    tree.folder(controller, "sandboxes", id);
+  if (tree.version === 2) return [readOnlyBind(own("memory"), "/sys/fs/cgroup")];
+  // Where cpu and cpuacct share a hierarchy, programs look under all three names.
+  const sources = new Map<string, string>();
+  for (const controller of neededControllers) {
+    sources.set(basename(dirname(tree.folder(controller))), own(controller));
+    sources.set(controller, own(controller));
+  }
+  return [
+    // Not by `readonlyPaths`: under a path named there, crun leaves read-only binds writable.
+    newMount("tmpfs", "/sys/fs/cgroup", "ro", "nosuid", "nodev", "noexec", "mode=755", "size=4k"),
+    ...[...sources].map(([name, source]) => readOnlyBind(source, `/sys/fs/cgroup/${name}`)),
+  ];
+}
+
+export function startContainer(
+  boxes: Boxes,
+  disks: Disks,
+  blueprint: Blueprint,
+  image: string,
+): Promise<FirstProcess> {
+  const { tree } = boxes;
+  const { id } = blueprint;
+  const handover = new Handover();
+  const plan = {
+    args: [
+      ...agentArguments(tree, id, handover),
+      ...boxes.homes().flatMap((home) => ["--home-fd", handover.add("file", home)]),
+    ],
+    mounts: [...sandboxDevices(blueprint.memoryMiB), ...cgroupMounts(tree, id)],
+    capabilities: [],
+  };
+  const cgroup = commandCgroups(tree, id);
+  const limit = limitsOf(tree, blueprint).map((it) => boxes.settingIn(id, it));
+  return disks.withDisk(blueprint.diskMiB, (disk) =>
+    boxes.start(id, plan, handover, { image, hostname, cgroup, limit, ...disk }),
+  );
+}

@@ -1,0 +1,97 @@
+/** The empty file systems that disks are copied from, and the loop devices that they go on. */
+import { existsSync, mkdirSync, readdirSync, rmSync } from "node:fs";
+import { rm, truncate, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { Launcher } from "./launcher.ts";
+import type { Fields } from "./requests.ts";
+import { findTool, runTool } from "./tools.ts";
+
+export interface Disks {
+  /** Gives `start` the fields that ask the launcher for a disk of this size. */
+  withDisk<A>(sizeMiB: number, start: (fields: Fields) => Promise<A>): Promise<A>;
+  /** Removes the templates, and those idle loop devices that this edge had the kernel add. */
+  close(): Promise<void>;
+}
+
+const maxIdleTemplates = 32;
+/** One inode for every two blocks suits a node_modules folder, and takes 3% of the disk. */
+const inodesPerMiB = 128;
+const maxInodes = 2 ** 24;
+
+async function makeTemplate(path: string, sizeMiB: number): Promise<void> {
+  const mkfs = findTool("mkfs.ext4");
+  if (mkfs === undefined) throw new Error("mkfs.ext4 is not installed");
+  await writeFile(path, "", { mode: 0o600 });
+  await truncate(path, sizeMiB * 2 ** 20).catch((error: Error) => {
+    throw new Error(`the data folder cannot hold a disk of ${sizeMiB} MiB: ${error.message}`);
+  });
+  // Without a journal or spare superblocks, only a dozen blocks are not zero.
+  await runTool(mkfs, [
+    ...["-q", "-F", "-b", "4096", "-I", "256", "-m", "0"],
+    ...["-N", String(Math.min(maxInodes, sizeMiB * inodesPerMiB))],
+    ...["-O", "^has_journal,^resize_inode,sparse_super2"],
+    ...["-E", "lazy_itable_init=1,num_backup_sb=0,nodiscard", path],
+  ]);
+}
+
+/** Devices from this number on are new to the machine. The marks keep that across restarts. */
+function findFirstNewLoop(marks: string): number {
+  const marked = new Set(readdirSync(marks));
+  const numbers = readdirSync("/sys/block").flatMap((it) => /^loop(\d+)$/.exec(it)?.[1] ?? []);
+  return Math.max(-1, ...numbers.filter((it) => !marked.has(it)).map(Number)) + 1;
+}
+
+export function openDisks(folder: string, launcher: Launcher): Disks {
+  const templatesFolder = join(folder, "templates");
+  const marks = join(folder, "loops");
+  rmSync(templatesFolder, { recursive: true, force: true });
+  for (const it of [templatesFolder, marks]) mkdirSync(it, { recursive: true, mode: 0o700 });
+  const firstNewLoop = findFirstNewLoop(marks);
+  /** By size, the least recently used first. */
+  const templates = new Map<number, { path: string; made: Promise<void>; users: number }>();
+  let madeCount = 0;
+  const drop = (sizeMiB: number, path: string): Promise<void> => {
+    templates.delete(sizeMiB);
+    return rm(path, { force: true });
+  };
+  return {
+    async withDisk(sizeMiB, start) {
+      // The pid keeps us from a file that the mkfs of a killed daemon still writes.
+      const path = join(templatesFolder, `${process.pid}-${madeCount++}`);
+      const template = templates.get(sizeMiB) ?? {
+        path,
+        made: makeTemplate(path, sizeMiB).catch(async (error: unknown) => {
+          await drop(sizeMiB, path);
+          throw error;
+        }),
+        users: 0,
+      };
+      templates.delete(sizeMiB);
+      templates.set(sizeMiB, template);
+      template.users++;
+      try {
+        await template.made;
+        for (const [size, it] of templates) {
+          if (templates.size <= maxIdleTemplates) break;
+          if (it.users === 0) await drop(size, it.path);
+        }
+        const loops = { "loop-marks": marks, "first-new-loop": firstNewLoop };
+        return await start({ template: template.path, ...loops });
+      } finally {
+        template.users--;
+      }
+    },
+    async close() {
+      const isIdle = (number: string): boolean => !existsSync(`/sys/block/loop${number}/loop`);
+      const removals = readdirSync(marks)
+        .filter(isIdle)
+        .map(async (number) => {
+          await launcher.ask("remove-loop", { number });
+          await rm(join(marks, number), { force: true });
+        });
+      // One that another program has taken meanwhile stays, and keeps its mark.
+      await Promise.allSettled(removals);
+      await rm(templatesFolder, { recursive: true, force: true });
+    },
+  };
+}

@@ -1,0 +1,87 @@
+/** Containers and function calls on crun or runc: the dense, fast path. */
+import { resolve } from "node:path";
+import { InputError } from "../../../core/errors.ts";
+import type { RootCache } from "../../images/types.ts";
+import { joinFile, openCgroupTree, removeTreeIfEmpty } from "../cgroups/tree.ts";
+import type { Blueprint, Driver, DriverContext, Instance } from "../driver.ts";
+import { Boxes } from "./boxes.ts";
+import { startContainer } from "./container.ts";
+import { openDisks } from "./disks.ts";
+import { Instances } from "./instance.ts";
+import { openLauncher } from "./launcher.ts";
+import { Pools } from "./pools.ts";
+import { recover } from "./recovery.ts";
+import { findRuntime } from "./tools.ts";
+
+const backends = {
+  container: { overheadMiB: 2, pool: false },
+  fncall: { overheadMiB: 2, pool: true },
+} as const;
+
+/** An id names files and cgroups, and goes into a socket's address. */
+const idPattern = /^[A-Za-z0-9-]{1,72}$/;
+
+function imageFolderOf(roots: RootCache, { id, backend, root }: Blueprint): Promise<string> {
+  const refuse = (message: string): never => {
+    throw new InputError({ message });
+  };
+  if (!idPattern.test(id)) refuse(`a sandbox's id is up to 72 letters, digits and dashes: ${id}`);
+  if (!(backend in backends)) refuse(`the oci driver does not serve the backend ${backend}`);
+  if ("layers" in root) return roots.folderOf(root.layers);
+  return refuse("the oci driver runs imported images, not those of a Docker Engine");
+}
+
+/** `runtime` is "crun", "runc" or a path. By default it is crun if installed, or else runc. */
+export async function openOciDriver(
+  context: DriverContext,
+  options: { roots: RootCache; runtime?: string },
+): Promise<Driver> {
+  const { warn } = context;
+  const runtime = await findRuntime(options.runtime);
+  const tree = openCgroupTree(context);
+  const homes = tree.folders("agents").map((it) => joinFile(tree.version, it));
+  const launcher = await openLauncher(homes).catch((error: unknown) => {
+    removeTreeIfEmpty(tree);
+    throw error;
+  });
+  const boxes = new Boxes(context.folder, tree, launcher, runtime);
+  const disks = openDisks(resolve(context.folder), launcher);
+  const instances = new Instances(boxes);
+  const pools = new Pools(boxes, instances, warn);
+  const starts = new Set<Promise<Instance>>();
+  let closing: Promise<void> | null = null;
+
+  async function start(blueprint: Blueprint): Promise<Instance> {
+    if (closing !== null) throw new Error("the driver is closed");
+    const image = resolve(await imageFolderOf(options.roots, blueprint));
+    if (blueprint.backend === "fncall") return pools.start(blueprint, image);
+    const first = await startContainer(boxes, disks, blueprint, image);
+    return instances.make(blueprint.id, blueprint.id, () => boxes.remove(blueprint.id, first));
+  }
+
+  async function close(): Promise<void> {
+    await Promise.allSettled(starts);
+    await pools.close();
+    await disks.close();
+    await launcher.close();
+    instances.close();
+    const isEmpty = boxes.list().length === 0;
+    boxes.close();
+    if (isEmpty) removeTreeIfEmpty(tree);
+  }
+
+  return {
+    name: "oci",
+    backends,
+    start(blueprint) {
+      const started = start(blueprint);
+      starts.add(started);
+      return started.finally(() => starts.delete(started));
+    },
+    async recover(wanted) {
+      return recover({ boxes, instances, pools, launcherPid: await launcher.pid(), warn }, wanted);
+    },
+    sizePool: (project, image, size) => pools.resize(project, image, size),
+    close: () => (closing ??= close()),
+  };
+}

@@ -1,0 +1,140 @@
+/** A box of the `fncall` backend. Its first process is the supervisor of guest/launcher. */
+import { randomBytes } from "node:crypto";
+import type { Socket } from "node:net";
+import { programPath } from "../../programs.ts";
+import { type CgroupTree, limitsOf, noCpuLimit } from "../cgroups/tree.ts";
+import type { Blueprint } from "../driver.ts";
+import { type Boxes, callCgroupOf, type FirstProcess, Handover } from "./boxes.ts";
+import {
+  hostname,
+  maskedPaths,
+  readOnlyBind,
+  readOnlyPaths,
+  sharedMemoryMiB,
+  sysctls,
+} from "./config.ts";
+import { agentArguments, commandCgroups } from "./container.ts";
+import { entriesOf, type Fields, Requester } from "./requests.ts";
+
+const controlSocket = "control";
+const supervisorPath = "/dsec-launcher";
+/** After the control socket and the box, the supervisor holds the cgroups' parents. */
+const firstCgroupFd = 5;
+const releaseTimeoutMs = 30_000;
+
+export const isPooledName = (name: string): boolean => name.startsWith("pool_");
+
+/** The path of one of our cgroup files, as the supervisor reaches it through its descriptors. */
+function reach(tree: CgroupTree, path: string): string {
+  const parents = tree.folders("sandboxes");
+  const at = parents.findIndex((parent) => path.startsWith(`${parent}/`));
+  return `/proc/self/fd/${firstCgroupFd + at}${path.slice(parents[at]?.length)}`;
+}
+
+function callSettings(boxes: Boxes, name: string): Fields {
+  const { tree } = boxes;
+  const cgroup = callCgroupOf(name);
+  const handover = new Handover();
+  const inProc = (paths: readonly string[]): string[] =>
+    paths.filter((it) => it.startsWith("/proc/")).map((it) => it.slice(1));
+  return {
+    hostname,
+    argument: agentArguments(tree, cgroup, handover, (path) => reach(tree, path)),
+    hand: handover.hands,
+    cgroup: commandCgroups(tree, cgroup).map((it) => reach(tree, it)),
+    unthrottle: reach(tree, boxes.settingIn(cgroup, noCpuLimit(tree.version))),
+    mask: inProc(maskedPaths),
+    "read-only": inProc(readOnlyPaths),
+    sysctl: Object.entries(sysctls).map(
+      ([key, value]) => `proc/sys/${key.replaceAll(".", "/")}=${value}`,
+    ),
+  };
+}
+
+function sizesOf({ diskMiB, memoryMiB }: Blueprint): Fields {
+  return { "disk-mib": diskMiB, "shared-memory-mib": sharedMemoryMiB(memoryMiB) };
+}
+
+export class PooledBox {
+  readonly name: string;
+  readonly #boxes: Boxes;
+  readonly #first: FirstProcess;
+  readonly #socket: Socket;
+  readonly #supervisor: Requester;
+
+  private constructor(boxes: Boxes, name: string, first: FirstProcess, socket: Socket) {
+    this.name = name;
+    this.#boxes = boxes;
+    this.#first = first;
+    this.#socket = socket;
+    this.#supervisor = new Requester(
+      socket,
+      socket,
+      () => new Error(`the pooled container ended: ${boxes.complaintOf(name) || "it was killed"}`),
+    );
+  }
+
+  /** Removes the box if it does not answer. */
+  static async attach(boxes: Boxes, name: string, first: FirstProcess): Promise<PooledBox> {
+    try {
+      return new PooledBox(boxes, name, first, await boxes.connect(name, controlSocket));
+    } catch (error) {
+      const complaint = boxes.complaintOf(name);
+      await boxes.remove(name, first);
+      throw complaint === "" ? error : new Error(complaint, { cause: error });
+    }
+  }
+
+  static async start(boxes: Boxes, image: string): Promise<PooledBox> {
+    const name = `pool_${randomBytes(8).toString("hex")}`;
+    const handover = new Handover();
+    handover.add("socket", controlSocket);
+    handover.add("folder", boxes.folderOf(name));
+    for (const parent of boxes.tree.folders("sandboxes")) handover.add("folder", parent);
+    const homes = boxes.homes().map((home) => handover.add("file", home));
+    const settings = entriesOf({ "home-fd": homes, ...callSettings(boxes, name) });
+    const plan = {
+      args: [supervisorPath, "supervise", ...settings],
+      mounts: [
+        readOnlyBind(programPath("dsec-launcher"), supervisorPath),
+        readOnlyBind(image, "/image"),
+      ],
+      // For each call's devices and the overlay's deletions, and for its loopback.
+      capabilities: ["CAP_MKNOD", "CAP_NET_ADMIN"],
+    };
+    return PooledBox.attach(boxes, name, await boxes.start(name, plan, handover, {}));
+  }
+
+  /** The id of the call that holds it, or null. */
+  async holder(): Promise<string | null> {
+    return (await this.#supervisor.ask("ping")) || null;
+  }
+
+  async prepare(like: Blueprint): Promise<void> {
+    await this.#supervisor.ask("prepare", sizesOf(like));
+  }
+
+  async claim(blueprint: Blueprint): Promise<void> {
+    const { tree } = this.#boxes;
+    const limit = limitsOf(tree, blueprint).map((setting) =>
+      reach(tree, this.#boxes.settingIn(callCgroupOf(this.name), setting)),
+    );
+    await this.#supervisor.ask("claim", { id: blueprint.id, limit, ...sizesOf(blueprint) });
+  }
+
+  /** Resolves when nothing of the call is left. After a rejection the box must be removed. */
+  async release(): Promise<void> {
+    const timer = setTimeout(() => this.detach(), releaseTimeoutMs);
+    await this.#supervisor.ask("release").finally(() => clearTimeout(timer));
+  }
+
+  /** Leaves it running. */
+  detach(): void {
+    this.#socket.destroy();
+  }
+
+  remove(): Promise<void> {
+    this.detach();
+    return this.#boxes.remove(this.name, this.#first);
+  }
+}

@@ -1,0 +1,132 @@
+/** Sorts out what an earlier daemon left, wherever it was killed. */
+import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { listSandboxCgroups } from "../cgroups/tree.ts";
+import type { Blueprint, Instance } from "../driver.ts";
+import type { Boxes, FirstProcess } from "./boxes.ts";
+import type { Instances } from "./instance.ts";
+import { isPooledName, PooledBox } from "./pooled.ts";
+import type { Pools } from "./pools.ts";
+
+const killTimeoutMs = 30_000;
+
+interface Parts {
+  readonly boxes: Boxes;
+  readonly instances: Instances;
+  readonly pools: Pools;
+  readonly launcherPid: number;
+  readonly warn: (message: string) => void;
+}
+
+function readProc(pid: number | "self", file: string): string {
+  try {
+    return readFileSync(`/proc/${pid}/${file}`, "latin1");
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    if (code === "ENOENT" || code === "ESRCH") return "";
+    throw error;
+  }
+}
+
+/** Its id in each pid namespace, from the outermost in. Empty if it is gone. */
+function namespacePids(pid: number | "self"): string[] {
+  return /^NSpid:\t(.*)$/m.exec(readProc(pid, "status"))?.[1]?.split("\t") ?? [];
+}
+
+/** The agents' cgroup holds every launcher, runtime, agent and supervisor of this edge. */
+function membersOf({ tree }: Boxes): number[] {
+  const text = readFileSync(tree.folder("pids", "agents", "cgroup.procs"), "latin1");
+  return text
+    .split("\n")
+    .map(Number)
+    .filter((pid) => pid > 1);
+}
+
+/** Kills members until none is left that `isDoomed`, so also those that they fork meanwhile. */
+async function killMembers(parts: Parts, isDoomed: (pid: number) => boolean): Promise<void> {
+  const spared = new Set([parts.launcherPid]);
+  for (const deadline = Date.now() + killTimeoutMs; Date.now() < deadline; await sleep(5)) {
+    let isClear = true;
+    for (const pid of membersOf(parts.boxes).filter((it) => !spared.has(it))) {
+      // One that has just gone may have forked first, so any new face means another look.
+      isClear = false;
+      if (!isDoomed(pid)) spared.add(pid);
+      else killIfThere(pid);
+    }
+    if (isClear) return;
+  }
+  parts.warn("Some processes of an earlier run did not end when they were killed.");
+}
+
+function killIfThere(pid: number): void {
+  try {
+    process.kill(pid, "SIGKILL");
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "ESRCH") throw error;
+  }
+}
+
+/** After a reboot the cgroup is empty, so no stranger passes for ours by its id and start time. */
+function isAlive({ pid, startTicks }: FirstProcess, members: ReadonlySet<number>): boolean {
+  const status = members.has(pid) ? readProc(pid, "stat") : "";
+  return status.slice(status.lastIndexOf(")") + 2).split(" ")[19] === startTicks;
+}
+
+async function findHolder(
+  boxes: Boxes,
+  name: string,
+  first: FirstProcess,
+): Promise<{ box: PooledBox; id: string | null } | null> {
+  const box = await PooledBox.attach(boxes, name, first).catch(() => null);
+  if (box === null) return null;
+  const timer = setTimeout(() => box.detach(), killTimeoutMs);
+  const id = await box.holder().catch(() => null);
+  clearTimeout(timer);
+  return { box, id };
+}
+
+export async function recover(
+  parts: Parts,
+  wanted: readonly Blueprint[],
+): Promise<Map<string, Instance>> {
+  const { boxes, instances, pools } = parts;
+  const ourDepth = namespacePids("self").length;
+  // First the launchers and runtimes still in flight, after which nothing new appears.
+  await killMembers(parts, (pid) => namespacePids(pid).length === ourDepth);
+
+  const members = new Set(membersOf(boxes));
+  const blueprints = new Map(wanted.map((it) => [it.id, it]));
+  const cgroups = listSandboxCgroups(boxes.tree).map((it) => it.replace(/_call$/, ""));
+  const adopted = new Map<string, Instance>();
+  const keptPids = new Set<number>();
+  const unwanted: string[] = [];
+  for (const name of new Set([...boxes.list(), ...cgroups])) {
+    const recorded = boxes.firstProcessOf(name);
+    const first = recorded !== null && isAlive(recorded, members) ? recorded : null;
+    const pooled = first && isPooledName(name) ? await findHolder(boxes, name, first) : null;
+    const blueprint = blueprints.get(pooled?.id ?? name);
+    if (blueprint === undefined) {
+      pooled?.box.detach();
+      unwanted.push(name);
+      continue;
+    }
+    if (first !== null) keptPids.add(first.pid);
+    const instance = pooled
+      ? pools.adopt(blueprint, pooled.box)
+      : instances.make(name, name, () => boxes.remove(name, first), true);
+    adopted.set(blueprint.id, instance);
+  }
+
+  // Then the first process of every other container, on record or not.
+  await killMembers(parts, (pid) => {
+    const ids = keptPids.has(pid) ? [] : namespacePids(pid);
+    return ids.length === ourDepth + 1 && ids.at(-1) === "1";
+  });
+  const removals = unwanted.map((name) =>
+    boxes.remove(name, null).catch((error: Error) => {
+      parts.warn(`Could not remove the container ${name}: ${error.message}`);
+    }),
+  );
+  await Promise.all(removals);
+  return adopted;
+}
