@@ -60,6 +60,18 @@ static void run_runtime(const Request *request, int box, int log, const Handover
   fail("%s failed: %s", field(request, "argument"), message);
 }
 
+// crun clears nodev from the root, and no cgroup of ours stands between a sandbox and a device
+// file in its image. After this we see only the container's files.
+static void forbid_devices(pid_t container) {
+  char path[32];
+  snprintf(path, sizeof path, "/proc/%d/ns/mnt", container);
+  // Held open, so that our own namespace is taken down after the reply and not before.
+  must(open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC), "hold our mount namespace");
+  int mounts = (int)must(open(path, O_RDONLY | O_CLOEXEC), "open the container's mounts");
+  must(setns(mounts, CLONE_NEWNS), "enter the container's mounts");
+  must(mount(NULL, "/", NULL, MS_BIND | MS_REMOUNT | MS_NODEV, NULL), "forbid devices");
+}
+
 static pid_t first_process;
 static void (*report_failure)(const char *message);
 
@@ -105,6 +117,7 @@ void start_container(const Request *request, char *reply, size_t capacity) {
   // Limits come last: runc starts inside the cgroup, and would not fit in a small one.
   FOR_FIELDS(cgroup, request, "await-vacant") await_vacant(cgroup);
   FOR_FIELDS(limit, request, "limit") must(write_setting(AT_FDCWD, limit), "set %s", limit);
+  if (template) forbid_devices(first_process);
   // A container without this record is half-made. Its first word is the format's version.
   snprintf(reply, capacity, "1 %d %llu\n", first_process, start_ticks);
   create_file(box, "started", reply);

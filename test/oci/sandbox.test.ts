@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { chmodSync, chownSync, existsSync, mkdirSync, readdirSync } from "node:fs";
 import { readFileSync, readlinkSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -83,6 +84,13 @@ for (const runtime of runtimes) {
         const asWorker = await run("echo >/dev/null && touch /dev/shm/a", { user: "worker" });
         expect(asWorker).toMatchObject({ exitCode: 0, text: "" });
         expect((await run("tty", { pty: { cols: 80, rows: 24 } })).text).toBe("/dev/pts/0");
+      });
+
+      it("cannot open a device file of its image", async () => {
+        const folder = makeBusyboxRoot(imageFolder(site, "device"), { bash: false });
+        execFileSync("busybox", ["mknod", join(folder, "null"), "c", "1", "3"]);
+        const { text } = await start({ image: "device" });
+        expect(await text("cat /null")).toMatch(/Permission denied/);
       });
 
       it("writes neither to its image nor to a neighbour", async () => {
