@@ -13,6 +13,10 @@ export class Edge {
   open = new Map();
   pools = new Map();
   stuckUntilMs = 0;
+  /** The journal: the names of those that became ready, and the last numbers given out. */
+  everReady = new Set();
+  last = { lastSerial: 0, lastSequence: 0 };
+  inheritedSerial = 0;
 
   constructor(world, id, spec) {
     Object.assign(this, { world, id, spec, dice: new Dice(world.plan.seed, 100 + id) });
@@ -21,12 +25,17 @@ export class Edge {
   }
 
   boot() {
-    const { world, id, spec } = this;
-    const epoch = (this.epoch = world.store.join(id));
+    this.epoch = this.bootEpoch = this.world.store.join(this.id);
+    this.last = { lastSerial: 0, lastSequence: 0 };
+    this.makeController();
+  }
+
+  makeController() {
+    const { world, id, spec, epoch, last } = this;
     const { reportsEveryChange } = world.plan;
-    const machine = world.core.node({ id, epoch, spec, reportsEveryChange });
+    const machine = world.core.node({ id, epoch, spec, reportsEveryChange, ...last });
     this.host = world.host("Node", machine, (command) => this.carryOut(command));
-    this.bootEpoch = epoch;
+    this.inheritedSerial = last.lastSerial;
   }
 
   crash(downForMs) {
@@ -39,7 +48,38 @@ export class Edge {
     });
   }
 
+  /** Only the edge's process dies. Its sandboxes run on, and it keeps its epoch. */
+  restart(downForMs) {
+    if (!this.host.alive) return;
+    this.host.alive = false;
+    for (const [serial, box] of this.boxes) {
+      if (box.state !== "running" || box.operation !== null || box.stops) this.boxes.delete(serial);
+    }
+    this.pools.clear();
+    this.world.clock.after(downForMs, () => {
+      this.makeController();
+      for (const serial of this.open.keys()) if (!this.boxes.has(serial)) this.open.delete(serial);
+      this.world.keyChecker.restarted(this);
+      for (const box of [...this.boxes.values()].reverse()) this.adopt(box);
+    });
+  }
+
+  adopt(box) {
+    const { clock, reached } = this.world;
+    const { id, spec, stalledMs } = box;
+    const ageMs = clock.nowMs - box.readyAtMs;
+    const idleForMs = Math.max(0, Math.min(clock.nowMs - box.idleFromMs, ageMs - stalledMs));
+    box.sampled = null;
+    reached.add("restart with sandboxes");
+    this.hear({ _tag: "Adopt", serial: id.serial, spec, ageMs, idleForMs, stalledMs });
+  }
+
   hear(event) {
+    const isOwn = (event._tag === "Commit" || event._tag === "Abort") && event.epoch === this.epoch;
+    if (isOwn && event.serial <= this.inheritedSerial && !this.everReady.has(nameOf(event))) {
+      this.world.reached.add("never ran");
+      this.host.hear({ _tag: "NeverRan", serial: event.serial });
+    }
     if (event._tag === "Abort" && this.host.alive) this.world.keyChecker.abortArrived(event);
     this.host.hear(event);
   }
@@ -59,6 +99,8 @@ export class Edge {
 
   carryOut(command) {
     const { network, placers, ledger, keyChecker } = this.world;
+    this.last.lastSequence = (command.report ?? command).sequence ?? this.last.lastSequence;
+    if (command._tag === "Admit") this.last.lastSerial = command.sandbox.serial;
     switch (command._tag) {
       case "Report":
         this.report = command;
@@ -114,6 +156,7 @@ export class Edge {
     const { host, dice } = this;
     const { serial } = box.id;
     box.operation = operation;
+    if (operation === "stop") box.stops = true;
     if (operation === "pause") box.pausedAtMs = clock.nowMs;
     if (operation === "resume") box.state = "resuming";
     if (operation === "start" || operation === "resume") checkNode(this);
@@ -136,6 +179,7 @@ export class Edge {
     if (!ok) return;
     box.sampled = null;
     if (operation === "start") box.readyAtMs = nowMs;
+    if (operation === "start") this.everReady.add(nameOf(box.id));
     if (operation === "reclaim") box.memoryMiB -= box.coldMiB;
     if (operation === "pause")
       box.memoryMiB = Math.floor(box.memoryMiB * this.dice.oneOf(0, 0.5, 1));
@@ -163,6 +207,10 @@ export class Edge {
     box.coldMiB = Math.floor(box.memoryMiB * dice.oneOf(0, 0.2));
   }
 
+  freeDiskMiB() {
+    return this.world.healed || this.dice.chance(0.7) ? this.spec.diskMiB : 100;
+  }
+
   sample(periodMs) {
     const { nowMs } = this.world.clock;
     const boxes = [...this.boxes.values()];
@@ -185,6 +233,7 @@ export class Edge {
       memoryMiB: sum(boxes, (box) => box.memoryMiB),
       changed,
       cachedLayers: [...new Set(boxes.flatMap((box) => box.spec.layers.map((it) => it.id)))],
+      ...(this.world.plan.sparseDisks && { diskFreeMiB: this.freeDiskMiB() }),
     });
   }
 }

@@ -42,6 +42,17 @@ export class KeyChecker {
     this.recordOf(id).ended = true;
   }
 
+  /** The edge itself ends all that it does not adopt. What never became ready did not run. */
+  restarted(edge) {
+    for (const [name, record] of this.records) {
+      if (record.id.node !== edge.id || edge.boxes.has(record.id.serial)) continue;
+      record.ended = true;
+      if (!record.started || edge.everReady.has(name)) continue;
+      record.started = false;
+      this.startedMembers.delete(`${record.key.id}/${record.index}`);
+    }
+  }
+
   accepted(key, sandboxes) {
     assert.equal(sandboxes.length, key.specs.length, "accepted a part of a group");
     sandboxes.forEach((id, index) => {

@@ -1,6 +1,6 @@
 /** What one run is made of: settings, nodes, a workload and the rates of its faults. */
 import fc from "fast-check";
-import { abilities, GiB, nodeSpec } from "../rigs/parts.ts";
+import { abilities, GiB, liveStartMs, nodeSpec } from "../rigs/parts.ts";
 
 const oneOf = fc.constantFrom;
 const named = (...names) => oneOf(...names.map((name) => ({ name })));
@@ -98,6 +98,8 @@ export function plans({ requests, faultsMs }) {
     nodes,
     requests: fc.integer({ min: Math.ceil(requests / 4), max: requests }),
     faultsMs: fc.constant(faultsMs),
+    startMs: oneOf(0, liveStartMs),
+    sparseDisks: fc.boolean(),
     reportsEveryChange: fc.boolean(),
     // With no delay at all, a retry that nothing paces shows as a livelock.
     delayMs: oneOf(0, 5, 40, 150),

@@ -17,11 +17,12 @@ function scheduleOutage({ clock, network, edges, placers, plan }, dice) {
   };
   const outage = dice.oneOf(
     () => edge.crash(spanMs),
+    () => edge.restart(spanMs / 4),
     () => cut(edge),
     () => cut(dice.oneOf(...placers)),
     () => (edge.stuckUntilMs = clock.nowMs + spanMs),
   );
-  clock.at(dice.between(0, plan.faultsMs), outage);
+  clock.after(dice.between(0, plan.faultsMs), outage);
 }
 
 /** The worst time to die is between the commits of a request and its answer. */
@@ -32,11 +33,11 @@ function scheduleKill(world, dice) {
     placer.alive = false;
     clients.placerDied(placer);
   };
-  clock.at(dice.between(0, plan.faultsMs), () => {
+  clock.after(dice.between(0, plan.faultsMs), () => {
     if (dice.chance(0.3)) kill(dice.oneOf(...placers));
     else world.onCommit = (placer) => clock.after(0, () => kill(placer));
   });
-  clock.at(plan.faultsMs, () => {
+  clock.after(plan.faultsMs, () => {
     world.onCommit = undefined;
     kill(placers[0]);
   });
@@ -48,7 +49,7 @@ function runFaults(world) {
   const burstsAtMs = times(3, () => dice.between(0, plan.faultsMs));
   times(plan.requests, () => {
     const atMs = dice.chance(0.4) ? dice.oneOf(...burstsAtMs) : dice.between(0, plan.faultsMs);
-    clock.at(atMs, () => clients.arrive());
+    clock.after(atMs, () => clients.arrive());
   });
   times(plan.outages, () => scheduleOutage(world, dice));
   scheduleKill(world, dice);
@@ -89,7 +90,8 @@ function drain(world) {
 function checkEmpty({ edges, core, store }) {
   for (const { id, report, usage, pools, spec } of edges) {
     const held = Object.entries(report).filter(
-      ([field, value]) => /^sandboxes$|Milli$|MiB$/.test(field) && value !== 0,
+      ([field, value]) =>
+        /^sandboxes$|Milli$|MiB$/.test(field) && field !== "diskFreeMiB" && value !== 0,
     );
     assert.deepEqual(held, [], `node ${id} still reports some use`);
     assert.equal(report.epoch, store.epochs[id], "a node never came back");

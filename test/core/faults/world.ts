@@ -11,7 +11,6 @@ import { Network } from "./network.ts";
 import { Store } from "./store.ts";
 
 export class World {
-  clock = new Clock();
   digest = new DecisionDigest();
   /** The kinds of command, and the rare paths, that this run has seen. */
   reached = new Set();
@@ -20,6 +19,7 @@ export class World {
   /** Before each event, its machine is restored from a checkpoint with `restoreChance`. */
   constructor(plan, { restoreChance = 0, validates = true, observe } = {}) {
     Object.assign(this, { plan, restoreChance, validates, observe });
+    this.clock = new Clock(plan.startMs);
     this.core = coreOf(plan.policy);
     this.restoreDice = new Dice(plan.seed, 3);
     this.network = new Network(this);

@@ -2,9 +2,12 @@ const maxStepsAtOneInstant = 20_000;
 
 /** Virtual time. Steps due at the same time run in the order in which they were added. */
 export class Clock {
-  nowMs = 0;
   /** The next step is last. */
   steps = [];
+
+  constructor(startMs = 0) {
+    this.nowMs = startMs;
+  }
 
   after(delayMs, run) {
     this.at(this.nowMs + delayMs, run);

@@ -5,7 +5,6 @@ import { coreOf, nodeSpec, sandbox, times } from "./parts.ts";
 
 /** Two placers, the ledger, a store and some nodes, on a network with no delay. */
 class ClusterRig {
-  clock = new Clock();
   /** What the placers have ordered. */
   log = [];
   rows = new Map();
@@ -13,7 +12,8 @@ class ClusterRig {
   /** Says which messages to lose. */
   loses = () => false;
 
-  constructor(core, specs, reportsEveryChange) {
+  constructor(core, specs, { reportsEveryChange = false, startMs = 0 }) {
+    this.clock = new Clock(startMs);
     this.core = core;
     this.placers = times(2, (id) => {
       return new Host(this, "Placer", core.placer({ id, seed: 1 }), (command) => {
@@ -104,10 +104,10 @@ class ClusterRig {
 }
 
 /** `nodes` is a count of default nodes, or each node's fields. Reports come every five seconds. */
-export function cluster(nodes, policy = {}, { own, reportsEveryChange = false } = {}) {
+export function cluster(nodes, policy = {}, { own, ...options } = {}) {
   const core = coreOf({ overcommit: { name: "none" }, ...policy }, own);
   const specs = typeof nodes === "number" ? times(nodes, () => ({})) : nodes;
-  return new ClusterRig(core, specs, reportsEveryChange);
+  return new ClusterRig(core, specs, options);
 }
 
 export const statuses = (requests) => requests.map((it) => it.status);

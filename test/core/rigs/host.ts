@@ -3,7 +3,15 @@ import * as Schema from "effect/Schema";
 import assert from "node:assert/strict";
 import * as Protocol from "../../../src/core/protocol.ts";
 
-const validator = (schema) => Schema.validateSync(schema, { onExcessProperty: "error" });
+/** Messages cross processes and are recorded as JSON, which loses Infinity, NaN and undefined. */
+function validator(schema) {
+  const validate = Schema.validateSync(schema, { onExcessProperty: "error" });
+  return (message) => {
+    validate(message);
+    assert.deepEqual(JSON.parse(JSON.stringify(message)), message);
+  };
+}
+
 const kinds = Object.fromEntries(
   ["Placer", "Node", "Ledger"].map((kind) => [
     kind,

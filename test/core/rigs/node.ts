@@ -79,6 +79,7 @@ export class NodeRig {
       memoryMiB: sum(uses, (it) => (it.paused ? (it.residualMiB ?? 0) : it.memoryMiB)),
       changed,
       cachedLayers: this.cachedLayers,
+      ...(this.diskFreeMiB !== undefined && { diskFreeMiB: this.diskFreeMiB }),
     });
   }
 
@@ -119,6 +120,14 @@ export class NodeRig {
     if (serial !== null) this.commit(serial);
     if (use !== undefined) this.setUse(serial, use);
     return serial;
+  }
+
+  /** The next sample measures it only if `use` is given. */
+  adopt(serial, fields = {}, { use, ageMs = 0, idleForMs = 0, stalledMs = 0 } = {}) {
+    this.host.hear({ _tag: "Adopt", serial, spec: sandbox(fields), ageMs, idleForMs, stalledMs });
+    const idleFromMs = idleForMs > 0 ? this.clock.nowMs - idleForMs : null;
+    this.uses.set(serial, { cpuMilli: 0, memoryMiB: 0, coldMiB: 0, idleFromMs });
+    if (use !== undefined) this.setUse(serial, use);
   }
 
   /** Runs sandboxes until the node refuses one, and returns their serials. */

@@ -6,6 +6,9 @@ import { PolicySettings } from "../../../src/core/settings.ts";
 
 export const GiB = 1024;
 
+/** A live driver's time: milliseconds since 1970, with a fraction. */
+export const liveStartMs = 1_798_000_000_000.37;
+
 /** `policy` is the `policy:` block as a user writes it. */
 export function coreOf(policy = {}, own = {}) {
   const settings = Schema.decodeUnknownSync(PolicySettings, { onExcessProperty: "error" })(policy);
