@@ -1,8 +1,10 @@
 /**
  * fzstd allocates whatever window a frame asks for, and decodes all that it is given at once, which
  * may be 32,768 times as much. So frames (RFC 8878) are checked here, and fed a block at a time.
+ * It also skips a frame's checksum, without which damaged data can decode to wrong bytes.
  */
 import { Decompress } from "fzstd";
+import xxhash, { type XXHashAPI } from "xxhash-wasm";
 import type { ByteReader } from "./byte-reader.ts";
 import { messageOf, refuse } from "./errors.ts";
 import { makePacer } from "./pace.ts";
@@ -45,12 +47,13 @@ async function readFrameHeader(reader: ByteReader): Promise<{ raw: Buffer; hasCh
   return { raw: Buffer.concat([start, window, dictionary, size]), hasChecksum: (flags & 4) !== 0 };
 }
 
-async function* decodeFrame(reader: ByteReader): AsyncGenerator<Buffer> {
+async function* decodeFrame(reader: ByteReader, hashes: XXHashAPI): AsyncGenerator<Buffer> {
   const { raw, hasChecksum } = await readFrameHeader(reader);
   const output: Buffer[] = [];
   const decoder = new Decompress((data) => {
     if (data.length > 0) output.push(Buffer.from(data));
   });
+  const hash = hashes.create64();
   const pieces = [raw];
   for (let isLast = false; !isLast;) {
     const header = await need(reader, 3);
@@ -58,17 +61,25 @@ async function* decodeFrame(reader: ByteReader): AsyncGenerator<Buffer> {
     isLast = (fields & 1) === 1;
     if (fields >> 3 > maxBlockBytes) refuse("the zstd data is damaged: a block is too large");
     const bodyBytes = ((fields >> 1) & 3) === runLengthBlock ? 1 : fields >> 3;
-    pieces.push(header, await need(reader, bodyBytes + (isLast && hasChecksum ? 4 : 0)));
+    pieces.push(header, await need(reader, bodyBytes));
+    const checksum = isLast && hasChecksum ? await need(reader, 4) : undefined;
+    if (checksum) pieces.push(checksum);
     try {
       decoder.push(Buffer.concat(pieces.splice(0)), isLast);
     } catch (error) {
       refuse(`the zstd data is damaged: ${messageOf(error)}`);
     }
-    yield Buffer.concat(output.splice(0));
+    const block = Buffer.concat(output.splice(0));
+    hash.update(block);
+    if (checksum && checksum.readUInt32LE() !== Number(BigInt.asUintN(32, hash.digest()))) {
+      refuse("the zstd data is damaged: it does not match its checksum");
+    }
+    yield block;
   }
 }
 
 export async function* decodeZstd(reader: ByteReader): AsyncGenerator<Buffer> {
+  const hashes = await xxhash();
   const pace = makePacer();
   for (let head = await reader.peek(4); head.length > 0; head = await reader.peek(4)) {
     if (!isZstd(head)) refuse("the zstd data is damaged: something else follows it");
@@ -79,7 +90,7 @@ export async function* decodeZstd(reader: ByteReader): AsyncGenerator<Buffer> {
       }
       continue;
     }
-    for await (const block of decodeFrame(reader)) {
+    for await (const block of decodeFrame(reader, hashes)) {
       if (block.length > 0) yield block;
       await pace();
     }

@@ -79,7 +79,7 @@ export async function filesOfTar(
   let plainPath: Promise<string> | undefined;
 
   // `docker save` writes a layer that occurs twice as a symlink to the first.
-  async function* read(name: string, links = 0): AsyncGenerator<Buffer> {
+  async function* read(name: string, links = 0): AsyncGenerator<Buffer, void> {
     const entry = entries.get(partsOf(name).join("/"));
     if (links < maxLinks && (entry?.type === "symlink" || entry?.type === "link")) {
       const base = entry.type === "symlink" ? posix.dirname(name) : "";
