@@ -1,78 +1,95 @@
-/**
- * Checks a command line before the parser sees it. The parser takes an unknown flag for an
- * argument, suggests nothing, and cannot read `--set=a=1`.
- */
-import { closestName } from "../config/suggest.ts";
-import { InputError } from "../core/errors.ts";
-import { commandHelp, groupHelp, type Manual, usageOf } from "./help.ts";
+/** Finds the command that a line names, loads it alone, and reads its operands and flags. */
+import { type Definition, type Parameter, type Parameters, refuse } from "./definition.ts";
+import { commandHelp, groupHelp, isFlag, type Summary, usageOf } from "./help.ts";
 
-export type CommandLine = { readonly print: string } | { readonly run: readonly string[] };
+export interface Entry extends Summary {
+  load(): Promise<Definition>;
+}
+
+export type CommandLine =
+  | { readonly print: string }
+  | { readonly definition: Definition; readonly values: Record<string, unknown> };
 
 const helpFlags = ["--help", "-h"];
 
-function refuse(message: string): never {
-  throw new InputError({ message });
-}
-
-function refuseUnknown(kind: string, word: string, known: readonly string[]): never {
+async function unknown(kind: string, word: string, known: readonly string[]): Promise<string> {
+  const { closestName } = await import("../config/suggest.ts");
   const bare = (name: string): string => name.replace(/^-+/, "");
   const near = closestName(bare(word), known.map(bare));
   const match = known.find((it) => bare(it) === near);
-  const hint = match === undefined ? `expected ${known.join(", ")}` : `did you mean ${match}?`;
-  return refuse(`unknown ${kind} ${word}; ${hint}`);
+  const expected = known.length === 0 ? "expected none" : `expected ${known.join(", ")}`;
+  return `unknown ${kind} ${word}; ${match === undefined ? expected : `did you mean ${match}?`}`;
 }
 
-function checkOperands(manual: Manual, given: readonly string[]): void {
-  const extra = given[manual.operands.length];
-  if (extra !== undefined) refuse(`unexpected argument ${extra}\n${usageOf(manual)}`);
-  const missing = manual.operands[given.length];
-  if (missing?.isOptional === false) refuse(`missing ${missing.name}\n${usageOf(manual)}`);
+function valueOf(flag: Parameter, inline: string | undefined, rest: string[]): string {
+  if (flag.value === undefined) {
+    return inline === undefined ? "" : refuse(`${flag.name} takes no value`);
+  }
+  const value = inline ?? rest.shift() ?? "";
+  const isMissing = value === "" || (inline === undefined && value.startsWith("--"));
+  return isMissing ? refuse(`${flag.name} needs a value: ${flag.value}`) : value;
 }
 
-/** Each flag with its value after it, and then the operands. */
-function tidy(manual: Manual, args: readonly string[]): string[] {
+async function readValues(
+  command: string,
+  parameters: Parameters,
+  args: readonly string[],
+): Promise<Record<string, unknown>> {
+  const all = Object.values(parameters);
+  const flags = all.filter(isFlag);
+  const usage = usageOf(command, parameters);
+  const given = new Map(all.map((it): [Parameter, string[]] => [it, []]));
   const rest = [...args];
-  const flags = new Map<string, string[]>();
-  const operands: string[] = [];
+  let operands: string[] = [];
   for (let arg = rest.shift(); arg !== undefined; arg = rest.shift()) {
-    if (arg === "--") {
-      operands.push(...rest.splice(0).map((it) => (/^-./.test(it) ? `./${it}` : it)));
-    } else if (!/^-./.test(arg)) {
-      operands.push(arg);
-    } else {
+    if (arg === "--") operands = operands.concat(rest.splice(0));
+    else if (!/^-./.test(arg)) operands.push(arg);
+    else {
       const [name = "", inline] = arg.split(/=(.*)/s);
-      const known = manual.flags.map((it) => it.name);
-      const flag = manual.flags[known.indexOf(name)] ?? refuseUnknown("flag", name, known);
-      if (flag.value === undefined && inline !== undefined) refuse(`${name} takes no value`);
-      const value = flag.value === undefined ? "true" : (inline ?? rest.shift() ?? "");
-      if (value === "" || value.startsWith("--")) refuse(`${name} needs a value: ${flag.value}`);
-      if (flags.has(name) && !flag.repeats) refuse(`${name} is given twice`);
-      flags.set(name, [...(flags.get(name) ?? []), name, value]);
+      const flag = flags.find((it) => it.name === name || it.alias === name);
+      if (flag === undefined) {
+        const hint = "argv" in parameters ? "\nPut -- before the program and its flags." : "";
+        const known = flags.map((it) => it.name);
+        refuse((await unknown("flag", name, known)) + hint);
+      }
+      const count = given.get(flag)!.push(valueOf(flag, inline, rest));
+      if (count > 1 && !flag.repeats) refuse(`${flag.name} is given twice`);
     }
   }
-  checkOperands(manual, operands);
-  return [...[...flags.values()].flat(), ...operands];
+  for (const it of all)
+    if (!isFlag(it)) given.set(it, operands.splice(0, it.repeats ? Infinity : 1));
+  if (operands.length > 0) refuse(`unexpected argument ${operands[0]}\n${usage}`);
+  const missing = all.find((it) => !it.isOptional && given.get(it)!.length === 0);
+  if (missing !== undefined) refuse(`missing ${missing.name}\n${usage}`);
+  return Object.fromEntries(
+    Object.entries(parameters).map(([key, it]) => [key, it.read(given.get(it)!)]),
+  );
 }
 
-/** Throws an `InputError`. */
-export function readCommandLine(
-  manuals: readonly Manual[],
+/** Throws a `UsageError`. */
+export async function readCommandLine(
+  entries: readonly Entry[],
   version: string,
   args: readonly string[],
-): CommandLine {
-  if (args[0] === "help") return readCommandLine(manuals, version, [...args.slice(1), "--help"]);
-  let candidates = manuals;
+): Promise<CommandLine> {
+  if (args[0] === "help") return readCommandLine(entries, version, [...args.slice(1), "--help"]);
+  const wordsOf = ({ name }: Entry): string[] => name.split(" ");
+  let candidates = entries;
   for (let depth = 0; ; depth++) {
-    const manual = candidates.find(({ words }) => words.length === depth);
-    if (manual !== undefined) {
-      if (args.some((it) => helpFlags.includes(it))) return { print: commandHelp(manual) };
-      return { run: [...manual.words, ...tidy(manual, args.slice(depth))] };
+    const entry = candidates.find((it) => wordsOf(it).length === depth);
+    if (entry !== undefined) {
+      const definition = await entry.load();
+      const { parameters } = definition;
+      const own = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
+      if (own.some((it) => helpFlags.includes(it)))
+        return { print: commandHelp(entry, parameters) };
+      return { definition, values: await readValues(entry.name, parameters, args.slice(depth)) };
     }
     const word = args[depth];
     if (word === undefined || helpFlags.includes(word)) return { print: groupHelp(candidates) };
     if (word === "--version") return { print: version };
-    const known = [...new Set(candidates.map(({ words }) => words[depth]!))];
-    if (!known.includes(word)) refuseUnknown("command", word, known);
-    candidates = candidates.filter(({ words }) => words[depth] === word);
+    const known = [...new Set(candidates.map((it) => wordsOf(it)[depth]!))];
+    if (!known.includes(word)) refuse(await unknown("command", word, known));
+    candidates = candidates.filter((it) => wordsOf(it)[depth] === word);
   }
 }

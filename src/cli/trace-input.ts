@@ -1,15 +1,11 @@
 /** What the commands that read a trace have in common. */
-import * as Options from "@effect/cli/Options";
-import * as Option from "effect/Option";
 import type { Trace } from "../sim/trace/open.ts";
+import { flag } from "./definition.ts";
 
-export const formatOption = Options.text("format").pipe(
-  Options.withPseudoName("NAME"),
-  Options.withDescription(
-    "csv, jsonl, agentcgroup, openb, azure-functions, azure-vm or swf. Detected if left out.",
-  ),
-  Options.optional,
-  Options.map(Option.getOrUndefined),
+export const formatOption = flag(
+  "--format",
+  "NAME",
+  "csv, jsonl, agentcgroup, openb, azure-functions, azure-vm or swf. Detected if left out.",
 );
 
 /** Opens a trace, shows its notes on stderr, and closes it after `use`. */

@@ -38,7 +38,7 @@ function queryOf({ labels = {}, job, ...rest }: Selector): Query {
 }
 
 /** A client of one gateway. Share one: it keeps its connections for reuse. */
-export class Dsec implements Disposable {
+export class Dsec implements AsyncDisposable {
   readonly images: Images;
   readonly keys: Keys;
   readonly #transport: Transport;
@@ -101,7 +101,9 @@ export class Dsec implements Disposable {
     this.#transport.close();
   }
 
-  [Symbol.dispose](): void {
+  /** Closes, once every aborted create has removed what it made. */
+  async [Symbol.asyncDispose](): Promise<void> {
+    await Promise.all(this.#transport.cleanUps);
     this.close();
   }
 }

@@ -74,7 +74,11 @@ export async function createSandboxes(
   const creating = createAllOrNone(transport, count, options);
   if (signal === undefined) return creating;
   return new Promise((resolve, reject) => {
-    const onAbort = (): void => reject(signal.reason as Error);
+    const onAbort = (): void => {
+      const cleanUp: Promise<unknown> = creating.catch(() => transport.cleanUps.delete(cleanUp));
+      transport.cleanUps.add(cleanUp);
+      reject(signal.reason as Error);
+    };
     signal.addEventListener("abort", onAbort);
     void creating.then(resolve, reject).finally(() => signal.removeEventListener("abort", onAbort));
   });

@@ -1,5 +1,5 @@
 import { crc32 } from "node:zlib";
-import { asInvalid, DsecError, invalid } from "./error.ts";
+import { asInvalid, DsecError, hasCode, invalid } from "./error.ts";
 import { type Abortable, refuseUnknown, toBytes, withQuery } from "./options.ts";
 import { readBody, readChunks } from "./response.ts";
 import type { Call, Transport } from "./transport.ts";
@@ -27,6 +27,11 @@ export interface Files {
   upload(localPath: string, path: string, options?: FileOptions): Promise<void>;
   /** Makes `localPath` a copy of a file or folder, once all of it has arrived. */
   download(path: string, localPath: string, options?: FileOptions): Promise<void>;
+}
+
+/** With what only `dsec cp` needs. */
+export interface RemoteFiles extends Files {
+  isFolder(path: string, options?: FileOptions): Promise<boolean>;
 }
 
 /** After a break it reads the file again, and goes on only if what it gave before is unchanged. */
@@ -62,7 +67,7 @@ function bodyOf(data: FileData): Pick<Call, "body" | "isOnce"> {
   throw invalid("data", "expected text, bytes or a stream");
 }
 
-export function filesOf(transport: Transport, sandboxPath: string): Files {
+export function filesOf(transport: Transport, sandboxPath: string): RemoteFiles {
   const callFor = (route: string, path: string, options: FileOptions = {}, mode?: number): Call => {
     const { user, signal, ...rest } = options;
     refuseUnknown(rest);
@@ -94,5 +99,14 @@ export function filesOf(transport: Transport, sandboxPath: string): Files {
     },
     upload: (localPath, path, options) => copy("upload", localPath, path, options),
     download: (path, localPath, options) => copy("download", localPath, path, options),
+    async isFolder(path, options) {
+      const { describe } = await import("./transfer.ts");
+      try {
+        return (await describe(transport, (route) => callFor(route, path, options))).isFolder;
+      } catch (error) {
+        if (hasCode(error, "not-found", "forbidden", "invalid", "conflict")) return false;
+        throw error;
+      }
+    },
   };
 }

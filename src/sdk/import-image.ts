@@ -2,6 +2,7 @@ import type { ImageInfo, LayerInfo } from "./api/images.ts";
 import { forEachAtOnce } from "./at-once.ts";
 import { hasCode, invalid } from "./error.ts";
 import { openImageSource } from "./images/source.ts";
+import type { SourceLayer } from "./images/types.ts";
 import { type Abortable, refuseUnknown } from "./options.ts";
 import type { Transport } from "./transport.ts";
 
@@ -15,7 +16,7 @@ export interface ImportProgress {
 }
 
 export interface ImportOptions extends Abortable {
-  /** For a registry. */
+  /** For a registry. Otherwise DSEC_REGISTRY_USER and DSEC_REGISTRY_PASSWORD, or Docker's. */
   readonly credentials?: { readonly username: string; readonly password: string } | undefined;
   /** Such as `linux/arm64`. */
   readonly platform?: string | undefined;
@@ -29,7 +30,6 @@ export interface ImportOptions extends Abortable {
   readonly onProgress?: ((progress: ImportProgress) => void) | undefined;
 }
 
-type Layer = Awaited<ReturnType<typeof openImageSource>>["layers"][number];
 type Report = (state: ImportProgress["state"], sentBytes: number) => void;
 
 const layersAtOnce = 3;
@@ -47,7 +47,7 @@ async function exists(transport: Transport, path: string, signal?: AbortSignal):
 /** Gives the layer's digest. */
 async function sendLayer(
   transport: Transport,
-  layer: Layer,
+  layer: SourceLayer,
   report: Report,
   signal: AbortSignal | undefined,
 ): Promise<string> {
@@ -84,7 +84,7 @@ export async function importImage(
   refuseUnknown(rest);
   // A bad name, key or URL should not have to wait for a long upload.
   await exists(transport, imagePath, signal);
-  const image = await openImageSource(source, { credentials, platform, plainHttp });
+  const image = await openImageSource(source, { credentials, platform, plainHttp, signal });
   try {
     const layers: string[] = [];
     const layerCount = image.layers.length;
@@ -96,8 +96,8 @@ export async function importImage(
     const json = {
       layers,
       env: { ...image.env, ...env },
-      user: user ?? image.user ?? undefined,
-      cwd: cwd ?? image.cwd ?? undefined,
+      user: user ?? image.user,
+      cwd: cwd ?? image.cwd,
     };
     return await transport.json({ method: "PUT", path: imagePath, json, signal });
   } finally {

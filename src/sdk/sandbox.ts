@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import type { CommandList, CommandSummary } from "./api/commands.ts";
 import type { SandboxInfo } from "./api/sandboxes.ts";
 import { type Command, RemoteCommand } from "./command.ts";
-import { type Files, filesOf } from "./files.ts";
+import { type Files, filesOf, type RemoteFiles } from "./files.ts";
 import { type Place, type Program, run, type RunOptions, start } from "./launch.ts";
 import type { StartOptions } from "./launch.ts";
 import { segment } from "./options.ts";
@@ -47,14 +47,14 @@ export interface CreatedSandbox extends Sandbox {
 export class RemoteSandbox implements Sandbox {
   readonly id: string;
   readonly #place: Place;
-  #files: Files | undefined;
+  #files: RemoteFiles | undefined;
 
   constructor(transport: Transport, id: string) {
     this.id = id;
     this.#place = { transport, sandboxPath: `/sandboxes/${segment("id", id)}` };
   }
 
-  get files(): Files {
+  get files(): RemoteFiles {
     return (this.#files ??= filesOf(this.#place.transport, this.#place.sandboxPath));
   }
 

@@ -6,6 +6,7 @@ import type { IncomingMessage } from "node:http";
 import { dirname, join, resolve } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
+import { extract } from "tar-stream";
 import { invalid } from "./error.ts";
 import { readChunks } from "./response.ts";
 import type { Call, Transport } from "./transport.ts";
@@ -36,20 +37,23 @@ function unlessMissing(error: NodeJS.ErrnoException): undefined {
   if (error.code !== "ENOENT") throw error;
 }
 
-/** The first entry of an archive, which tells a folder from a file. The rest is dropped. */
-async function firstEntry(response: IncomingMessage): Promise<{ type: unknown; mode: number }> {
-  const entries = (await import("tar-stream")).extract();
-  return new Promise((resolve, reject) => {
-    entries.once("entry", ({ type, mode = 0o644 }, content) => {
-      content.on("error", () => undefined);
-      resolve({ type, mode });
-      entries.destroy();
-      response.destroy();
+/** From the first entry of its archive. The rest is dropped. */
+export function describe(
+  transport: Transport,
+  callFor: CallFor,
+): Promise<{ isFolder: boolean; mode: number }> {
+  return transport.exchange(callFor("archive"), async (response) => {
+    const entries = extract();
+    return new Promise((resolve, reject) => {
+      entries.once("entry", ({ type, mode }, content) => {
+        content.on("error", () => undefined);
+        resolve({ isFolder: type === "directory", mode: type === "file" ? mode : 0o644 });
+        entries.destroy();
+        response.destroy();
+      });
+      const isEmpty = (): void => reject(invalid("path", "is neither a file nor a folder"));
+      pipeline(readChunks(response), entries).then(isEmpty, reject);
     });
-    pipeline(readChunks(response), entries).then(
-      () => resolve({ type: "file", mode: 0o644 }),
-      reject,
-    );
   });
 }
 
@@ -110,8 +114,7 @@ export async function download(
 ): Promise<void> {
   if (localPath === "") throw invalid("localPath", "expected a path");
   const old = await stat(localPath).catch(unlessMissing);
-  const { type, mode } = await transport.exchange(callFor("archive"), firstEntry);
-  const isFolder = type === "directory";
+  const { isFolder, mode } = await describe(transport, callFor);
   if (old !== undefined && old.isDirectory() !== isFolder) {
     throw invalid("localPath", `${localPath} ${isFolder ? "is not a folder" : "is a folder"}`);
   }

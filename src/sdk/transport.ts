@@ -54,6 +54,8 @@ async function writeChunks(out: ClientRequest, chunks: Chunks, onSent: () => voi
 }
 
 export class Transport {
+  /** Aborted creates, which have yet to remove what they make. None of them rejects. */
+  readonly cleanUps = new Set<Promise<unknown>>();
   readonly #settings: Settings;
   readonly #agent: Agent;
   readonly #target: object;

@@ -1,15 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import * as Command from "@effect/cli/Command";
-import * as NodeContext from "@effect/platform-node/NodeContext";
-import * as Effect from "effect/Effect";
 import { expect, it, vi } from "vitest";
-import { traceConvert } from "../../src/cli/trace-convert.ts";
-import { traceStats } from "../../src/cli/trace-stats.ts";
+import { readCommandLine } from "../../src/cli/command-line.ts";
+import { commands } from "../../src/cli/commands.ts";
+import { InputError } from "../../src/core/errors.ts";
 import { fileWith, folderWith, read } from "./helpers.ts";
-
-const trace = Command.make("trace").pipe(Command.withSubcommands([traceConvert, traceStats]));
-const cli = Command.run(trace, { name: "trace", version: "0" });
 
 async function run(...args: string[]): Promise<{ out: string; err: string; failure: string }> {
   const result = { out: "", err: "", failure: "" };
@@ -17,12 +12,12 @@ async function run(...args: string[]): Promise<{ out: string; err: string; failu
     vi.spyOn(process.stdout, "write").mockImplementation((text) => !!(result.out += text)),
     vi.spyOn(process.stderr, "write").mockImplementation((text) => !!(result.err += text)),
   ];
-  await cli(["node", "trace", ...args])
-    .pipe(
-      Effect.catchTag("InputError", (error) => Effect.sync(() => (result.failure = error.message))),
-      Effect.provide(NodeContext.layer),
-      Effect.runPromise,
-    )
+  await readCommandLine(commands, "0", ["trace", ...args])
+    .then(({ definition, values }) => definition.run(values))
+    .catch((error) => {
+      if (!(error instanceof InputError)) throw error;
+      result.failure = error.message;
+    })
     .finally(() => spies.forEach((spy) => spy.mockRestore()));
   return result;
 }

@@ -1,0 +1,25 @@
+import { Dsec } from "../sdk/client.ts";
+import type { CreateOptions } from "../sdk/create.ts";
+import { define, flag, jsonFlag } from "./definition.ts";
+import { printJson, printLines } from "./print.ts";
+import { duration, environmentInputs, wholeNumber } from "./sandbox-input.ts";
+import { interruption } from "./signals.ts";
+
+const inputs = {
+  ...environmentInputs,
+  backend: flag("--backend", "B", "container, the default; or oci or docker to choose its driver."),
+  ttlMs: duration("--ttl", "Expire this long after it is ready. 0 is never."),
+  idleTtlMs: duration("--idle-ttl", "Expire after this long without a request. 0 is never."),
+  count: wholeNumber(flag("--count", "N", "Start this many, or none. With --json, a list.")),
+  json: jsonFlag,
+};
+
+export const create = define(inputs, async ({ count, json, backend, ...options }) => {
+  const made = await new Dsec().createMany(count ?? 1, {
+    ...options,
+    backend: backend as CreateOptions["backend"],
+    signal: interruption(),
+  });
+  if (!json) return printLines(made.map((it) => it.id));
+  printJson(count === undefined ? made[0]!.info : made.map((it) => it.info));
+});

@@ -1,0 +1,107 @@
+/** The client, for Effect. What is exported here keeps working in every later release. */
+import * as Context from "effect/Context";
+import * as Effect from "effect/Effect";
+import * as Layer from "effect/Layer";
+import type * as Scope from "effect/Scope";
+import type { ImageInfo } from "./api/images.ts";
+import type { KeyInfo, NewKey } from "./api/keys.ts";
+import type { SandboxInfo } from "./api/sandboxes.ts";
+import type { CallOptions as PlainCall } from "./call.ts";
+import { Dsec as PlainDsec, type ListOptions, type Selector } from "./client.ts";
+import type { CreateOptions as PlainCreate } from "./create.ts";
+import { abortable, request, type Request, scoped } from "./effect-bridge.ts";
+import {
+  type CreatedSandbox,
+  type Sandbox,
+  sandboxOf,
+  type Unsignalled,
+} from "./effect-sandbox.ts";
+import type { DsecError } from "./error.ts";
+import type { ImportOptions as PlainImport } from "./import-image.ts";
+import type { CommandResult } from "./result.ts";
+import type { DsecOptions } from "./settings.ts";
+
+export type {
+  Command,
+  CreatedSandbox,
+  RunOptions,
+  Sandbox,
+  Shell,
+  StartOptions,
+} from "./effect-sandbox.ts";
+export { DsecError } from "./error.ts";
+export type {
+  CommandResult,
+  CommandSummary,
+  DsecErrorCode,
+  DsecOptions,
+  ImageInfo,
+  KeyInfo,
+  Outcome,
+  OutputChunk,
+  SandboxInfo,
+} from "./index.ts";
+
+export type CallOptions = Unsignalled<PlainCall>;
+export type CreateOptions = Unsignalled<PlainCreate>;
+export type ImportOptions = Unsignalled<PlainImport>;
+
+export interface DsecService {
+  /** The end of the scope removes the sandbox. */
+  create(options: CreateOptions): Request<CreatedSandbox, Scope.Scope>;
+  createMany(count: number, options: CreateOptions): Request<CreatedSandbox[], Scope.Scope>;
+  /** One that was created before. No scope removes it. */
+  sandbox(id: string): Sandbox;
+  list(options?: ListOptions): Request<SandboxInfo[]>;
+  removeMany(which: Selector | { readonly all: true }): Request<string[]>;
+  call(options: CallOptions): Request<CommandResult>;
+  readonly images: {
+    import(name: string, source: string, options?: ImportOptions): Request<ImageInfo>;
+    list(): Request<ImageInfo[]>;
+    inspect(name: string): Request<ImageInfo>;
+    remove(name: string): Request<void>;
+  };
+  readonly keys: {
+    create(project: string): Request<NewKey>;
+    list(): Request<KeyInfo[]>;
+    revoke(id: string): Request<void>;
+  };
+}
+
+function serviceOf(plain: PlainDsec): DsecService {
+  const createMany: DsecService["createMany"] = (count, options) =>
+    scoped(
+      (signal) => plain.createMany(count, { ...options, signal }),
+      (made) => made[Symbol.asyncDispose](),
+    ).pipe(Effect.map((made) => made.map((it) => ({ ...sandboxOf(it), info: it.info }))));
+  return {
+    create: (options) => Effect.map(createMany(1, options), ([sandbox]) => sandbox!),
+    createMany,
+    sandbox: (id) => sandboxOf(plain.sandbox(id)),
+    list: (options) => request(() => plain.list(options)),
+    removeMany: (which) => request(() => plain.removeMany(which)),
+    call: (options) => abortable((signal) => plain.call({ ...options, signal })),
+    images: {
+      import: (name, source, options) =>
+        abortable((signal) => plain.images.import(name, source, { ...options, signal })),
+      list: () => request(() => plain.images.list()),
+      inspect: (name) => request(() => plain.images.inspect(name)),
+      remove: (name) => request(() => plain.images.remove(name)),
+    },
+    keys: {
+      create: (project) => request(() => plain.keys.create(project)),
+      list: () => request(() => plain.keys.list()),
+      revoke: (id) => request(() => plain.keys.revoke(id)),
+    },
+  };
+}
+
+export class Dsec extends Context.Tag("dsec-ts/Dsec")<Dsec, DsecService>() {
+  static layer(options?: DsecOptions): Layer.Layer<Dsec, DsecError> {
+    const client = Effect.acquireRelease(
+      request(() => new PlainDsec(options)),
+      (plain) => Effect.promise(() => plain[Symbol.asyncDispose]()),
+    );
+    return Layer.scoped(Dsec, Effect.map(client, serviceOf));
+  }
+}
