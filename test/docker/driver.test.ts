@@ -142,6 +142,13 @@ describeLive("the docker driver", programs, () => {
       await expect.poll(() => instance.measure(), patiently).toHaveProperty("exceedsDisk", true);
     });
 
+    test("files that the Engine cannot count are past the limit", async () => {
+      const { run, instance } = await started();
+      const deep = `${"d".repeat(200)}/`.repeat(15);
+      await run(`mkdir -p /a/${deep} /b/${deep} && mv /b /a/${deep}`);
+      await expect.poll(() => instance.measure(), patiently).toHaveProperty("exceedsDisk", true);
+    });
+
     test("volumes count, and a neighbour within its limit is not blamed", async () => {
       const root = { engineImage: await engine.importImage("with-volume", ["VOLUME /data"]) };
       const { run, instance, driver } = await started({ root, diskMiB: 8 });

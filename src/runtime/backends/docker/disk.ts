@@ -17,12 +17,15 @@ export function quotaSupportOf({ Driver, DriverStatus }: EngineInfo): "yes" | "m
   return Driver === "overlay2" && status.get("Backing Filesystem") === "xfs" ? "maybe" : "no";
 }
 
-/** What a container has written: its own layer, and the volumes that its image asks for. */
+/**
+ * What a container has written: its own layer, and the volumes that its image asks for. Null if the
+ * Engine cannot walk the files, as when a path is longer than Linux allows.
+ */
 export async function writtenBytes(
   engine: Engine,
   containerId: string,
   volumes: readonly string[],
-): Promise<number> {
+): Promise<number | null> {
   const { SizeRw = 0 } = await engine.call((abortSignal) =>
     dial<{ SizeRw?: number }>(engine.api, {
       path: `/containers/${containerId}/json?`,
@@ -30,6 +33,7 @@ export async function writtenBytes(
       abortSignal,
     }),
   );
+  if (SizeRw < 0) return null;
   if (volumes.length === 0) return SizeRw;
   // The only call that gives a volume's size.
   const { Volumes } = await engine.call((abortSignal) =>
@@ -40,7 +44,8 @@ export async function writtenBytes(
     }),
   );
   const own = (Volumes ?? []).filter(({ Name }) => volumes.includes(Name));
-  return own.reduce((sum, { UsageData }) => sum + Math.max(0, UsageData?.Size ?? 0), SizeRw);
+  const sizes = own.map(({ UsageData }) => UsageData?.Size ?? 0);
+  return sizes.some((size) => size < 0) ? null : sizes.reduce((sum, size) => sum + size, SizeRw);
 }
 
 /** Runs checks of size one at a time and in turn, for about a fifth of the time at most. */

@@ -26,8 +26,10 @@ export interface DockerOptions {
 
 const defaultTimeoutMs = 60_000;
 const callsAtOnce = 8;
-/** What containerd's shim and the Engine hold for each container. */
-const engineOverheadMiB = 6;
+/** More, because an older Engine answers these in one batch a second. */
+const statsAtOnce = 128;
+/** What containerd's shim and the Engine hold for each container: 3.5 MiB on 20.10. */
+const engineOverheadMiB = 4;
 const costs = { overheadMiB: engineOverheadMiB + agentRoom.memoryMiB, pool: false };
 
 interface Agent {
@@ -70,6 +72,7 @@ class DockerDriver implements Driver {
     this.#around = {
       engine,
       diskWatch: new DiskWatch(),
+      statsGate: openGate(statsAtOnce),
       agentBytes: agent.bytes,
       remove: (sandboxId, containerId) => this.#remove(sandboxId, containerId),
     };
@@ -134,6 +137,7 @@ class DockerDriver implements Driver {
       container.putArchive(this.#agent.archive, { path: "/", abortSignal }),
     );
     await instance.launch();
+    if (this.#isClosed) instance.release();
     return instance;
   }
 

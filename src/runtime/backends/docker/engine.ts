@@ -30,6 +30,8 @@ export interface Engine {
 /** `progress` starts the time allowed again. */
 type Task<A> = (abortSignal: AbortSignal, progress: () => void) => Promise<A>;
 
+export type Gate = <A>(task: () => Promise<A>) => Promise<A>;
+
 /** The call may yet take effect. */
 export class EngineSilent extends Error {}
 
@@ -126,7 +128,7 @@ export async function connectEngine(address: EngineAddress, timeoutMs: number): 
  * Lets a few tasks at the Engine at a time. It does little in parallel, so in a burst every call
  * would run out of time together. When one finds it hung, those that wait fail too.
  */
-export function openGate(width: number): <A>(task: () => Promise<A>) => Promise<A> {
+export function openGate(width: number): Gate {
   const waiting: { resolve(): void; reject(error: Error): void }[] = [];
   let running = 0;
   return async (task) => {

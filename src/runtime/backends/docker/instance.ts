@@ -7,16 +7,19 @@ import type { Blueprint, Ending, Instance, Use } from "../driver.ts";
 import { attach } from "./attach.ts";
 import { type DiskWatch, writtenBytes } from "./disk.ts";
 import { explainEnd, inspectContainer } from "./ending.ts";
-import { type Engine, nullIfAbsent } from "./engine.ts";
+import { type Engine, type Gate, nullIfAbsent } from "./engine.ts";
 import { MiB } from "./settings.ts";
 import { localReaderOf, useByEngine } from "./usage.ts";
 
 const keptStderrLength = 500;
+/** In a row. A task could otherwise write without limit by keeping its files from being counted. */
+const mostUncountableChecks = 3;
 
 /** What the sandboxes of one driver share. */
 export interface Surroundings {
   readonly engine: Engine;
   readonly diskWatch: DiskWatch;
+  readonly statsGate: Gate;
   readonly agentBytes: number;
   remove(sandboxId: string, containerId: string): Promise<void>;
 }
@@ -34,6 +37,7 @@ export class DockerInstance implements Instance {
   #use: Use = { cpuMs: 0, memoryMiB: 0 };
   #watchesDisk = false;
   #cpuMsAtDiskCheck = -1;
+  #uncountableChecks = 0;
   #exceedsDisk = false;
   #isReleased = false;
 
@@ -84,10 +88,10 @@ export class DockerInstance implements Instance {
 
   async measure(): Promise<Use> {
     if (this.#isReleased) return this.#use;
-    const { engine, diskWatch } = this.#around;
+    const { engine, diskWatch, statsGate } = this.#around;
     this.#use =
       this.#reader?.read() ??
-      (await useByEngine(engine, this.#containerId).catch(nullIfAbsent)) ??
+      (await statsGate(() => useByEngine(engine, this.#containerId)).catch(nullIfAbsent)) ??
       this.#use;
     if (this.#exceedsDisk) return { ...this.#use, exceedsDisk: true };
     // Writing takes CPU, so an idle sandbox costs the Engine nothing.
@@ -133,7 +137,12 @@ export class DockerInstance implements Instance {
     this.#cpuMsAtDiskCheck = this.#use.cpuMs;
     try {
       const bytes = await writtenBytes(engine, this.#containerId, this.#volumes);
-      if (bytes - agentBytes > this.#blueprint.diskMiB * MiB) this.#exceedsDisk = true;
+      this.#uncountableChecks = bytes === null ? this.#uncountableChecks + 1 : 0;
+      if (bytes === null) this.#cpuMsAtDiskCheck = -1;
+      this.#exceedsDisk ||=
+        bytes === null
+          ? this.#uncountableChecks > mostUncountableChecks
+          : bytes - agentBytes > this.#blueprint.diskMiB * MiB;
     } catch {
       // The next measure asks again.
       this.#cpuMsAtDiskCheck = -1;

@@ -55,10 +55,10 @@ export function containerSettings(plan: ContainerPlan): ContainerCreateOptions {
   // An image's volumes cannot be declined. With labels they can be found without their container.
   const volumes = Object.keys((image.Config as typeof image.Config | null)?.Volumes ?? {});
   const Mounts = volumes.map((path) => ({
-    Type: "volume",
+    Type: "volume" as const,
     Source: "",
     Target: posix.resolve("/", path),
-    VolumeOptions: { Labels },
+    VolumeOptions: { Labels, NoCopy: false, DriverConfig: { Name: "local", Options: {} } },
   }));
   return {
     Image: image.Id,
