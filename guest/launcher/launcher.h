@@ -71,6 +71,8 @@ void mount_root(const char *image, const char *store, const char *target, const 
 // start.c, remove.c
 void start_container(const Request *request, char *reply, size_t capacity);
 void remove_container(const Request *request);
+// Kills a pid namespace, given a pidfd of its first process, and waits for its end.
+void end_namespace(int process, const Request *request);
 // Tells a process from a later one with its id. Zero if it is gone.
 unsigned long long start_ticks_of(pid_t pid);
 

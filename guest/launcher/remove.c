@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
-enum { REMOVE_TIMEOUT_MS = 60000, START_TICKS_FIELD = 22 };
+enum { USUAL_END_MS = 20, REMOVE_TIMEOUT_MS = 60000, START_TICKS_FIELD = 22 };
 
 unsigned long long start_ticks_of(pid_t pid) {
   char path[32], status[1024];
@@ -18,20 +18,33 @@ unsigned long long start_ticks_of(pid_t pid) {
   return at ? strtoull(at, NULL, 10) : 0;
 }
 
-// Returns a descriptor that is readable once the process has ended, or -1 if it has already.
-static int kill_first_process(const Request *request) {
-  const char *pid_text = next_field(request, "pid", NULL);
-  if (!pid_text) return -1;
-  pid_t pid = atoi(pid_text);
+static bool ends_within(int process, int timeout_ms) {
+  struct pollfd ended = {.fd = process, .events = POLLIN};
+  return must(poll(&ended, 1, timeout_ms), "wait for the container") > 0;
+}
+
+// With the first process the kernel kills its whole namespace, and lets nothing in it fork. It
+// ends after all the others, and takes the mounts along, and they the loop device.
+void end_namespace(int process, const Request *request) {
+  if (syscall(SYS_pidfd_send_signal, process, SIGKILL, NULL, 0) < 0 && errno != ESRCH) {
+    must(-1, "kill the container");
+  }
+  if (ends_within(process, USUAL_END_MS)) return;
+  // Dying takes CPU time, which a small quota would stretch to minutes.
+  write_setting(AT_FDCWD, field(request, "unthrottle"));
+  if (!ends_within(process, REMOVE_TIMEOUT_MS)) {
+    fail("the container's processes did not end in %d s", REMOVE_TIMEOUT_MS / 1000);
+  }
+}
+
+static void end_first_process(const Request *request, pid_t pid) {
   int process = (int)syscall(SYS_pidfd_open, pid, 0);
   // The other two mean that a thread has the id now.
-  if (process < 0 && (errno == ESRCH || errno == EINVAL || errno == ENOENT)) return -1;
+  if (process < 0 && (errno == ESRCH || errno == EINVAL || errno == ENOENT)) return;
   must(process, "open process %d", pid);
-  if (start_ticks_of(pid) != strtoull(field(request, "start-ticks"), NULL, 10)) return -1;
-  if (syscall(SYS_pidfd_send_signal, process, SIGKILL, NULL, 0) < 0 && errno != ESRCH) {
-    must(-1, "kill process %d", pid);
+  if (start_ticks_of(pid) == strtoull(field(request, "start-ticks"), NULL, 10)) {
+    end_namespace(process, request);
   }
-  return process;
 }
 
 static void remove_box(const char *path) {
@@ -46,16 +59,8 @@ static void remove_box(const char *path) {
 }
 
 void remove_container(const Request *request) {
+  FOR_FIELDS(pid, request, "pid") end_first_process(request, atoi(pid));
   int64_t deadline_ms = now_ms() + REMOVE_TIMEOUT_MS;
-  // With the first process the kernel kills its whole namespace, and lets nothing in it fork.
-  // The last to go takes the mounts along, and they the loop device.
-  int process = kill_first_process(request);
-  // Dying takes CPU time, which a small quota would stretch to minutes.
-  FOR_FIELDS(setting, request, "unthrottle") write_setting(AT_FDCWD, setting);
-  struct pollfd ended = {.fd = process, .events = POLLIN};
-  if (process >= 0 && must(poll(&ended, 1, REMOVE_TIMEOUT_MS), "wait for the container") == 0) {
-    fail("the container's processes did not end in %d s", REMOVE_TIMEOUT_MS / 1000);
-  }
   FOR_FIELDS(cgroup, request, "cgroup") remove_cgroup(cgroup, deadline_ms);
   remove_box(field(request, "box"));
 }

@@ -1,5 +1,5 @@
-// The first process of a pooled container. It gives each call new namespaces, cgroups, files and a
-// new agent, so there is nothing to wipe. It lives in none of them, out of every call's reach.
+// The first process of a pooled container. It gives each call new namespaces, new files and a new
+// agent, so there is nothing to wipe. It lives outside them, where no call can reach it.
 #include "launcher.h"
 
 #include <sched.h>
@@ -54,9 +54,9 @@ static void prepare_call(void) {
 
 static void end_call(void) {
   if (call.agent == 0) return;
-  kill(call.agent, SIGKILL);
-  FOR_FIELDS(setting, &settings, "unthrottle") write_setting(AT_FDCWD, setting);
-  // The first process of a namespace ends only after all the others.
+  int agent = (int)must(syscall(SYS_pidfd_open, call.agent, 0), "open the call's agent");
+  end_namespace(agent, &settings);
+  close(agent);
   must(waitpid(call.agent, NULL, 0), "wait for the call's agent");
   int64_t deadline_ms = now_ms() + CGROUP_TIMEOUT_MS;
   FOR_FIELDS(cgroup, &settings, "cgroup") remove_cgroup(cgroup, deadline_ms);
@@ -112,6 +112,7 @@ static void settle_in(char **arguments) {
   FOR_FIELDS(home, &settings, "home-fd") must(write(atoi(home), "0", 1), "change cgroup");
   // No call may inherit what leads to the host.
   for (int fd = 3; fd < 3 + MAX_HANDED_FDS; fd++) fcntl(fd, F_SETFD, FD_CLOEXEC);
+  FOR_FIELDS(cgroup, &settings, "lasting-cgroup") must(mkdir(cgroup, 0755), "make a cgroup");
   umask(022);
   if (mkdir("/store", 0700) || mkdir("/call", 0700) || mkdir("/empty", 0555)) {
     must(-1, "make the mount points");

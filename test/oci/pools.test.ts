@@ -55,7 +55,7 @@ for (const runtime of runtimes) {
       expect((await call(fill, { diskMiB: 8 })).text).toMatch(/No space left/);
       expect((await call(fill)).exitCode).toBe(0);
       const { instance } = await start();
-      expect(await instance.measure()).toEqual({ cpuMs: 0, memoryMiB: 0 });
+      expect((await instance.measure()).memoryMiB).toBe(0);
       expect(boxes()).toHaveLength(1);
     });
 

@@ -62,6 +62,8 @@ export interface ContainerPlan {
   readonly mounts: readonly Mount[];
   /** Beyond what the agent needs. */
   readonly capabilities: readonly string[];
+  /** False if no command sees this /proc. Its masks would then only be copied for every call. */
+  readonly isProcShown: boolean;
 }
 
 export function configOf(plan: ContainerPlan, cgroupsPath: string): string {
@@ -89,8 +91,8 @@ export function configOf(plan: ContainerPlan, cgroupsPath: string): string {
     linux: {
       namespaces: ["pid", "mount", "ipc", "uts", "network"].map((type) => ({ type })),
       cgroupsPath,
-      maskedPaths,
-      readonlyPaths: readOnlyPaths,
+      maskedPaths: maskedPaths.filter((it) => plan.isProcShown || !it.startsWith("/proc/")),
+      readonlyPaths: plan.isProcShown ? readOnlyPaths : [],
       sysctl: sysctls,
     },
   });

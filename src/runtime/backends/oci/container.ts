@@ -70,6 +70,7 @@ export function startContainer(
     ],
     mounts: [...sandboxDevices(blueprint.memoryMiB), ...cgroupMounts(tree, id)],
     capabilities: [],
+    isProcShown: true,
   };
   const cgroup = commandCgroups(tree, id);
   const limit = limitsOf(tree, blueprint).map((it) => boxes.settingIn(id, it));

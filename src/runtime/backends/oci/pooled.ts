@@ -35,13 +35,18 @@ function callSettings(boxes: Boxes, name: string): Fields {
   const { tree } = boxes;
   const cgroup = callCgroupOf(name);
   const handover = new Handover();
+  // Memory's peaks, OOM counts and charges would carry over, so each call gets that cgroup anew.
+  // The others of v1 hold nothing that a call can read, and setting a quota refills it.
+  const memory = tree.folder("memory", "sandboxes", cgroup);
+  const others = commandCgroups(tree, cgroup).filter((it) => it !== memory);
   const inProc = (paths: readonly string[]): string[] =>
     paths.filter((it) => it.startsWith("/proc/")).map((it) => it.slice(1));
   return {
     hostname,
     argument: agentArguments(tree, cgroup, handover, (path) => reach(tree, path)),
     hand: handover.hands,
-    cgroup: commandCgroups(tree, cgroup).map((it) => reach(tree, it)),
+    cgroup: reach(tree, memory),
+    "lasting-cgroup": others.map((it) => reach(tree, it)),
     unthrottle: reach(tree, boxes.settingIn(cgroup, noCpuLimit(tree.version))),
     mask: inProc(maskedPaths),
     "read-only": inProc(readOnlyPaths),
@@ -101,6 +106,7 @@ export class PooledBox {
       ],
       // For each call's devices and the overlay's deletions, and for its loopback.
       capabilities: ["CAP_MKNOD", "CAP_NET_ADMIN"],
+      isProcShown: false,
     };
     return PooledBox.attach(boxes, name, await boxes.start(name, plan, handover, {}));
   }
