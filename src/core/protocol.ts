@@ -264,6 +264,8 @@ export const Operate = Tagged("Operate", {
   node: Id,
   serial: Id,
   operation: Schema.Literal("reclaim", "pause", "resume", "stop"),
+  /** For a stop: how the sandbox will end, so that an edge can journal that before it acts. */
+  outcome: Schema.optional(Outcome),
 });
 export type Operate = typeof Operate.Type;
 /** Keep this many FnCall containers, busy ones included. */

@@ -19,8 +19,14 @@ import type { Node, NodeState, Sandbox } from "./state.ts";
 import { armTimer, expiresAtMs } from "./timeouts.ts";
 import { countCommitted, countEnded } from "./usage.ts";
 
-export function operate(node: Node, { serial }: Sandbox, operation: Operate["operation"]): void {
-  node.emit({ _tag: "Operate", node: node.state.id, serial, operation });
+export function operate(node: Node, sandbox: Sandbox, operation: Operate["operation"]): void {
+  const { id } = node.state;
+  const { serial, outcome } = sandbox;
+  node.emit(
+    operation === "stop"
+      ? { _tag: "Operate", node: id, serial, operation, outcome }
+      : { _tag: "Operate", node: id, serial, operation },
+  );
 }
 
 export function residentMiB(sandbox: Sandbox): number {

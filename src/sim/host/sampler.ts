@@ -1,11 +1,10 @@
 /** Takes a node's usage samples, as a live edge would: totals, and only what changed. */
 import type { Sample, SandboxUse } from "../../core/protocol.ts";
+import { hasUseMoved } from "../../core/sampling.ts";
 import { type Guest, Time } from "./guest.ts";
 import type { Host } from "./host.ts";
 import { coldMiB } from "./memory.ts";
 
-const cpuThreshold = { share: 0.1, leastMilli: 10 };
-const memoryThreshold = { share: 0.05, leastMiB: 4 };
 const layerListPeriodMs = 15_000;
 
 function hasNews(guest: Guest): boolean {
@@ -14,10 +13,7 @@ function hasNews(guest: Guest): boolean {
     // Negative after a resume.
     sentMiB < 0 ||
     guest.isIdle !== guest.sentIdle ||
-    Math.abs(guest.residentMiB - sentMiB) >
-      Math.max(memoryThreshold.leastMiB, memoryThreshold.share * sentMiB) ||
-    Math.abs(guest.cpuMilli - sentCpuMilli) >
-      Math.max(cpuThreshold.leastMilli, cpuThreshold.share * sentCpuMilli)
+    hasUseMoved(sentCpuMilli, sentMiB, guest.cpuMilli, guest.residentMiB)
   );
 }
 

@@ -1,0 +1,64 @@
+import * as Effect from "effect/Effect";
+import { resolve } from "node:path";
+import { loadConfig } from "../config/load.ts";
+import { LiveConfig } from "../runtime/config.ts";
+import { type Daemon, startDaemon } from "../runtime/up.ts";
+import { defaultPort } from "../sdk/api/limits.ts";
+import { defaultDataFolder } from "../sdk/data-folder.ts";
+import { define, flag, parsed, repeated } from "./definition.ts";
+import { say } from "./print.ts";
+import { runEffect } from "./run-effect.ts";
+
+const inputs = {
+  data: flag("--data", "DIR", `Where all state is kept; ${defaultDataFolder()} by default.`),
+  port: parsed(
+    flag("--port", "N", `${defaultPort} by default. 0 takes any that is free.`),
+    "a port from 0 to 65535",
+    (text) => (/^\d{1,5}$/.test(text) && Number(text) <= 65_535 ? Number(text) : undefined),
+  ),
+  host: flag("--host", "ADDRESS", "Listen here rather than on loopback. There is no TLS."),
+  config: flag("--config", "FILE", "A YAML or JSON file. Everything has a default."),
+  set: repeated(
+    flag("--set", "PATH=VALUE", "Change one setting, such as node.memory=8GiB. May be repeated."),
+  ),
+};
+
+/** Once it is ready. Until then a signal ends the process at once, which is as safe. */
+const stopAsked = Effect.async<void>((resume) => {
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
+    process.once(signal, () => resume(Effect.void));
+  }
+});
+
+function greet({ url, keyFile, edge }: Daemon): void {
+  const { cpuMilli, memoryMiB, maxSandboxes, backends } = edge.spec;
+  const adopted = edge.countSandboxes();
+  say(`dsec is ready at ${url}`);
+  say(
+    `  backends: ${Object.keys(backends).sort().join(", ")} (drivers: ${edge.drivers.join(", ")})`,
+  );
+  say(`  room:     ${cpuMilli / 1000} cores, ${memoryMiB} MiB, ${maxSandboxes} sandboxes`);
+  if (adopted > 0) say(`  adopted:  ${adopted} running sandboxes`);
+  if (keyFile === null) say(`  clients:  export DSEC_URL=${url}, with the same DSEC_API_KEY`);
+  else say(`  clients:  . ${keyFile}`);
+}
+
+export const up = define(inputs, async ({ data, port, host, config: file, set }) => {
+  const daemon = startDaemon({
+    config: loadConfig(LiveConfig, { file, overrides: set }).value,
+    folder: resolve(data ?? defaultDataFolder()),
+    host: host ?? "127.0.0.1",
+    port: port ?? defaultPort,
+    adminKey: process.env.DSEC_API_KEY || undefined,
+    warn: (message) => say(`${new Date().toISOString()} warning: ${message}`),
+  });
+  const serve = Effect.gen(function* () {
+    const running = yield* daemon;
+    yield* Effect.all([stopAsked, Effect.sync(() => greet(running))], { concurrency: 2 });
+    return running.edge.countSandboxes();
+  });
+  const left = await runEffect(Effect.scoped(serve));
+  if (left > 0) say(`${left} sandboxes keep running, and the next dsec up will adopt them.`);
+  // Requests that were cut off still hold timers.
+  process.exit();
+});

@@ -1,0 +1,71 @@
+/** The configuration of `dsec up`. Everything has a default. */
+import * as Schema from "effect/Schema";
+import {
+  aboveZero,
+  CpuMilli,
+  DurationMs,
+  integerBetween,
+  PeriodMs,
+  SizeMiB,
+  withDefault,
+} from "../core/fields.ts";
+import { Labels } from "../core/model.ts";
+import { PolicySettings } from "../core/settings.ts";
+import { DriverName } from "../sdk/api/sandboxes.ts";
+
+const Size = aboveZero(SizeMiB);
+
+/** What is left out is measured at each start. */
+const NodeSettings = Schema.Struct({
+  cpu: Schema.optional(aboveZero(CpuMilli)),
+  memory: Schema.optional(Size),
+  disk: Schema.optional(Size),
+  maxSandboxes: Schema.optional(integerBetween(1, 1e6)),
+  labels: withDefault(Labels, {}),
+  /** By default every one that works here. One that is named must work. */
+  drivers: Schema.optional(Schema.Array(DriverName)),
+  ociRuntime: Schema.optional(Schema.String),
+  dockerHost: Schema.optional(Schema.String),
+});
+export type NodeSettings = typeof NodeSettings.Type;
+
+const SandboxDefaults = Schema.Struct({
+  cpu: withDefault(aboveZero(CpuMilli), 1),
+  memory: withDefault(Size, "512MiB"),
+  disk: withDefault(Size, "1GiB"),
+  pids: withDefault(integerBetween(4, 2 ** 20), 1024),
+  ttl: withDefault(DurationMs, "24h"),
+  idleTtl: withDefault(DurationMs, "1h"),
+});
+export type SandboxDefaults = typeof SandboxDefaults.Type;
+
+/** The records of ended sandboxes go, oldest first, when any of these is passed. */
+const Retention = Schema.Struct({
+  age: withDefault(PeriodMs, "24h"),
+  sandboxes: withDefault(integerBetween(1, 1e9), 100_000),
+  output: withDefault(Size, "2GiB"),
+});
+export type Retention = typeof Retention.Type;
+
+/**
+ * For a config with no `policy:` block. The block's own defaults charge newcomers in full until a
+ * node has learnt what they use, which suits a cluster, but would admit only a few to a new laptop.
+ * CPU can be shared without harm, so here only memory, as measured, holds a create back.
+ */
+const oneMachinePolicy: typeof PolicySettings.Encoded = {
+  overcommit: { name: "per-resource", cpu: { name: "static", ratio: 2000 } },
+  warmUp: { period: "30s", memoryCharge: "5%", coverLargestJob: false },
+  queueTimeout: "2m",
+  maxConcurrentStarts: 16,
+};
+
+export const LiveConfig = Schema.Struct({
+  version: withDefault(integerBetween(1, 1), 1),
+  node: withDefault(NodeSettings, {}),
+  defaults: withDefault(SandboxDefaults, {}),
+  policy: withDefault(PolicySettings, oneMachinePolicy),
+  retention: withDefault(Retention, {}),
+  /** For each of the core's three machines. Zero records nothing. */
+  recording: withDefault(SizeMiB, "64MiB"),
+});
+export type LiveConfig = typeof LiveConfig.Type;

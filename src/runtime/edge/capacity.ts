@@ -1,0 +1,65 @@
+/** What this machine offers to sandboxes, where the config does not say. */
+import { readFile } from "node:fs/promises";
+import { availableParallelism, totalmem } from "node:os";
+import type { NodeSpec } from "../../core/model.ts";
+import type { Driver } from "../backends/driver.ts";
+import type { NodeSettings } from "../config.ts";
+import { driverLabel } from "../link/messages.ts";
+import { freeDiskMiB } from "./sampler.ts";
+
+const systemMemory = { share: 0.1, leastMiB: 512 };
+// Disks are sparse files, and most stay nearly empty.
+const diskPromisedPerFree = 100;
+// An agent's socket, its cgroup's counters, and a client's connection.
+const descriptorsPerSandbox = 5;
+const descriptorsForTheRest = 256;
+const systemShareOfPids = 0.25;
+
+export interface Capacity extends Pick<
+  NodeSpec,
+  "cpuMilli" | "memoryMiB" | "diskMiB" | "maxSandboxes"
+> {
+  readonly pids: number;
+}
+
+async function readNumber(file: string, pattern: RegExp, fallback: number): Promise<number> {
+  return Number(pattern.exec(await readFile(file, "utf8").catch(() => ""))?.[1] ?? fallback);
+}
+
+export async function measureCapacity(settings: NodeSettings, folder: string): Promise<Capacity> {
+  const totalMiB = totalmem() / 2 ** 20;
+  const keptMiB = Math.min(
+    totalMiB / 2,
+    Math.max(systemMemory.leastMiB, systemMemory.share * totalMiB),
+  );
+  const descriptors = await readNumber("/proc/self/limits", /^Max open files\s+(\d+)/m, 10_240);
+  const pidMax = await readNumber("/proc/sys/kernel/pid_max", /(\d+)/, 32_768);
+  const threadsMax = await readNumber("/proc/sys/kernel/threads-max", /(\d+)/, pidMax);
+  const byDescriptors = Math.floor((descriptors - descriptorsForTheRest) / descriptorsPerSandbox);
+  return {
+    cpuMilli: settings.cpu ?? availableParallelism() * 1000,
+    memoryMiB: settings.memory ?? Math.floor(totalMiB - keptMiB),
+    diskMiB: settings.disk ?? diskPromisedPerFree * (await freeDiskMiB(folder)),
+    maxSandboxes: settings.maxSandboxes ?? Math.max(1, byDescriptors),
+    pids: Math.floor(Math.min(pidMax, threadsMax) * (1 - systemShareOfPids)),
+  };
+}
+
+export function nodeSpecOf(
+  capacity: Capacity,
+  settings: NodeSettings,
+  drivers: readonly Driver[],
+): NodeSpec {
+  const { cpuMilli, memoryMiB, diskMiB, maxSandboxes } = capacity;
+  // The first driver that serves a backend speaks for it.
+  const served = drivers.flatMap(({ backends }) => Object.entries(backends)).reverse();
+  const abilities = served.map(
+    ([name, it]) => [name, { ...it, pause: false, reclaim: false }] as const,
+  );
+  const labels = Object.fromEntries(drivers.map(({ name }) => [driverLabel(name), "yes"]));
+  return {
+    ...{ cpuMilli, memoryMiB, diskMiB, maxSandboxes, gpuMilli: 0, cloud: false },
+    labels: { ...settings.labels, ...labels },
+    backends: Object.fromEntries(abilities),
+  };
+}

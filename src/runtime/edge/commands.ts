@@ -1,0 +1,211 @@
+/**
+ * The commands of one live sandbox. Each is journaled before the agent hears of it, and its result
+ * is journaled before the agent may forget it. So a crash at any point neither repeats nor loses one.
+ */
+import { setTimeout as sleep } from "node:timers/promises";
+import type { CommandRequest } from "../../sdk/api/commands.ts";
+import { AgentGone, type AgentSession, type Launch } from "../agent/session.ts";
+import { messageOf, problem, type Warn } from "../problem.ts";
+import { ignore } from "../promises.ts";
+import { nowMs, within } from "../time.ts";
+import type { AgentLine } from "./agent-line.ts";
+import type { CommandHeader, CommandLog, CommandResult } from "./command-log.ts";
+import { endOfCommand, explainRefusal, launchOfCommand } from "./launch.ts";
+import { endedProblem, type SandboxRecord } from "./record.ts";
+import { cutShort, findFinished, noOutput } from "./results.ts";
+
+const summaryLength = 200;
+const maxOutputBytesPerSandbox = 128 * 2 ** 20;
+const lastLookMs = 1000;
+const journalRetryMs = 2000;
+const sigkill = 9;
+
+/** A command that has started. Its result comes once it is in the journal, and never fails. */
+export interface Begun {
+  readonly header: CommandHeader;
+  readonly result: Promise<CommandResult>;
+}
+
+interface Entry {
+  readonly shell: string | null;
+  begun: Promise<Begun>;
+  number: number | null;
+  /** For one that waits its turn in a shell. */
+  isWithdrawn: boolean;
+  lastLook: Pick<CommandResult, "stdout" | "stderr">;
+}
+
+export interface CommandsContext {
+  readonly sandbox: SandboxRecord;
+  readonly line: AgentLine;
+  readonly log: CommandLog;
+  /** Resolves once `sandbox.end` is set. */
+  readonly concluded: Promise<void>;
+  readonly noteActivity: () => void;
+  readonly warn: Warn;
+}
+
+function over({ begun }: Entry): Promise<unknown> {
+  return begun.then(({ result }) => result, ignore);
+}
+
+export class Commands {
+  private readonly context: CommandsContext;
+  private readonly running = new Map<string, Entry>();
+
+  constructor(context: CommandsContext) {
+    this.context = context;
+  }
+
+  get isBusy(): boolean {
+    return this.running.size > 0;
+  }
+
+  /** Starts the command, or joins the one that has its id. */
+  run(id: string, request: CommandRequest, fingerprint: string): Promise<Begun> {
+    const { shell = null, command, argv } = request;
+    let entry = this.running.get(id);
+    if (entry === undefined) {
+      const launch = launchOfCommand(request, this.context.sandbox.setup);
+      const summary = (command ?? argv?.join(" ") ?? "").slice(0, summaryLength);
+      const ahead =
+        shell === null ? [] : [...this.running.values()].filter((it) => it.shell === shell);
+      entry = this.track(id, shell, async (own) => {
+        for (const other of ahead) await over(other);
+        if (own.isWithdrawn)
+          throw problem("conflict", "it was killed before its turn in the shell");
+        return this.begin(own, launch, { id, fingerprint, summary, shell });
+      });
+    }
+    return entry.begun;
+  }
+
+  /** Null unless it runs, or is about to. */
+  async find(id: string): Promise<Begun | null> {
+    return (await this.running.get(id)?.begun.catch(ignore)) ?? null;
+  }
+
+  /** True if the command was still waiting for its shell, and now will never start. */
+  withdraw(id: string): boolean {
+    const entry = this.running.get(id);
+    if (entry === undefined || entry.shell === null || entry.number !== null) return false;
+    const first = [...this.running.values()].find(({ shell }) => shell === entry.shell);
+    return first !== entry && (entry.isWithdrawn = true);
+  }
+
+  /** After a restart: takes up what the agent holds, and clears away the rest. */
+  async recover({ greeting }: AgentSession): Promise<void> {
+    const { sandbox, log, line } = this.context;
+    const { serial } = sandbox.id;
+    const held = new Set(greeting.held);
+    for (const header of await log.unfinished(serial)) {
+      // The agent forgets only what the journal has, so this one never reached it.
+      if (!held.delete(header.number)) await log.drop(serial, header.id);
+      else this.track(header.id, header.shell, (own) => Promise.resolve(this.follow(own, header)));
+    }
+    for (const number of held) {
+      const isTransfer = !(await log.hasNumber(serial, number));
+      line
+        .use(async (session) => {
+          if (isTransfer) await session.signal(number, sigkill).then(() => session.collect(number));
+          await session.acknowledge(number);
+        })
+        .catch(ignore);
+    }
+  }
+
+  /** Saves what running commands have written, as their sandbox is about to go. */
+  async takeLastLook(): Promise<void> {
+    if (!this.isBusy) return;
+    const looks = [...this.running.values()].map(async (entry) => {
+      const { number } = entry;
+      if (number !== null) entry.lastLook = await this.context.line.use((it) => it.peek(number));
+    });
+    await within(lastLookMs, Promise.allSettled(looks));
+  }
+
+  async settled(): Promise<void> {
+    await Promise.all([...this.running.values()].map(over));
+  }
+
+  private track(id: string, shell: string | null, begin: (own: Entry) => Promise<Begun>): Entry {
+    const entry = { shell, number: null, isWithdrawn: false, lastLook: noOutput } as Entry;
+    this.running.set(id, entry);
+    entry.begun = begin(entry);
+    void over(entry).then(() => {
+      this.running.delete(id);
+      this.context.noteActivity();
+    });
+    return entry;
+  }
+
+  private async begin(
+    entry: Entry,
+    launch: Launch,
+    request: Omit<CommandHeader, "number" | "startedAtMs">,
+  ): Promise<Begun> {
+    const { sandbox, line, log } = this.context;
+    const { serial } = sandbox.id;
+    const header = { ...request, number: 0, startedAtMs: Math.round(nowMs()) };
+    let isNew = false;
+    const claim = async (number: number): Promise<boolean> => {
+      header.number = number;
+      isNew = sandbox.end === null && (await log.begin(serial, sandbox.spec.project, header));
+      return isNew;
+    };
+    try {
+      await line.start(launch, claim);
+    } catch (error) {
+      // It may have started, so it ends as its sandbox does.
+      if (error instanceof AgentGone) return this.follow(entry, header);
+      if (isNew) await log.drop(serial, request.id);
+      throw explainRefusal(error, launch);
+    }
+    if (isNew) return this.follow(entry, header);
+    const earlier = await findFinished(log, sandbox, request.id);
+    if (earlier === null) throw endedProblem(sandbox);
+    return { header: earlier.header, result: Promise.resolve(earlier.result) };
+  }
+
+  private follow(entry: Entry, header: CommandHeader): Begun {
+    entry.number = header.number;
+    return { header, result: this.collect(entry, header) };
+  }
+
+  private async collect(entry: Entry, header: CommandHeader): Promise<CommandResult> {
+    const { sandbox, line, concluded } = this.context;
+    let result: CommandResult;
+    try {
+      const { end, stdout, stderr } = await line.use((it) => it.collect(header.number));
+      result = { end: endOfCommand(end), stdout, stderr };
+    } catch (error) {
+      // An agent that denies a command which it started cannot be trusted with any other.
+      if (!(error instanceof AgentGone)) line.giveUp();
+      await concluded;
+      result = { end: cutShort(sandbox, header)!, ...entry.lastLook };
+    }
+    await this.store(header, result);
+    line.use((it) => it.acknowledge(header.number)).catch(ignore);
+    return result;
+  }
+
+  /** On a full disk it keeps trying, for as long as the agent holds the result. */
+  private async store({ id }: CommandHeader, result: CommandResult): Promise<void> {
+    const { sandbox, log, warn } = this.context;
+    const { serial } = sandbox.id;
+    for (const { head, tail } of [result.stdout, result.stderr]) {
+      sandbox.outputBytes += head.length + tail.length;
+    }
+    for (let tries = 0; tries === 0 || sandbox.end === null; tries++) {
+      try {
+        await log.finish(serial, id, result);
+        if (sandbox.outputBytes <= maxOutputBytesPerSandbox) return;
+        sandbox.outputBytes = await log.trim(serial, maxOutputBytesPerSandbox / 2);
+        return;
+      } catch (error) {
+        if (tries === 0) warn(`cannot journal a command's result: ${messageOf(error)}`);
+        await sleep(journalRetryMs);
+      }
+    }
+  }
+}

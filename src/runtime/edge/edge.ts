@@ -1,0 +1,106 @@
+/** An edge: one node's controller, drivers and journal, behind a link to a gateway. */
+import * as Effect from "effect/Effect";
+import type * as Scope from "effect/Scope";
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { Core } from "../../core/core.ts";
+import { attemptInput, type InputError } from "../../core/errors.ts";
+import type { NodeSpec } from "../../core/model.ts";
+import type { DriverName } from "../../sdk/api/sandboxes.ts";
+import { openRootCache } from "../images/root-cache.ts";
+import type { LayerStore } from "../images/types.ts";
+import type { LinkToGateway } from "../link/link.ts";
+import { every, opened, recorded, type Surroundings } from "../resources.ts";
+import { nowMs, within } from "../time.ts";
+import { beatMs } from "./agent-line.ts";
+import { measureCapacity, nodeSpecOf } from "./capacity.ts";
+import { openDrivers } from "./drivers.ts";
+import { imageRequests, UsedRoots } from "./images.ts";
+import { Journal } from "./journal.ts";
+import { LiveNode } from "./node.ts";
+import { insideRequests, sandboxRequests } from "./requests.ts";
+import { Sampler } from "./sampler.ts";
+
+const leavingWaitMs = 10_000;
+const forgetPeriodMs = 60_000;
+const leastRootGraceMs = 10 * 60_000;
+// More than any run can send in a millisecond, so each run's reports follow the last one's.
+const reportsPerMs = 1000;
+
+export interface Edge {
+  readonly spec: NodeSpec;
+  readonly drivers: readonly DriverName[];
+  countSandboxes(): number;
+}
+
+function keepWatch(node: LiveNode, reservationTtlMs: number): void {
+  node.dropReservationsBefore(nowMs() - 2 * reservationTtlMs);
+  for (const { inside } of node.sandboxes.values()) {
+    inside?.line.checkPulse();
+    inside?.transfers.closeAbandoned();
+  }
+}
+
+/** Done once it has adopted what runs, and has reported to the gateway. */
+export function startEdge(
+  around: Surroundings,
+  link: LinkToGateway,
+  layers: LayerStore,
+): Effect.Effect<Edge, InputError, Core | Scope.Scope> {
+  const { config, warn } = around;
+  const { samplePeriod, reservationTtl } = config.policy.protocol;
+  const folder = join(around.folder, "edge");
+  return Effect.gen(function* () {
+    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    const journal = yield* opened(
+      () => Journal.open(join(folder, "journal.db")),
+      (it) => it.close(),
+    );
+    const { edgeName, lastSerial } = journal;
+    const capacity = yield* attemptInput(() => measureCapacity(config.node, folder));
+    const cache = yield* attemptInput(() => openRootCache(join(folder, "roots"), layers));
+    const roots = new UsedRoots(cache, leastRootGraceMs + 2 * config.policy.pool.window);
+    const drivers = yield* opened(
+      () => openDrivers(config.node, { edgeName, folder, limits: capacity, warn, layers, roots }),
+      (all) => Promise.all(all.map((it) => it.close())),
+    );
+
+    const spec = nodeSpecOf(capacity, config.node, drivers);
+    const { node: id, epoch } = yield* attemptInput(() => link.ask("join", { name: edgeName }));
+    const lastSequence = Math.floor(nowMs()) * reportsPerMs;
+    const options = { id, epoch, spec, lastSerial, lastSequence, reportsEveryChange: true };
+    const machine = yield* recorded((yield* Core).node(options), "node", around);
+    const node = yield* opened(
+      () => new LiveNode({ machine, journal, drivers, link, warn }),
+      (it) => within(leavingWaitMs, it.leave()),
+    );
+    yield* attemptInput(() => node.recover());
+    const requests = { ...sandboxRequests(node), ...insideRequests(node) };
+    link.serve((notice) => node.hear(notice), {
+      ...requests,
+      ...imageRequests(node, drivers, roots),
+    });
+
+    const sampler = new Sampler({
+      spec,
+      periodMs: samplePeriod,
+      folder,
+      onDiskExceeded(sandbox) {
+        const reason = `it wrote more than its disk limit of ${sandbox.record.spec.diskMiB} MiB`;
+        node.onDeath(sandbox, { outcome: "crashed", reason });
+      },
+    });
+    const sample = async (): Promise<void> => node.send(await sampler.take(node.sandboxes));
+    yield* attemptInput(sample);
+    yield* every(samplePeriod, "sample the node", warn, sample);
+    yield* every(beatMs, "watch the agents", warn, () => keepWatch(node, reservationTtl));
+    yield* every(Math.min(forgetPeriodMs, config.retention.age), "drop old records", warn, () =>
+      journal.forgetOld(config.retention, nowMs()),
+    );
+    return {
+      spec,
+      drivers: drivers.map(({ name }) => name),
+      countSandboxes: () => node.sandboxes.size,
+    };
+  });
+}

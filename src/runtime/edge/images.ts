@@ -1,0 +1,61 @@
+/** What an edge answers about images. */
+import type { LayerInfo } from "../../sdk/api/images.ts";
+import type { Driver } from "../backends/driver.ts";
+import type { RootCache } from "../images/types.ts";
+import type { Handlers } from "../link/link.ts";
+import type { edgeCalls } from "../link/messages.ts";
+import { nowMs } from "../time.ts";
+import type { LiveNode } from "./node.ts";
+
+type Layers = readonly LayerInfo[];
+
+/** Remembers which images were used of late, as a pool's spare containers still stand on them. */
+export class UsedRoots implements RootCache {
+  private readonly cache: RootCache;
+  private readonly graceMs: number;
+  private readonly used = new Map<string, { layers: Layers; atMs: number }>();
+
+  constructor(cache: RootCache, graceMs: number) {
+    this.cache = cache;
+    this.graceMs = graceMs;
+  }
+
+  note(layers: Layers): void {
+    this.used.set(layers.map(({ digest }) => digest).join(), { layers, atMs: nowMs() });
+  }
+
+  recent(): Layers[] {
+    for (const [key, { atMs }] of this.used)
+      if (nowMs() > atMs + this.graceMs) this.used.delete(key);
+    return [...this.used.values()].map(({ layers }) => layers);
+  }
+
+  folderOf(layers: Layers): Promise<string> {
+    this.note(layers);
+    return this.cache.folderOf(layers);
+  }
+
+  keepOnly(images: readonly Layers[]): Promise<void> {
+    return this.cache.keepOnly([...images, ...this.recent()]);
+  }
+}
+
+export function imageRequests(
+  node: LiveNode,
+  drivers: readonly Driver[],
+  roots: UsedRoots,
+): Pick<Handlers<typeof edgeCalls>, "findEngineImage" | "keepImages"> {
+  return {
+    findEngineImage: async ({ name }) =>
+      (await drivers.find((it) => it.findImage)?.findImage?.(name)) ?? null,
+    async keepImages({ images }) {
+      for (const { record } of node.sandboxes.values()) {
+        if ("layers" in record.setup.root) roots.note(record.setup.root.layers);
+      }
+      // An image that is kept counts as used, since a warm pool needs no unpacking to go on.
+      for (const layers of images) roots.note(layers);
+      await roots.keepOnly([]);
+      return [...new Set(roots.recent().flatMap((layers) => layers.map(({ digest }) => digest)))];
+    },
+  };
+}

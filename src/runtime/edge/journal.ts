@@ -1,0 +1,151 @@
+/** The edge's durable truth about its sandboxes. Their commands are in `command-log.ts`. */
+import type { Kysely } from "kysely";
+import { randomBytes } from "node:crypto";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { SandboxSpec } from "../../core/model.ts";
+import type { Retention } from "../config.ts";
+import type { Setup } from "../link/messages.ts";
+import { migrate } from "../store/migrate.ts";
+import { openSqlite } from "../store/sqlite.ts";
+import { CommandLog } from "./command-log.ts";
+import type { SandboxRecord } from "./record.ts";
+import { migrations, type SandboxRow, type Tables } from "./tables.ts";
+
+const serialsPerWrite = 1000;
+const rowsPerTurn = 200;
+
+function recordOf(row: SandboxRow): SandboxRecord {
+  const { node, epoch, serial, outcome, reason, ended_at_ms: atMs } = row;
+  return {
+    id: { node, epoch, serial },
+    spec: JSON.parse(row.spec) as SandboxSpec,
+    setup: JSON.parse(row.setup) as Setup,
+    driver: row.driver,
+    createdAtMs: row.created_at_ms,
+    readyAtMs: row.ready_at_ms,
+    end: outcome === null ? null : { outcome, reason: reason!, atMs: atMs! },
+    outputBytes: row.output_bytes,
+  };
+}
+
+export class Journal {
+  /** Tells this edge from any other, for as long as its data lasts. */
+  readonly edgeName: string;
+  /** Earlier runs gave out no serial above this. */
+  readonly lastSerial: number;
+  readonly commands: CommandLog;
+  private readonly sql: Kysely<Tables>;
+  private ceiling: number;
+  private ceilingWritten: Promise<unknown> = Promise.resolve();
+
+  static async open(file: string): Promise<Journal> {
+    const sql = openSqlite<Tables>(file);
+    await migrate(sql, file, migrations);
+    let edge = await sql.selectFrom("edge").selectAll().executeTakeFirst();
+    if (edge === undefined) {
+      edge = { name: randomBytes(4).toString("hex"), serial_ceiling: 0 };
+      await sql.insertInto("edge").values(edge).execute();
+    }
+    return new Journal(sql, edge);
+  }
+
+  private constructor(sql: Kysely<Tables>, edge: Tables["edge"]) {
+    this.sql = sql;
+    this.edgeName = edge.name;
+    this.lastSerial = this.ceiling = edge.serial_ceiling;
+    this.commands = new CommandLog(sql);
+  }
+
+  /** Resolves once no later run can give this serial to another sandbox. */
+  claim(serial: number): Promise<unknown> {
+    if (serial <= this.ceiling) return this.ceilingWritten;
+    this.ceiling = (Math.floor(serial / serialsPerWrite) + 1) * serialsPerWrite;
+    this.ceilingWritten = this.sql
+      .updateTable("edge")
+      .set({ serial_ceiling: this.ceiling })
+      .execute();
+    this.ceilingWritten.catch(() => (this.ceiling = 0));
+    return this.ceilingWritten;
+  }
+
+  async save({ id, spec, setup, end, ...record }: SandboxRecord): Promise<void> {
+    const changing = {
+      ready_at_ms: record.readyAtMs,
+      ended_at_ms: end?.atMs ?? null,
+      outcome: end?.outcome ?? null,
+      reason: end?.reason ?? null,
+      output_bytes: record.outputBytes,
+      // An environment may hold secrets, and an ended sandbox has no use for it.
+      setup: JSON.stringify(end === null ? setup : { ...setup, env: {} }),
+    };
+    const fixed = {
+      ...id,
+      project: spec.project,
+      driver: record.driver,
+      spec: JSON.stringify(spec),
+      created_at_ms: record.createdAtMs,
+    };
+    await this.sql
+      .insertInto("sandboxes")
+      .values({ ...fixed, ...changing })
+      .onConflict((it) => it.column("serial").doUpdateSet(changing))
+      .execute();
+  }
+
+  async find(serial: number): Promise<SandboxRecord | null> {
+    const query = this.sql.selectFrom("sandboxes").selectAll().where("serial", "=", serial);
+    const row = await query.executeTakeFirst();
+    return row === undefined ? null : recordOf(row);
+  }
+
+  async running(): Promise<SandboxRecord[]> {
+    const query = this.sql.selectFrom("sandboxes").selectAll().where("ended_at_ms", "is", null);
+    return (await query.orderBy("serial").execute()).map(recordOf);
+  }
+
+  /** In the order of their serials. */
+  async *ended(project: string, afterSerial: number): AsyncGenerator<SandboxRecord> {
+    for (let last = afterSerial; ; await nextTurn()) {
+      const rows = await this.sql
+        .selectFrom("sandboxes")
+        .selectAll()
+        .where("serial", ">", last)
+        .where("project", "=", project)
+        .where("outcome", "is not", null)
+        .orderBy("serial")
+        .limit(rowsPerTurn)
+        .execute();
+      yield* rows.map(recordOf);
+      if (rows.length < rowsPerTurn) return;
+      last = rows.at(-1)!.serial;
+    }
+  }
+
+  async forgetOld(retention: Retention, atMs: number): Promise<void> {
+    const ended = this.sql.selectFrom("sandboxes").where("ended_at_ms", "is not", null);
+    let { count, bytes } = await ended
+      .select(({ fn }) => [
+        fn.countAll<number>().as("count"),
+        fn.sum<number>("output_bytes").as("bytes"),
+      ])
+      .executeTakeFirstOrThrow();
+    for (; ; await nextTurn()) {
+      const oldest = ended.select(["serial", "ended_at_ms", "output_bytes"]).orderBy("ended_at_ms");
+      const serials: number[] = [];
+      for (const row of await oldest.limit(rowsPerTurn).execute()) {
+        const isWithin = count <= retention.sandboxes && bytes <= retention.output * 2 ** 20;
+        if (isWithin && row.ended_at_ms! > atMs - retention.age) break;
+        serials.push(row.serial);
+        count--;
+        bytes -= row.output_bytes;
+      }
+      if (serials.length === 0) return;
+      await this.sql.deleteFrom("commands").where("serial", "in", serials).execute();
+      await this.sql.deleteFrom("sandboxes").where("serial", "in", serials).execute();
+    }
+  }
+
+  close(): Promise<void> {
+    return this.sql.destroy();
+  }
+}

@@ -1,0 +1,236 @@
+/** Feeds the node controller, and carries out its orders on the drivers. It decides nothing. */
+import { setTimeout as sleep } from "node:timers/promises";
+import type { NodeMachine } from "../../core/core.ts";
+import type { Outcome, SandboxId, SandboxSpec } from "../../core/model.ts";
+import type {
+  Admit,
+  Done,
+  Ended,
+  NodeCommand,
+  NodeEvent,
+  Operate,
+  Start,
+} from "../../core/protocol.ts";
+import type { Driver, Ending } from "../backends/driver.ts";
+import { LiveMachine } from "../drive.ts";
+import type { LinkToGateway } from "../link/link.ts";
+import type { Setup, ToEdge } from "../link/messages.ts";
+import { messageOf, type Warn } from "../problem.ts";
+import { nowMs } from "../time.ts";
+import type { Journal } from "./journal.ts";
+import { blueprintOf, type SandboxRecord } from "./record.ts";
+import { Sandbox, type SandboxContext } from "./sandbox.ts";
+
+const removalRetryMs = 5000;
+
+interface Reservation {
+  readonly id: SandboxId;
+  readonly spec: SandboxSpec;
+  readonly setup: Setup;
+  readonly madeAtMs: number;
+}
+
+export interface NodeParts {
+  readonly machine: NodeMachine;
+  readonly journal: Journal;
+  /** The preferred one first. */
+  readonly drivers: readonly Driver[];
+  readonly link: LinkToGateway;
+  readonly warn: Warn;
+}
+
+/** For the outcomes that the core orders. */
+function endingOf(outcome: Outcome, { spec, readyAtMs }: SandboxRecord): Ending {
+  const isOld = spec.ttlMs > 0 && nowMs() + 1 >= (readyAtMs ?? Infinity) + spec.ttlMs;
+  const reasons: Partial<Record<Outcome, string>> = {
+    stopped: "it was removed on request",
+    expired: isOld
+      ? `it reached its TTL of ${spec.ttlMs / 1000} s`
+      : `it had no request for its idle TTL of ${spec.idleTtlMs / 1000} s`,
+    evicted: "its node ran short of memory",
+    failed: "others of the same create could not start",
+  };
+  return { outcome, reason: reasons[outcome] ?? "its node was declared lost" };
+}
+
+export class LiveNode implements SandboxContext {
+  /** From their commit until the core forgets them, by serial. */
+  readonly sandboxes = new Map<number, Sandbox>();
+  readonly journal: Journal;
+  readonly warn: Warn;
+  private readonly parts: NodeParts;
+  private readonly controller: LiveMachine<NodeEvent, NodeCommand>;
+  private readonly reservations = new Map<number, Reservation>();
+  private readonly setups = new WeakMap<NodeEvent, Setup>();
+
+  constructor(parts: NodeParts) {
+    this.parts = parts;
+    this.journal = parts.journal;
+    this.warn = parts.warn;
+    this.controller = new LiveMachine(parts.machine, { _tag: "Tick" }, (command, cause) =>
+      this.carryOut(command, cause),
+    );
+  }
+
+  send(event: NodeEvent): void {
+    this.controller.send(event);
+  }
+
+  hear(notice: ToEdge): void {
+    if (notice._tag === "Proposal") {
+      this.setups.set(notice.offer, notice.setup);
+      return this.send(notice.offer);
+    }
+    const { serial } = notice;
+    if (serial > this.journal.lastSerial || notice._tag === "Release") return this.send(notice);
+    this.journal.find(serial).then(
+      (record) => {
+        if (record === null) this.send({ _tag: "NeverRan", serial });
+        this.send(notice);
+      },
+      (error) => this.warn(`cannot read the journal: ${messageOf(error)}`),
+    );
+  }
+
+  /** Takes over what earlier runs left, and has the drivers remove all else. */
+  async recover(): Promise<void> {
+    const records = await this.journal.running();
+    const orphans = new Set(records);
+    for (const driver of this.parts.drivers) {
+      const own = records.filter((record) => record.driver === driver.name);
+      const instances = await driver.recover(own.map(blueprintOf));
+      for (const record of own) {
+        const instance = instances.get(blueprintOf(record).id);
+        if (instance === undefined) continue;
+        orphans.delete(record);
+        const { id, spec } = record;
+        // Nobody could reach it while the edge was down, so its idle time starts again.
+        const times = {
+          ageMs: Math.max(0, nowMs() - record.readyAtMs!),
+          idleForMs: 1,
+          stalledMs: 0,
+        };
+        this.register(record).adopt(instance);
+        this.send({ _tag: "Adopt", serial: id.serial, spec, ...times });
+      }
+    }
+    for (const record of orphans) {
+      const reason = this.parts.drivers.some(({ name }) => name === record.driver)
+        ? "it was gone when the daemon came back"
+        : `the daemon came back without the ${record.driver} driver`;
+      await new Sandbox(record, this).stop({ outcome: "lost", reason });
+    }
+  }
+
+  /** The core lets a reservation lapse without a word. */
+  dropReservationsBefore(atMs: number): void {
+    for (const [serial, { madeAtMs }] of this.reservations) {
+      if (madeAtMs < atMs) this.reservations.delete(serial);
+    }
+  }
+
+  onDeath(sandbox: Sandbox, ending: Ending): void {
+    void (async () => {
+      while (!(await sandbox.stop(ending))) await sleep(removalRetryMs);
+      const { id, end } = sandbox.record;
+      this.send({ _tag: "Exited", serial: id.serial, outcome: end!.outcome });
+    })();
+  }
+
+  /** Orders nothing more, and lets go of the sandboxes once their transitions are through. */
+  async leave(): Promise<void> {
+    this.controller.stop();
+    const sandboxes = [...this.sandboxes.values()];
+    await Promise.all(sandboxes.map((it) => it.atRest().then(() => it.inside?.line.close())));
+  }
+
+  private register(record: SandboxRecord): Sandbox {
+    const sandbox = new Sandbox(record, this);
+    this.sandboxes.set(record.id.serial, sandbox);
+    return sandbox;
+  }
+
+  private carryOut(command: NodeCommand, cause: NodeEvent): void {
+    const { link, drivers } = this.parts;
+    switch (command._tag) {
+      case "Admit":
+        return this.admitted(command, cause);
+      case "Verdict":
+        if (cause._tag === "Commit" && command.verdict === "committed")
+          this.committed(cause.serial);
+        return link.tell(command);
+      case "Refuse":
+      case "Report":
+      case "NodeUsage":
+        return link.tell(command);
+      case "Start":
+        return void this.start(command);
+      case "Operate":
+        return void this.operate(command);
+      case "Ended":
+        return void this.ended(command);
+      case "SizePool":
+        return drivers.forEach((it) => it.sizePool?.(command.project, command.image, command.size));
+      case "Decline":
+        // Only for a sandbox that has just ended, of which the request hears anyway.
+        return;
+    }
+  }
+
+  private admitted(admit: Admit, cause: NodeEvent): void {
+    if (cause._tag !== "Offer") return;
+    const id = admit.sandbox;
+    const setup = this.setups.get(cause)!;
+    this.reservations.set(id.serial, { id, spec: cause.spec, setup, madeAtMs: nowMs() });
+    this.journal.claim(id.serial).then(
+      () => this.parts.link.tell(admit),
+      (error) => this.warn(`cannot write the journal: ${messageOf(error)}`),
+    );
+  }
+
+  private committed(serial: number): void {
+    const reservation = this.reservations.get(serial);
+    if (reservation === undefined) return;
+    this.reservations.delete(serial);
+    const { id, spec, setup } = reservation;
+    const driver =
+      setup.driver ?? this.parts.drivers.find((it) => spec.backend in it.backends)!.name;
+    const createdAtMs = Math.round(nowMs());
+    this.register({
+      id,
+      spec,
+      setup,
+      driver,
+      createdAtMs,
+      readyAtMs: null,
+      end: null,
+      outputBytes: 0,
+    });
+  }
+
+  private async start({ sandbox: { serial } }: Start): Promise<void> {
+    const sandbox = this.sandboxes.get(serial)!;
+    const { record } = sandbox;
+    const driver = this.parts.drivers.find(({ name }) => name === record.driver)!;
+    this.done(serial, "start", await sandbox.start(() => driver.start(blueprintOf(record))));
+  }
+
+  private async operate({ serial, operation, outcome = "stopped" }: Operate): Promise<void> {
+    const sandbox = this.sandboxes.get(serial)!;
+    // No driver declares any other operation.
+    const ok = operation === "stop" && (await sandbox.stop(endingOf(outcome, sandbox.record)));
+    this.done(serial, operation, ok);
+  }
+
+  private done(serial: number, operation: Done["operation"], ok: boolean): void {
+    this.send({ _tag: "Done", serial, operation, ok, memoryMiB: 0 });
+  }
+
+  private async ended({ sandbox: { serial }, outcome }: Ended): Promise<void> {
+    const sandbox = this.sandboxes.get(serial)!;
+    // One that ends before its start gets no order to stop.
+    if (sandbox.record.end === null) await sandbox.stop(endingOf(outcome, sandbox.record));
+    this.sandboxes.delete(serial);
+    sandbox.forget();
+  }
+}

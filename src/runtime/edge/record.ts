@@ -1,0 +1,71 @@
+/** What is known of a sandbox, in memory and in the journal alike. */
+import { isPlatformFault, type SandboxId, type SandboxSpec } from "../../core/model.ts";
+import type { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
+import type { Blueprint, Ending } from "../backends/driver.ts";
+import { formatId } from "../link/ids.ts";
+import type { Selector, Setup } from "../link/messages.ts";
+import { ProblemError } from "../problem.ts";
+
+export interface SandboxRecord {
+  readonly id: SandboxId;
+  readonly spec: SandboxSpec;
+  readonly setup: Setup;
+  readonly driver: DriverName;
+  readonly createdAtMs: number;
+  readyAtMs: number | null;
+  /** The first cause to be known stands. */
+  end: (Ending & { readonly atMs: number }) | null;
+  /** Of its commands' results in the journal. */
+  outputBytes: number;
+}
+
+export function blueprintOf({ id, spec, setup }: SandboxRecord): Blueprint {
+  const { backend, project, image, cpuMilli, memoryMiB, diskMiB } = spec;
+  const { root, pids } = setup;
+  return { id: formatId(id), backend, project, image, root, cpuMilli, memoryMiB, diskMiB, pids };
+}
+
+export function matches({ spec, setup }: SandboxRecord, { labels, job }: Selector): boolean {
+  return (
+    (job === null || spec.job === job) &&
+    labels.every(
+      ({ name, value }) =>
+        Object.hasOwn(setup.labels, name) && (value === null || setup.labels[name] === value),
+    )
+  );
+}
+
+export function infoOf(
+  { id, spec, setup, driver, createdAtMs, end }: SandboxRecord,
+  state: SandboxInfo["state"],
+  usage: SandboxInfo["usage"] = null,
+): SandboxInfo {
+  return {
+    id: formatId(id),
+    state,
+    outcome: end?.outcome ?? null,
+    reason: end?.reason ?? null,
+    platformFault: end !== null && isPlatformFault(end.outcome),
+    node: id.node,
+    project: spec.project,
+    job: spec.job,
+    backend: spec.backend,
+    driver,
+    image: spec.image,
+    labels: setup.labels,
+    cpu: spec.cpuMilli / 1000,
+    memoryMiB: spec.memoryMiB,
+    diskMiB: spec.diskMiB,
+    pids: setup.pids,
+    ttlMs: spec.ttlMs,
+    idleTtlMs: spec.idleTtlMs,
+    createdAtMs,
+    endedAtMs: end?.atMs ?? null,
+    usage,
+  };
+}
+
+export function endedProblem({ id, end }: SandboxRecord): ProblemError {
+  const message = `sandbox ${formatId(id)} has ended (${end?.outcome}): ${end?.reason}`;
+  return new ProblemError({ code: "ended", message, outcome: end?.outcome });
+}

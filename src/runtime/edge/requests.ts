@@ -1,0 +1,210 @@
+/** What an edge answers about its sandboxes, live or ended. */
+import { constants } from "node:os";
+import type { SandboxInfo } from "../../sdk/api/sandboxes.ts";
+import { AgentRefusal, type AgentSession, type OutputPage } from "../agent/session.ts";
+import { fingerprintOf } from "../fingerprint.ts";
+import { formatId, noSuchSandbox } from "../link/ids.ts";
+import type { Handlers } from "../link/link.ts";
+import type { edgeCalls, Selector, Target } from "../link/messages.ts";
+import { problem } from "../problem.ts";
+import { ignore } from "../promises.ts";
+import { within } from "../time.ts";
+import type { Begun } from "./commands.ts";
+import { endOfCommand } from "./launch.ts";
+import type { LiveNode } from "./node.ts";
+import { endedProblem, infoOf, matches, type SandboxRecord } from "./record.ts";
+import * as Results from "./results.ts";
+import type { Inside, Sandbox } from "./sandbox.ts";
+
+type EdgeHandlers = Handlers<typeof edgeCalls>;
+type SandboxCalls = "awaitReady" | "inspect" | "remove" | "list" | "removeMany";
+type ImageCalls = "findEngineImage" | "keepImages";
+type InCommand = Target & { readonly command: string };
+
+const removalWaitMs = 60_000;
+
+interface Found {
+  readonly record: SandboxRecord;
+  /** Null once nothing of it is left. */
+  readonly live: Sandbox | null;
+}
+
+async function find(node: LiveNode, { project, sandbox: id }: Target): Promise<Found> {
+  const live = node.sandboxes.get(id.serial) ?? null;
+  const record = live?.record ?? (await node.journal.find(id.serial));
+  if (record?.spec.project !== project || record.id.epoch !== id.epoch)
+    throw noSuchSandbox(formatId(id));
+  return { record, live };
+}
+
+/** Any request but a look at its state counts as use, and so renews its idle TTL. */
+async function visit(node: LiveNode, target: Target): Promise<Found> {
+  const found = await find(node, target);
+  if (found.live !== null) {
+    found.live.noteActivity();
+    node.send({ _tag: "Ask", serial: target.sandbox.serial, action: "use" });
+    await found.live.ready;
+  }
+  return found;
+}
+
+function use<A>({ record, live }: Found, task: (inside: Inside) => Promise<A>): Promise<A> {
+  return live === null ? Promise.reject(endedProblem(record)) : live.use(task);
+}
+
+function infoOfFound({ record, live }: Found): SandboxInfo {
+  return live?.info ?? infoOf(record, "ended");
+}
+
+export function sandboxRequests(node: LiveNode): Pick<EdgeHandlers, SandboxCalls> {
+  const select = (project: string, selector: Selector): Sandbox[] =>
+    [...node.sandboxes.values()]
+      .filter(({ record }) => record.spec.project === project && matches(record, selector))
+      .sort((a, b) => a.record.id.serial - b.record.id.serial);
+  const remove = async (sandbox: Sandbox): Promise<void> => {
+    node.send({ _tag: "Ask", serial: sandbox.record.id.serial, action: "stop" });
+    await sandbox.gone;
+  };
+  return {
+    async awaitReady(target) {
+      const found = await find(node, target);
+      await found.live?.ready;
+      return infoOfFound(found);
+    },
+    inspect: async (target) => infoOfFound(await find(node, target)),
+    async remove(target) {
+      const found = await find(node, target);
+      if (found.live !== null) await within(removalWaitMs, remove(found.live));
+      const info = infoOfFound(found);
+      if (info.state !== "ended") throw problem("unavailable", `${info.id} is still being removed`);
+      return info;
+    },
+    async removeMany({ project, selector }) {
+      const chosen = select(project, selector);
+      const all = Promise.all(chosen.map(remove));
+      const countLeft = (): number => chosen.filter((it) => !it.isRemoved).length;
+      // Thousands may take minutes, so only a standstill is a failure.
+      for (
+        let left = countLeft();
+        (await within(removalWaitMs, all)) === undefined;
+        left = countLeft()
+      ) {
+        if (countLeft() === left) throw problem("unavailable", `${left} are still being removed`);
+      }
+      return chosen.map(({ record }) => formatId(record.id));
+    },
+    async list({ project, selector, includesEnded, afterSerial, limit }) {
+      const page = new Map<number, SandboxInfo>();
+      const live = select(project, selector).filter(({ record }) => record.id.serial > afterSerial);
+      for await (const record of includesEnded ? node.journal.ended(project, afterSerial) : []) {
+        if (matches(record, selector)) page.set(record.id.serial, infoOf(record, "ended"));
+        if (page.size === limit) break;
+      }
+      for (const { record, info } of live.slice(0, limit)) page.set(record.id.serial, info);
+      return [...page]
+        .sort(([a], [b]) => a - b)
+        .slice(0, limit)
+        .map(([, info]) => info);
+    },
+  };
+}
+
+export function insideRequests(node: LiveNode): Omit<EdgeHandlers, SandboxCalls | ImageCalls> {
+  const log = node.journal.commands;
+
+  async function findCommand(
+    { record, live }: Found,
+    id: string,
+  ): Promise<(Begun & { isOver: boolean }) | null> {
+    const running = await live?.inside?.commands.find(id);
+    if (running) return { ...running, isOver: false };
+    const finished = await Results.findFinished(log, record, id);
+    return (
+      finished && {
+        header: finished.header,
+        result: Promise.resolve(finished.result),
+        isOver: true,
+      }
+    );
+  }
+
+  async function visitCommand(target: InCommand): Promise<[Found, Begun & { isOver: boolean }]> {
+    const found = await visit(node, target);
+    const command = await findCommand(found, target.command);
+    if (command === null) throw Results.noSuchCommand(target.command);
+    return [found, command];
+  }
+
+  /** Input to a command that has ended is dropped, as a terminal drops it. */
+  async function steer(
+    target: InCommand,
+    task: (agent: AgentSession, number: number) => Promise<void>,
+  ): Promise<void> {
+    const [found, { header, isOver }] = await visitCommand(target);
+    if (isOver) return;
+    await use(found, ({ line }) =>
+      line.use((agent) => task(agent, header.number).catch(unlessOver)),
+    );
+  }
+
+  const inside = async <A>(target: Target, task: (inside: Inside) => Promise<A>): Promise<A> =>
+    use(await visit(node, target), task);
+
+  return {
+    async run({ command: id, request, waitMs, ...target }) {
+      const found = await visit(node, target);
+      // How the output is read may differ between tries.
+      const fingerprint = fingerprintOf({ ...request, key: undefined, lossless: undefined });
+      const begun =
+        found.record.end === null
+          ? await use(found, ({ commands }) => commands.run(id, request, fingerprint))
+          : await findCommand(found, id);
+      if (begun === null) throw endedProblem(found.record);
+      Results.checkSameRequest(begun.header, fingerprint);
+      return Results.infoOfCommand(begun.header, await within(waitMs, begun.result));
+    },
+    async wait(target) {
+      const [, { header, result }] = await visitCommand(target);
+      return Results.infoOfCommand(header, await within(target.waitMs, result));
+    },
+    listCommands: async (target) => Results.listCommands(log, (await find(node, target)).record),
+    async readOutput({ from, waitMs, ...target }) {
+      const [found, { header, result, isOver }] = await visitCommand(target);
+      const fromAgent = ({ line }: Inside): Promise<OutputPage> =>
+        line.use((agent) => agent.read(header.number, from, waitMs));
+      // The agent fails to answer only if the command or its sandbox has ended.
+      const page = isOver ? undefined : await use(found, fromAgent).catch(ignore);
+      if (page === undefined) return Results.pageOf(await result, from);
+      return { ...page, end: page.end && endOfCommand(page.end) };
+    },
+    writeStdin: ({ offset, bytes, closes, ...target }) =>
+      steer(target, (agent, number) => agent.write(number, offset, bytes, closes)),
+    resize: ({ size, ...target }) =>
+      steer(target, (agent, number) => agent.resize(number, size.cols, size.rows)),
+    async kill({ signal, ...target }) {
+      const { live } = await find(node, target);
+      if (live?.inside?.commands.withdraw(target.command)) return;
+      const [found, { header, result }] = await visitCommand(target);
+      if (found.record.end !== null) return live?.gone;
+      await use(found, ({ line }) =>
+        line.use((agent) => agent.signal(header.number, constants.signals[signal])),
+      );
+      if (signal === "SIGKILL") await result;
+    },
+
+    openTransfer: ({ what, user, ...target }) =>
+      inside(target, ({ transfers }) => transfers.start(what, user)),
+    readTransfer: async ({ transfer, offset, ...target }) =>
+      use(await find(node, target), ({ transfers }) => transfers.read(transfer, offset)),
+    writeTransfer: async ({ transfer, offset, bytes, closes, ...target }) =>
+      use(await find(node, target), ({ transfers }) =>
+        transfers.write(transfer, offset, bytes, closes),
+      ),
+    closeTransfer: async ({ transfer, ...target }) =>
+      use(await find(node, target), ({ transfers }) => transfers.close(transfer)),
+  };
+}
+
+function unlessOver(error: unknown): void {
+  if (!(error instanceof AgentRefusal && error.code === "no-such-command")) throw error;
+}

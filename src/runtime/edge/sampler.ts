@@ -1,0 +1,128 @@
+/** Takes the node's usage samples from the kernel's counters: totals, and only what changed. */
+import { readFile, statfs } from "node:fs/promises";
+import { totalmem } from "node:os";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { abilitiesFor } from "../../core/fit.ts";
+import type { NodeSpec } from "../../core/model.ts";
+import type { Sample, SandboxUse } from "../../core/protocol.ts";
+import { hasUseMoved } from "../../core/sampling.ts";
+import { ignore } from "../promises.ts";
+import { nowMs, within } from "../time.ts";
+import type { Sandbox } from "./sandbox.ts";
+
+// Requests are served between batches, and one slow engine holds up no other batch.
+const sandboxesPerTurn = 128;
+const totalMiB = totalmem() / 2 ** 20;
+
+interface Reading {
+  atMs: number;
+  cpuMs: number;
+  cpuMilli: number;
+  memoryMiB: number;
+  isPending: boolean;
+  /** What the core last heard. */
+  sent: { readonly use: SandboxUse; readonly activeAtMs: number } | null;
+}
+
+export interface SamplerOptions {
+  readonly spec: NodeSpec;
+  readonly periodMs: number;
+  /** Where the sandboxes' disks are. */
+  readonly folder: string;
+  onDiskExceeded(sandbox: Sandbox): void;
+}
+
+export async function freeDiskMiB(folder: string): Promise<number> {
+  const { bavail, bsize } = await statfs(folder);
+  return Math.floor((bavail * bsize) / 2 ** 20);
+}
+
+async function availableMemoryMiB(): Promise<number> {
+  const kiB = /^MemAvailable:\s*(\d+)/m.exec(
+    await readFile("/proc/meminfo", "utf8").catch(() => ""),
+  );
+  return kiB === null ? Infinity : Number(kiB[1]) / 1024;
+}
+
+export class Sampler {
+  private readonly options: SamplerOptions;
+  private readonly readings = new WeakMap<Sandbox, Reading>();
+
+  constructor(options: SamplerOptions) {
+    this.options = options;
+  }
+
+  /** `live` is read again after the wait, so that what ended meanwhile does not count. */
+  async take(live: ReadonlyMap<number, Sandbox>): Promise<Sample> {
+    const { spec, periodMs, folder } = this.options;
+    const pending: Promise<void>[] = [];
+    for (const sandbox of [...live.values()]) {
+      if (pending.push(this.measure(sandbox)) % sandboxesPerTurn === 0) await nextTurn();
+    }
+    await within(periodMs / 2, Promise.all(pending));
+    const [diskFreeMiB, availableMiB] = await Promise.all([
+      freeDiskMiB(folder),
+      availableMemoryMiB(),
+    ]);
+
+    const atMs = nowMs();
+    const changed: SandboxUse[] = [];
+    let [cpuMilli, memoryMiB] = [0, 0];
+    for (const sandbox of live.values()) {
+      const reading = this.readings.get(sandbox);
+      if (reading === undefined) continue;
+      cpuMilli += reading.cpuMilli;
+      memoryMiB += reading.memoryMiB + (abilitiesFor(spec, sandbox.record.spec)?.overheadMiB ?? 0);
+      const news = newsOf(sandbox, reading, atMs);
+      if (news !== null) changed.push(news);
+    }
+    // Other programs may have taken what the node counts as its own.
+    memoryMiB = Math.ceil(Math.max(memoryMiB, Math.min(spec.memoryMiB, totalMiB) - availableMiB));
+    const nextDueMs = atMs + periodMs;
+    const totals = { cpuMilli, memoryMiB, diskFreeMiB };
+    return { _tag: "Sample", atMs, nextDueMs, ...totals, changed, cachedLayers: null };
+  }
+
+  private async measure(sandbox: Sandbox): Promise<void> {
+    const { inside, record } = sandbox;
+    if (inside === null || record.readyAtMs === null || record.end !== null) return;
+    let reading = this.readings.get(sandbox);
+    if (reading === undefined) {
+      reading = { atMs: 0, cpuMs: 0, cpuMilli: 0, memoryMiB: 0, isPending: false, sent: null };
+      this.readings.set(sandbox, reading);
+    }
+    if (reading.isPending) return;
+    reading.isPending = true;
+    const use = await inside.instance.measure().catch(ignore);
+    reading.isPending = false;
+    if (use === undefined) return;
+    const atMs = nowMs();
+    // A counter that is read for the first time gives no rate.
+    const cores = reading.atMs === 0 ? 0 : (use.cpuMs - reading.cpuMs) / (atMs - reading.atMs);
+    reading.cpuMilli = Math.max(0, Math.round(cores * 1000));
+    reading.cpuMs = use.cpuMs;
+    reading.memoryMiB = use.memoryMiB;
+    reading.atMs = atMs;
+    sandbox.usage = {
+      cpu: reading.cpuMilli / 1000,
+      memoryMiB: Math.round(use.memoryMiB * 10) / 10,
+    };
+    if (use.exceedsDisk) this.options.onDiskExceeded(sandbox);
+  }
+}
+
+function newsOf(sandbox: Sandbox, reading: Reading, atMs: number): SandboxUse | null {
+  const { activeAtMs, isBusy } = sandbox;
+  const { sent, cpuMilli } = reading;
+  const memoryMiB = Math.round(reading.memoryMiB);
+  const isNews =
+    sent === null ||
+    sent.activeAtMs !== activeAtMs ||
+    (sent.use.idleForMs === 0) !== isBusy ||
+    hasUseMoved(sent.use.cpuMilli, sent.use.memoryMiB, cpuMilli, memoryMiB);
+  if (!isNews) return null;
+  const idleForMs = isBusy ? 0 : Math.max(1, atMs - activeAtMs);
+  const use = { serial: sandbox.record.id.serial, cpuMilli, memoryMiB, coldMiB: 0, idleForMs };
+  reading.sent = { use, activeAtMs };
+  return use;
+}

@@ -1,0 +1,188 @@
+/** One sandbox, from its commit until nothing of it is left. Its transitions take turns. */
+import type { SandboxInfo } from "../../sdk/api/sandboxes.ts";
+import { AgentGone } from "../agent/session.ts";
+import type { Ending, Instance } from "../backends/driver.ts";
+import { messageOf, type Warn } from "../problem.ts";
+import { deferred, ignore, Turns } from "../promises.ts";
+import { nowMs } from "../time.ts";
+import { AgentLine } from "./agent-line.ts";
+import { Commands } from "./commands.ts";
+import type { Journal } from "./journal.ts";
+import { explainRefusal } from "./launch.ts";
+import { endedProblem, infoOf, type SandboxRecord } from "./record.ts";
+import { Transfers } from "./transfers.ts";
+
+export interface Inside {
+  readonly instance: Instance;
+  readonly line: AgentLine;
+  readonly commands: Commands;
+  readonly transfers: Transfers;
+}
+
+export interface SandboxContext {
+  readonly journal: Journal;
+  readonly warn: Warn;
+  /** Its agent has died or fallen silent, and nobody had ordered that. */
+  onDeath(sandbox: Sandbox, ending: Ending): void;
+}
+
+export class Sandbox {
+  readonly record: SandboxRecord;
+  /** Null until the driver has made it. */
+  inside: Inside | null = null;
+  usage: SandboxInfo["usage"] = null;
+  activeAtMs = nowMs();
+  isRemoved = false;
+  private readonly context: SandboxContext;
+  private readonly transitions = new Turns();
+  private readonly usable = deferred();
+  private readonly concluded = deferred();
+  private readonly removed = deferred();
+
+  constructor(record: SandboxRecord, context: SandboxContext) {
+    this.record = record;
+    this.context = context;
+  }
+
+  get info(): SandboxInfo {
+    const { record } = this;
+    if (record.end !== null) return infoOf(record, this.isRemoved ? "ended" : "stopping");
+    return infoOf(record, record.readyAtMs === null ? "starting" : "running", this.usage);
+  }
+
+  get isBusy(): boolean {
+    return this.inside !== null && (this.inside.commands.isBusy || this.inside.transfers.isBusy);
+  }
+
+  /** Resolves when it takes requests, or has ended. */
+  get ready(): Promise<void> {
+    return this.usable.promise;
+  }
+
+  get gone(): Promise<void> {
+    return this.removed.promise;
+  }
+
+  /** False if it failed; nothing of it is then left. */
+  start(make: () => Promise<Instance>): Promise<boolean> {
+    return this.transitions.take(async () => {
+      try {
+        await this.enter(await make()).line.use(() => Promise.resolve());
+        const readyAtMs = Math.round(nowMs());
+        await this.context.journal.save({ ...this.record, readyAtMs });
+        this.record.readyAtMs = this.activeAtMs = readyAtMs;
+        this.usable.resolve();
+        return true;
+      } catch (error) {
+        const cause =
+          error instanceof AgentGone ? (await this.explainDeath()).reason : messageOf(error);
+        await this.tearDown({ outcome: "failed", reason: `it could not start: ${cause}` });
+        return false;
+      }
+    });
+  }
+
+  /** For one that an earlier run started. */
+  adopt(instance: Instance): void {
+    const { line, commands } = this.enter(instance);
+    line
+      .use((session) => commands.recover(session))
+      .then(
+        () => this.usable.resolve(),
+        () => line.giveUp(),
+      );
+  }
+
+  /** False if something of it could not be removed; it may then be called again. */
+  stop(ending: Ending): Promise<boolean> {
+    return this.transitions.take(() => this.tearDown(ending));
+  }
+
+  /** Resolves when no transition is under way. */
+  atRest(): Promise<void> {
+    return this.transitions.take(() => Promise.resolve());
+  }
+
+  /** The core no longer counts it. */
+  forget(): void {
+    this.isRemoved = true;
+    this.removed.resolve();
+  }
+
+  /** Runs a task that needs the agent. If the sandbox ends under it, the error says how. */
+  async use<A>(task: (inside: Inside) => Promise<A>): Promise<A> {
+    await this.ready;
+    if (this.record.end !== null) throw endedProblem(this.record);
+    try {
+      return await task(this.inside!);
+    } catch (error) {
+      if (!(error instanceof AgentGone)) throw explainRefusal(error);
+      await this.concluded.promise;
+      throw endedProblem(this.record);
+    } finally {
+      this.noteActivity();
+    }
+  }
+
+  noteActivity(): void {
+    this.activeAtMs = nowMs();
+  }
+
+  private enter(instance: Instance): Inside {
+    const { record, context } = this;
+    const line = new AgentLine(instance, () => void this.noteDeath());
+    const commands = new Commands({
+      sandbox: record,
+      line,
+      log: context.journal.commands,
+      concluded: this.concluded.promise,
+      noteActivity: () => this.noteActivity(),
+      warn: context.warn,
+    });
+    return (this.inside = {
+      instance,
+      line,
+      commands,
+      transfers: new Transfers(line, record.setup),
+    });
+  }
+
+  private async explainDeath(): Promise<Ending> {
+    const ending = await this.inside?.instance.explainEnd().catch(ignore);
+    return ending ?? { outcome: "lost", reason: "its agent stopped answering" };
+  }
+
+  private async noteDeath(): Promise<void> {
+    await this.atRest();
+    if (this.record.end === null) this.context.onDeath(this, await this.explainDeath());
+  }
+
+  /** The outcome is journaled first, so that a crash half-way cannot turn it into a loss. */
+  private async conclude(ending: Ending): Promise<void> {
+    const { record, inside } = this;
+    record.end = { ...ending, atMs: Math.round(nowMs()) };
+    await inside?.commands.takeLastLook();
+    inside?.line.close();
+    this.concluded.resolve();
+    this.usable.resolve();
+    await inside?.commands.settled();
+    await this.context.journal
+      .save(record)
+      .catch((error) => this.complain("journal the end of", error));
+  }
+
+  private async tearDown(ending: Ending): Promise<boolean> {
+    if (this.record.end === null) await this.conclude(ending);
+    try {
+      await this.inside?.instance.remove();
+      return true;
+    } catch (error) {
+      this.complain("remove", error);
+      return false;
+    }
+  }
+
+  private complain(deed: string, error: unknown): void {
+    this.context.warn(`cannot ${deed} ${this.info.id}: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,124 @@
+/** Files, folders and port connections of one live sandbox. They are not journaled. */
+import { type AgentResult, AgentRefusal, type Launch } from "../agent/session.ts";
+import type { Setup, TransferKind } from "../link/messages.ts";
+import { problem } from "../problem.ts";
+import { ignore } from "../promises.ts";
+import { nowMs } from "../time.ts";
+import type { AgentLine } from "./agent-line.ts";
+import { explainRefusal, launchOfTransfer, transferProblem } from "./launch.ts";
+
+const readWaitMs = 10_000;
+const abandonedAfterMs = 120_000;
+const sigkill = 9;
+
+interface Transfer {
+  readonly launch: Launch;
+  readonly result: Promise<AgentResult>;
+  isOver: boolean;
+  stderrOffset: number;
+  users: number;
+  usedAtMs: number;
+}
+
+async function checkEnd({ launch, result }: Transfer): Promise<void> {
+  const { end, stderr } = await result;
+  if (end.exitCode === 0) return;
+  if (end.cause === "exited") {
+    throw transferProblem(launch.program, end.exitCode, Buffer.from(stderr.head).toString().trim());
+  }
+  throw end.cause === "oom"
+    ? problem("sandbox-full", "the transfer was killed at the sandbox's limit on memory")
+    : problem("conflict", "the transfer was killed inside the sandbox");
+}
+
+export class Transfers {
+  private readonly line: AgentLine;
+  private readonly setup: Setup;
+  private readonly open = new Map<number, Transfer>();
+
+  constructor(line: AgentLine, setup: Setup) {
+    this.line = line;
+    this.setup = setup;
+  }
+
+  get isBusy(): boolean {
+    return this.open.size > 0;
+  }
+
+  async start(what: TransferKind, user: string | null): Promise<number> {
+    const launch = launchOfTransfer(what, user, this.setup);
+    const started = this.line.start(launch, () => Promise.resolve(true));
+    const number = (await started.catch((error) =>
+      Promise.reject(explainRefusal(error, launch) as Error),
+    ))!;
+    const result = this.line.use((it) => it.collect(number));
+    const transfer = {
+      launch,
+      result,
+      isOver: false,
+      stderrOffset: 0,
+      users: 0,
+      usedAtMs: nowMs(),
+    };
+    result.then(() => (transfer.isOver = true), ignore);
+    this.open.set(number, transfer);
+    return number;
+  }
+
+  read(number: number, offset: number): Promise<{ bytes: Uint8Array; isOver: boolean }> {
+    return this.using(number, async (transfer) => {
+      const from = { stdout: offset, stderr: transfer.stderrOffset };
+      const { stdout, stderr, end } = await this.line.use((it) =>
+        it.read(number, from, readWaitMs),
+      );
+      // That is only a message, which comes again with the result.
+      transfer.stderrOffset = stderr.offset + stderr.bytes.length;
+      if (stdout.offset !== offset)
+        throw problem("conflict", "the reader was too slow, and missed bytes");
+      if (end !== null) await checkEnd(transfer);
+      return { bytes: stdout.bytes, isOver: end !== null };
+    });
+  }
+
+  /** The last write of a file or a folder resolves once all is in place. */
+  write(number: number, offset: number, bytes: Uint8Array, closes: boolean): Promise<void> {
+    return this.using(number, async (transfer) => {
+      const hasEnded = await this.line
+        .use((it) => it.write(number, offset, bytes, closes))
+        .then(
+          () => transfer.isOver,
+          (error) => (error instanceof AgentRefusal ? true : Promise.reject(error as Error)),
+        );
+      if (hasEnded || (closes && transfer.launch.program.kind !== "connect"))
+        await checkEnd(transfer);
+    });
+  }
+
+  async close(number: number): Promise<void> {
+    const transfer = this.open.get(number);
+    if (transfer === undefined) return;
+    this.open.delete(number);
+    if (!transfer.isOver) await this.line.use((it) => it.signal(number, sigkill));
+    await transfer.result;
+    await this.line.use((it) => it.acknowledge(number));
+  }
+
+  /** A client that stalls, or a gateway that died, must not hold the sandbox's slots for ever. */
+  closeAbandoned(): void {
+    for (const [number, { users, usedAtMs }] of this.open) {
+      if (users === 0 && nowMs() > usedAtMs + abandonedAfterMs) this.close(number).catch(ignore);
+    }
+  }
+
+  private async using<A>(number: number, task: (transfer: Transfer) => Promise<A>): Promise<A> {
+    const transfer = this.open.get(number);
+    if (transfer === undefined) throw problem("conflict", "the transfer stalled, and was closed");
+    transfer.users++;
+    try {
+      return await task(transfer);
+    } finally {
+      transfer.users--;
+      transfer.usedAtMs = nowMs();
+    }
+  }
+}

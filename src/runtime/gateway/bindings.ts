@@ -1,0 +1,121 @@
+/** Binds each create's key to its sandboxes, so that a create which is sent again starts nothing. */
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { SandboxId } from "../../core/model.ts";
+import type { Retention } from "../config.ts";
+import { fieldProblem, quoted } from "../problem.ts";
+import type { Store, Tables } from "./tables.ts";
+
+const maxRowsPerStatement = 500;
+
+export interface CreateKey {
+  readonly project: string;
+  readonly key: string;
+  readonly fingerprint: string;
+}
+
+export interface Binding {
+  readonly version: number;
+  readonly sandboxes: readonly SandboxId[];
+}
+
+type Row = Tables["bindings"];
+
+export function checkSameCreate({ key, fingerprint }: CreateKey, earlier: string): void {
+  if (fingerprint === earlier) return;
+  throw fieldProblem("key", `${quoted(key)} was used for another request`, "conflict");
+}
+
+export class Bindings {
+  private readonly sql: Store;
+  private batch: { readonly rows: Row[]; readonly written: Promise<Set<string>> } | null = null;
+
+  constructor(sql: Store) {
+    this.sql = sql;
+  }
+
+  /** Fails if the key stands for another request. */
+  async find(create: CreateKey): Promise<Binding | undefined> {
+    const row = await this.sql
+      .selectFrom("bindings")
+      .select(["fingerprint", "version", "sandboxes"])
+      .where("project", "=", create.project)
+      .where("key", "=", create.key)
+      .executeTakeFirst();
+    if (row === undefined) return undefined;
+    checkSameCreate(create, row.fingerprint);
+    return { version: row.version, sandboxes: JSON.parse(row.sandboxes) as SandboxId[] };
+  }
+
+  /** Compare and swap. Returns the row afterwards, whoever wrote it; no row is version 0. */
+  async bind(
+    create: CreateKey,
+    expectedVersion: number,
+    sandboxes: readonly SandboxId[],
+  ): Promise<Binding> {
+    const { project, key, fingerprint } = create;
+    const next = { version: expectedVersion + 1, sandboxes: JSON.stringify(sandboxes) };
+    const hasWon =
+      expectedVersion === 0
+        ? await this.insert({ project, key, fingerprint, ...next, created_at_ms: Date.now() })
+        : await this.update(create, expectedVersion, next);
+    if (hasWon) return { version: next.version, sandboxes };
+    return (await this.find(create)) ?? this.bind(create, 0, sandboxes);
+  }
+
+  /** For a create that no client was told of, and of which nothing runs. */
+  async release({ project, key }: CreateKey): Promise<void> {
+    await this.sql
+      .deleteFrom("bindings")
+      .where("project", "=", project)
+      .where("key", "=", key)
+      .execute();
+  }
+
+  /** Keys last about as long as the records of their sandboxes. */
+  async forgetOld({ age, sandboxes }: Retention, liveSandboxes: number): Promise<void> {
+    const oldestKept = await this.sql
+      .selectFrom("bindings")
+      .select("created_at_ms")
+      .orderBy("created_at_ms", "desc")
+      .limit(1)
+      .offset(sandboxes + liveSandboxes)
+      .executeTakeFirst();
+    const beforeMs = Math.max(Date.now() - age, oldestKept?.created_at_ms ?? 0);
+    await this.sql.deleteFrom("bindings").where("created_at_ms", "<", beforeMs).execute();
+  }
+
+  private async update(
+    { project, key }: CreateKey,
+    expectedVersion: number,
+    next: Pick<Row, "version" | "sandboxes">,
+  ): Promise<boolean> {
+    const { numUpdatedRows } = await this.sql
+      .updateTable("bindings")
+      .set(next)
+      .where("project", "=", project)
+      .where("key", "=", key)
+      .where("version", "=", expectedVersion)
+      .executeTakeFirstOrThrow();
+    return numUpdatedRows === 1n;
+  }
+
+  /** First binds that come in one turn of the event loop share a statement. */
+  private async insert(row: Row): Promise<boolean> {
+    if (this.batch === null || this.batch.rows.length >= maxRowsPerStatement) {
+      const rows: Row[] = [];
+      this.batch = { rows, written: nextTurn().then(() => this.insertAll(rows)) };
+    }
+    this.batch.rows.push(row);
+    return (await this.batch.written).has(row.sandboxes);
+  }
+
+  /** Returns the `sandboxes` of the rows that went in, which no two requests share. */
+  private async insertAll(rows: Row[]): Promise<Set<string>> {
+    if (this.batch?.rows === rows) this.batch = null;
+    const inserting = this.sql
+      .insertInto("bindings")
+      .values(rows)
+      .onConflict((it) => it.doNothing());
+    return new Set((await inserting.returning("sandboxes").execute()).map((it) => it.sandboxes));
+  }
+}

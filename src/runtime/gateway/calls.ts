@@ -1,0 +1,118 @@
+/** A function call is a `fncall` sandbox that gets its files, runs one command, and is removed. */
+import { posix } from "node:path";
+import type { CallRequest, CallResult, CommandRequest, Language } from "../../sdk/api/commands.ts";
+import type { CreateRequest } from "../../sdk/api/sandboxes.ts";
+import { filesToRecords } from "../agent/records.ts";
+import { fieldProblem, hasCode, quoted } from "../problem.ts";
+import type { CreateKey } from "./bindings.ts";
+import { type CreateParts, keyOf, makeSandboxes } from "./creates.ts";
+import type { Route } from "./edges.ts";
+import { type IsWanted, JointRequests } from "./joint.ts";
+import { Transfer } from "./transfers.ts";
+
+const callFolder = "/work";
+const commandId = "call";
+const defaultTimeoutMs = 60_000;
+// Only a gateway that died leaves a call's sandbox idle. Its client may still come back.
+const idleTtlMs = 120_000;
+
+const runners: Record<Language, readonly [program: string, file: string]> = {
+  python: ["python3", "main.py"],
+  node: ["node", "main.js"],
+  bash: ["bash", "main.sh"],
+  sh: ["sh", "main.sh"],
+};
+
+interface Plan {
+  readonly create: CreateRequest;
+  readonly files: { path: string; bytes: Uint8Array; mode: number }[];
+  readonly command: CommandRequest;
+}
+
+function planOf(request: CallRequest): Plan {
+  const {
+    code,
+    language,
+    files: given = [],
+    argv,
+    command,
+    stdin,
+    maxOutputBytes,
+    mergeStderr,
+    ...rest
+  } = request;
+  const { timeoutMs = defaultTimeoutMs, cwd = callFolder, ...environment } = rest;
+  if ([code, argv, command].filter((it) => it !== undefined).length !== 1) {
+    throw fieldProblem("code", "give one of code, argv and command");
+  }
+  if (code === undefined && language !== undefined)
+    throw fieldProblem("language", "applies only to code");
+  const [program, mainFile] = runners[language ?? "python"];
+  const files = given.map(({ path, base64, mode = 0o644 }, index) => {
+    const normal = posix.normalize(path);
+    const refuse = (cause: string): Error =>
+      fieldProblem(`files[${index}].path`, `${quoted(path)} ${cause}`);
+    if (/(^|\/)\.\.?(\/|$)|\/$/.test(normal))
+      throw refuse("must name a file, within cwd or from /");
+    if (code !== undefined && normal === mainFile) throw refuse("is where code goes");
+    return { path: normal, bytes: Buffer.from(base64, "base64"), mode };
+  });
+  if (code !== undefined) files.push({ path: mainFile, bytes: Buffer.from(code), mode: 0o644 });
+  const what = code === undefined ? { argv, command } : { argv: [program, mainFile] };
+  return {
+    create: {
+      ...environment,
+      cwd,
+      backend: "fncall",
+      idleTtlMs,
+      ...(timeoutMs > 0 && { ttlMs: 0 }),
+    },
+    files,
+    command: { ...what, stdin, timeoutMs, maxOutputBytes, mergeStderr },
+  };
+}
+
+async function hasStarted({ link, target }: Route): Promise<boolean> {
+  return (await link.ask("listCommands", target)).length > 0;
+}
+
+async function call(
+  parts: CreateParts,
+  key: CreateKey,
+  plan: Plan,
+  isWanted: IsWanted,
+): Promise<CallResult> {
+  const { sandboxes, isRepeat } = await makeSandboxes(parts, key, plan.create, isWanted);
+  const sandbox = sandboxes[0]!.id;
+  const route = parts.edges.route(key.project, sandbox);
+  const { link, target } = route;
+  try {
+    if (plan.files.length > 0 && !(isRepeat && (await hasStarted(route)))) {
+      const upload = await Transfer.open(route, { kind: "unpack", path: "." });
+      await upload.during((it) => it.write(filesToRecords(plan.files), true));
+    }
+    const run = { command: commandId, request: plan.command, waitMs: null };
+    const { end, stdout, stderr } = await link.ask("run", { ...target, ...run });
+    return { sandbox, end: end!, stdout: stdout!, stderr: stderr! };
+  } finally {
+    // The result stands even if the removal is slow.
+    await link
+      .ask("remove", target)
+      .catch((error) => hasCode(error, "unavailable") || Promise.reject(error as Error));
+  }
+}
+
+export class Calls {
+  private readonly parts: CreateParts;
+  private readonly joint = new JointRequests<CallResult>();
+
+  constructor(parts: CreateParts) {
+    this.parts = parts;
+  }
+
+  async call(project: string, request: CallRequest, client: IsWanted): Promise<CallResult> {
+    const plan = planOf(request);
+    const key = keyOf(project, request);
+    return this.joint.run(key, client, (isWanted) => call(this.parts, key, plan, isWanted));
+  }
+}

@@ -1,0 +1,88 @@
+/** Takes a create from its request to sandboxes that are ready. */
+import { randomUUID } from "node:crypto";
+import type { CreateRequest, SandboxInfo } from "../../sdk/api/sandboxes.ts";
+import { fingerprintOf } from "../fingerprint.ts";
+import { problem, ProblemError } from "../problem.ts";
+import type { Bindings, CreateKey } from "./bindings.ts";
+import { type IsWanted, JointRequests } from "./joint.ts";
+import { orderOf, type OrderSources } from "./orders.ts";
+import type { Placing } from "./placing.ts";
+import { rejectionProblem } from "./rejections.ts";
+
+export interface CreateParts extends OrderSources {
+  readonly bindings: Bindings;
+  readonly placing: Placing;
+}
+
+export interface Made {
+  readonly sandboxes: SandboxInfo[];
+  /** Whether an earlier try with this key had got as far as the store. */
+  readonly isRepeat: boolean;
+}
+
+export function keyOf(
+  project: string,
+  { key = randomUUID(), ...rest }: { readonly key?: string | undefined },
+): CreateKey {
+  return { project, key, fingerprint: fingerprintOf(rest) };
+}
+
+export async function makeSandboxes(
+  parts: CreateParts,
+  key: CreateKey,
+  request: CreateRequest,
+  isWanted: IsWanted,
+): Promise<Made> {
+  const { bindings, placing, edges } = parts;
+  const bound = await bindings.find(key);
+  const isRepeat = bound !== undefined;
+  const order = await orderOf(parts, key, request);
+  const placed = await placing.place(order, bound);
+  if (typeof placed === "string") {
+    if (!isRepeat) await bindings.release(key);
+    throw rejectionProblem(
+      placed,
+      order,
+      [...placing.reports.values()].map(({ spec }) => spec),
+    );
+  }
+  const routes = placed.map((id) => edges.route(key.project, id));
+  const removeAll = (): Promise<unknown> =>
+    Promise.all(routes.map(({ link, target }) => link.ask("remove", target)));
+  // A run that was killed while its creates were queued must not leave their sandboxes behind.
+  const giveUp = async (): Promise<never> => {
+    await removeAll();
+    await bindings.release(key);
+    throw problem("unavailable", "the client left before the sandbox was ready");
+  };
+  if (!isRepeat && !isWanted()) return giveUp();
+  const sandboxes = await Promise.all(
+    routes.map(({ link, target }) => link.ask("awaitReady", target)),
+  );
+  const failed = sandboxes.find(({ outcome }) => outcome === "failed");
+  if (failed !== undefined) {
+    await removeAll();
+    throw new ProblemError({
+      code: "ended",
+      outcome: "failed",
+      message: `${failed.id}: ${failed.reason}`,
+    });
+  }
+  return isRepeat || isWanted() ? { sandboxes, isRepeat } : giveUp();
+}
+
+export class Creates {
+  private readonly parts: CreateParts;
+  private readonly joint = new JointRequests<Made>();
+
+  constructor(parts: CreateParts) {
+    this.parts = parts;
+  }
+
+  async create(project: string, request: CreateRequest, client: IsWanted): Promise<SandboxInfo[]> {
+    const key = keyOf(project, request);
+    const make = (isWanted: IsWanted): Promise<Made> =>
+      makeSandboxes(this.parts, key, request, isWanted);
+    return (await this.joint.run(key, client, make)).sandboxes;
+  }
+}

@@ -1,0 +1,82 @@
+/** A gateway: keys, images, the placer and the HTTP API, on a SQL store. */
+import * as Effect from "effect/Effect";
+import type * as Scope from "effect/Scope";
+import { Core } from "../../core/core.ts";
+import { attemptInput, type InputError } from "../../core/errors.ts";
+import type { LayerStore } from "../images/types.ts";
+import type { LinkToEdge } from "../link/link.ts";
+import { every, opened, recorded, type Surroundings } from "../resources.ts";
+import { Bindings } from "./bindings.ts";
+import { Calls } from "./calls.ts";
+import { Catalogue } from "./catalogue.ts";
+import { Creates } from "./creates.ts";
+import { Edges } from "./edges.ts";
+import { makeRouter } from "./http/router.ts";
+import { type Address, FrontDoor } from "./http/server.ts";
+import { Keys } from "./keys.ts";
+import { Placing } from "./placing.ts";
+import type { Store } from "./tables.ts";
+
+const housekeepingPeriodMs = 60_000;
+
+export interface Gateway {
+  readonly port: number;
+  readonly keys: Keys;
+  attach(link: LinkToEdge): void;
+  /** Answers requests until the scope closes. Call it once the edges have reported. */
+  readonly serve: Effect.Effect<void, InputError, Scope.Scope>;
+}
+
+/** It listens at once, so that a taken port stops it before anything else has started. */
+export function startGateway(
+  around: Surroundings,
+  sql: Store,
+  layers: LayerStore,
+  address: Address,
+): Effect.Effect<Gateway, InputError, Core | Scope.Scope> {
+  const { config, warn } = around;
+  return Effect.gen(function* () {
+    const core = yield* Core;
+    const [keys, edges, bindings] = [new Keys(sql), new Edges(sql), new Bindings(sql)];
+    const catalogue = new Catalogue(sql, layers);
+    // No two runs of a placer may share an id.
+    const id = Date.now();
+    const placer = yield* recorded(core.placer({ id, seed: id % 2 ** 31 }), "placer", around);
+    const ledger = yield* recorded(core.ledger(), "ledger", around);
+    const placing = yield* opened(
+      () => new Placing({ placer, ledger, edges, bindings, warn }),
+      (it) => it.stop(),
+    );
+
+    const parts = { catalogue, edges, bindings, placing, defaults: config.defaults };
+    const services = {
+      keys,
+      catalogue,
+      edges,
+      creates: new Creates(parts),
+      calls: new Calls(parts),
+      warn,
+    };
+    const router = yield* makeRouter(services);
+    const door = yield* opened(
+      () => new FrontDoor(services, router),
+      (it) => it.close(),
+    );
+    const port = yield* attemptInput(() => door.listen(address));
+
+    const keepHouse = async (): Promise<void> => {
+      const live = [...placing.reports.values()].reduce((sum, it) => sum + it.sandboxes, 0);
+      await bindings.forgetOld(config.retention, live);
+      await catalogue.collect(edges);
+    };
+    const periodMs = Math.min(housekeepingPeriodMs, config.retention.age);
+    const serve = Effect.all([
+      opened(
+        () => (door.isReady = true),
+        () => door.close(),
+      ),
+      every(periodMs, "drop old keys and layers", warn, keepHouse),
+    ]);
+    return { port, keys, attach: (link) => placing.attach(link), serve };
+  });
+}

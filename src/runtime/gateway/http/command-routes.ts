@@ -1,0 +1,129 @@
+import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder";
+import { randomUUID } from "node:crypto";
+import { pipeline } from "node:stream/promises";
+import {
+  CommandRequest,
+  KillRequest,
+  type OutputEvent,
+  TerminalSize,
+} from "../../../sdk/api/commands.ts";
+import { heartbeatMs, limits } from "../../../sdk/api/limits.ts";
+import { api } from "../../../sdk/api/routes.ts";
+import type { LinkToEdge } from "../../link/link.ts";
+import type { edgeCalls, Target } from "../../link/messages.ts";
+import type { Services } from "../services.ts";
+import { answered, type GroupLayer, route } from "./exchange.ts";
+import { readBytes, readJson } from "./input.ts";
+
+type Page = (typeof edgeCalls)["readOutput"]["reply"]["Type"];
+type Offsets = Record<"stdout" | "stderr", number>;
+
+const maxBytesPerLine = 192 * 1024;
+
+function lineOf(event: OutputEvent): string {
+  return `${JSON.stringify(event)}\n`;
+}
+
+/** Moves `from` past the page. An empty chunk is sent only to tell of a jump. */
+function* linesOf(page: Page, from: Offsets): Generator<string> {
+  for (const type of ["stdout", "stderr"] as const) {
+    const { offset, bytes } = page[type];
+    const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+    for (let at = 0; offset + bytes.length > from[type]; at += maxBytesPerLine) {
+      const part = buffer.subarray(at, at + maxBytesPerLine);
+      from[type] = offset + at + part.length;
+      yield lineOf({ type, offset: offset + at, base64: part.toString("base64") });
+    }
+  }
+}
+
+async function* outputLines(
+  first: Page,
+  from: Offsets,
+  next: () => Promise<Page>,
+): AsyncGenerator<string> {
+  for (let page = first; ; page = await next()) {
+    const before = from.stdout + from.stderr;
+    yield* linesOf(page, from);
+    if (page.end !== null) return yield lineOf({ type: "end", end: page.end });
+    if (from.stdout + from.stderr === before) yield lineOf({ type: "heartbeat" });
+  }
+}
+
+export function commandRoutes({ edges }: Services): GroupLayer<"commands"> {
+  const locate = (
+    project: string,
+    path: { id: string; command: string },
+  ): [LinkToEdge, Target & { command: string }] => {
+    const { link, target } = edges.route(project, path.id);
+    return [link, { ...target, command: path.command }];
+  };
+  return HttpApiBuilder.group(api, "commands", (handlers) =>
+    handlers
+      .handleRaw(
+        "run",
+        route(async (exchange, { path, urlParams: { waitMs = null } }) => {
+          const request = await readJson(exchange.request, CommandRequest);
+          const [link, target] = locate(exchange.project, {
+            ...path,
+            command: request.key ?? randomUUID(),
+          });
+          return link.ask("run", { ...target, request, waitMs });
+        }),
+      )
+      .handleRaw(
+        "list",
+        route(async ({ project }, { path }) => {
+          const { link, target } = edges.route(project, path.id);
+          return { commands: await link.ask("listCommands", target) };
+        }),
+      )
+      .handleRaw(
+        "wait",
+        route(({ project }, { path, urlParams: { waitMs = null } }) => {
+          const [link, target] = locate(project, path);
+          return link.ask("wait", { ...target, waitMs });
+        }),
+      )
+      .handleRaw(
+        "output",
+        route(async ({ project, response }, { path, urlParams }) => {
+          const [link, target] = locate(project, path);
+          const from = { stdout: urlParams.stdout ?? 0, stderr: urlParams.stderr ?? 0 };
+          const read = (waitMs: number): Promise<Page> =>
+            link.ask("readOutput", { ...target, from: { ...from }, waitMs });
+          const first = await read(0);
+          response.writeHead(200, { "content-type": "application/x-ndjson" });
+          await pipeline(
+            outputLines(first, from, () => read(heartbeatMs)),
+            response,
+          );
+          return answered;
+        }),
+      )
+      .handleRaw(
+        "write",
+        route(async ({ project, request }, { path, urlParams }) => {
+          const [link, target] = locate(project, path);
+          const bytes = await readBytes(request, limits.stdinChunkBytes);
+          const { offset = null, close: closes = false } = urlParams;
+          return link.ask("writeStdin", { ...target, offset, bytes, closes });
+        }),
+      )
+      .handleRaw(
+        "resize",
+        route(async ({ project, request }, { path }) => {
+          const [link, target] = locate(project, path);
+          return link.ask("resize", { ...target, size: await readJson(request, TerminalSize) });
+        }),
+      )
+      .handleRaw(
+        "kill",
+        route(async ({ project, request }, { path }) => {
+          const [link, target] = locate(project, path);
+          const { signal = "SIGKILL" } = await readJson(request, KillRequest);
+          return link.ask("kill", { ...target, signal });
+        }),
+      ),
+  );
+}

@@ -1,0 +1,112 @@
+/** Passes HTTP, upgrades included, to a port inside a sandbox that has no network. */
+import { type IncomingMessage, request as httpRequest } from "node:http";
+import { Duplex } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { fieldProblem, messageOf, problem, ProblemError } from "../../problem.ts";
+import type { Edges } from "../edges.ts";
+import { Transfer } from "../transfers.ts";
+import type { Exchange } from "./exchange.ts";
+
+export const portPattern = /^\/v1\/sandboxes\/([^/?]+)\/ports\/([^/?]+)\/?(.*)$/s;
+
+// These describe one connection, and there are two.
+const hopHeaders = [
+  "connection",
+  "keep-alive",
+  "proxy-connection",
+  "proxy-authorization",
+  "te",
+  "expect",
+];
+
+function connectionOver(transfer: Transfer): Duplex {
+  const pages = transfer.pages();
+  return new Duplex({
+    read() {
+      pages.next().then(
+        ({ done, value }) => this.push(done === true ? null : value),
+        (error: Error) => this.destroy(error),
+      );
+    },
+    write: (bytes: Buffer, _, done) => void transfer.write(bytes, false).then(() => done(), done),
+    final: (done) => void transfer.write(new Uint8Array(), true).then(() => done(), done),
+    destroy: (error, done) => void transfer.close().then(() => done(error)),
+  });
+}
+
+/** Names and values in turn, as Node keeps them. */
+function headersOf({ rawHeaders }: IncomingMessage, dropped: readonly string[]): string[] {
+  return rawHeaders.flatMap((name, at) => {
+    const isDropped =
+      at % 2 === 1 || /^x-dsec-/i.test(name) || dropped.includes(name.toLowerCase());
+    return isDropped ? [] : [name, rawHeaders[at + 1]!];
+  });
+}
+
+interface Dialled {
+  readonly connection: Duplex;
+  readonly path: string;
+  readonly headers: string[];
+}
+
+async function dial(
+  edges: Edges,
+  { request, project }: Exchange,
+  dropped: readonly string[],
+): Promise<Dialled> {
+  const [, id = "", digits = "", rest = ""] = portPattern.exec(request.url!)!;
+  const port = /^\d{1,5}$/.test(digits) ? Number(digits) : 0;
+  if (port < 1 || port > 65_535) throw fieldProblem("port", "expected a number from 1 to 65535");
+  const transfer = await Transfer.open(edges.route(project, id), { kind: "connect", port });
+  // Our key must never reach the sandbox.
+  const ours = "x-dsec-key" in request.headers ? ["host"] : ["host", "authorization"];
+  const headers = ["Host", `localhost:${port}`, ...headersOf(request, [...dropped, ...ours])];
+  return { connection: connectionOver(transfer), path: `/${rest}`, headers };
+}
+
+export async function forward(edges: Edges, exchange: Exchange): Promise<void> {
+  const { request, response } = exchange;
+  const { connection, path, headers } = await dial(edges, exchange, hopHeaders);
+  response.once("close", () => connection.destroy());
+  try {
+    if (response.destroyed) return;
+    const inner = httpRequest({
+      method: request.method,
+      path,
+      headers,
+      createConnection: () => connection,
+    });
+    const answer = await new Promise<IncomingMessage>((resolve, reject) => {
+      request.pipe(inner.on("response", resolve).on("error", reject));
+    });
+    const kept = headersOf(answer, [...hopHeaders, "transfer-encoding"]);
+    response.writeHead(answer.statusCode!, kept).flushHeaders();
+    await pipeline(answer, response);
+  } catch (error) {
+    if (error instanceof ProblemError) throw error;
+    throw problem(
+      "port-closed",
+      `the service in the sandbox gave no proper answer: ${messageOf(error)}`,
+    );
+  } finally {
+    connection.destroy();
+    request.unpipe().resume();
+  }
+}
+
+/** After the request's head, bytes pass both ways unread, as for a WebSocket. */
+export async function tunnel(
+  edges: Edges,
+  exchange: Exchange,
+  socket: Duplex,
+  early: Buffer,
+): Promise<void> {
+  const { connection, path, headers } = await dial(edges, exchange, []);
+  const lines = headers.map((text, at) => (at % 2 === 0 ? `${text}: ` : `${text}\r\n`));
+  connection.write(
+    `${exchange.request.method} ${path} HTTP/1.1\r\n${lines.join("")}\r\n`,
+    "latin1",
+  );
+  socket.unshift(early);
+  await pipeline(socket, connection, socket).catch(() => socket.destroy());
+}

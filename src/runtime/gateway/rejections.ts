@@ -1,0 +1,65 @@
+/** Says why the placer rejected a create, in terms of the request. */
+import { abilitiesFor } from "../../core/fit.ts";
+import type { NodeSpec } from "../../core/model.ts";
+import type { RejectReason } from "../../core/protocol.ts";
+import { driverLabel } from "../link/messages.ts";
+import { fieldProblem, problem, type ProblemError } from "../problem.ts";
+import type { Order } from "./placing.ts";
+
+function whyUnplaceable({ spec, setup, count }: Order, nodes: readonly NodeSpec[]): ProblemError {
+  const { driver } = setup;
+  const able = nodes.filter(
+    (it) => abilitiesFor(it, spec) && (driver === null || driverLabel(driver) in it.labels),
+  );
+  if (able.length === 0) {
+    const name = spec.backend === "container" ? (driver ?? spec.backend) : spec.backend;
+    return fieldProblem(
+      "backend",
+      `no node runs ${name}; dsec doctor says what a machine can run`,
+      "unsupported",
+    );
+  }
+  const sizes = [
+    ["cpu", spec.cpuMilli / 1000, (it: NodeSpec) => it.cpuMilli / 1000],
+    [
+      "memoryMiB",
+      spec.memoryMiB,
+      (it: NodeSpec) => it.memoryMiB - abilitiesFor(it, spec)!.overheadMiB,
+    ],
+    ["diskMiB", spec.diskMiB, (it: NodeSpec) => it.diskMiB],
+  ] as const;
+  for (const [field, asked, sizeOf] of sizes) {
+    const most = Math.max(...able.map(sizeOf));
+    if (asked > most)
+      return fieldProblem(field, `${asked} is more than any node has (${most})`, "unsupported");
+  }
+  return count > 1
+    ? fieldProblem(
+        "count",
+        `${count} of these do not fit at once, even on empty nodes`,
+        "unsupported",
+      )
+    : problem(
+        "unsupported",
+        "no node could hold this sandbox and its image, even if it were empty",
+      );
+}
+
+export function rejectionProblem(
+  reason: RejectReason,
+  order: Order,
+  nodes: readonly NodeSpec[],
+): ProblemError {
+  switch (reason) {
+    case "unplaceable":
+      return whyUnplaceable(order, nodes);
+    case "queue-timeout":
+      return problem("busy", "no node had room within policy.queueTimeout");
+    case "queue-full":
+      return problem("busy", "no node has room, and the queue is at policy.queueLimit");
+    case "quota":
+      return problem("busy", `the project ${order.spec.project} has no quota left for this`);
+    case "unconfirmed":
+      return problem("unavailable", "the start could not be confirmed");
+  }
+}

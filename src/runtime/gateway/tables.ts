@@ -1,0 +1,78 @@
+/** The format of the gateways' store. It uses only SQL that SQLite and PostgreSQL share. */
+import type { Kysely } from "kysely";
+import type { Migration } from "../store/migrate.ts";
+
+export interface Tables {
+  api_keys: {
+    id: string;
+    /** SHA-256 of the secret. */
+    hash: string;
+    project: string;
+    is_admin: number;
+    created_at_ms: number;
+    revoked_at_ms: number | null;
+  };
+  edges: { name: string; node: number; epoch: number };
+  /** A create's idempotency key, and the sandboxes that it stands for, as JSON. */
+  bindings: {
+    project: string;
+    key: string;
+    fingerprint: string;
+    version: number;
+    sandboxes: string;
+    created_at_ms: number;
+  };
+  /** `definition` is JSON: the layers, env, user and cwd of an `ImageInfo`. */
+  images: { project: string; name: string; definition: string; created_at_ms: number };
+  /** A project may use only layers that it has uploaded: knowing a digest is not enough. */
+  layers: { project: string; digest: string; bytes: number; used_at_ms: number };
+}
+
+export type Store = Kysely<Tables>;
+
+export const migrations: readonly Migration[] = [
+  async (schema) => {
+    await schema
+      .createTable("api_keys")
+      .addColumn("id", "text", (it) => it.primaryKey())
+      .addColumn("hash", "text", (it) => it.notNull().unique())
+      .addColumn("project", "text", (it) => it.notNull())
+      .addColumn("is_admin", "integer")
+      .addColumn("created_at_ms", "bigint")
+      .addColumn("revoked_at_ms", "bigint")
+      .execute();
+    await schema
+      .createTable("edges")
+      .addColumn("name", "text", (it) => it.primaryKey())
+      .addColumn("node", "integer", (it) => it.notNull().unique())
+      .addColumn("epoch", "integer")
+      .execute();
+    await schema
+      .createTable("bindings")
+      .addColumn("project", "text")
+      .addColumn("key", "text")
+      .addColumn("fingerprint", "text")
+      .addColumn("version", "integer")
+      .addColumn("sandboxes", "text")
+      .addColumn("created_at_ms", "bigint")
+      .addPrimaryKeyConstraint("bindings_key", ["project", "key"])
+      .execute();
+    await schema.createIndex("bindings_by_age").on("bindings").column("created_at_ms").execute();
+    await schema
+      .createTable("images")
+      .addColumn("project", "text")
+      .addColumn("name", "text")
+      .addColumn("definition", "text")
+      .addColumn("created_at_ms", "bigint")
+      .addPrimaryKeyConstraint("images_key", ["project", "name"])
+      .execute();
+    await schema
+      .createTable("layers")
+      .addColumn("project", "text")
+      .addColumn("digest", "text")
+      .addColumn("bytes", "bigint")
+      .addColumn("used_at_ms", "bigint")
+      .addPrimaryKeyConstraint("layers_key", ["project", "digest"])
+      .execute();
+  },
+];

@@ -1,0 +1,136 @@
+/**
+ * All that passes between a gateway and an edge. Streams are pulled a page at a time, by offset, so
+ * the link needs no flow control and keeps no state.
+ */
+import * as Schema from "effect/Schema";
+import { SandboxId } from "../../core/model.ts";
+import * as Protocol from "../../core/protocol.ts";
+import * as Commands from "../../sdk/api/commands.ts";
+import { LayerInfo } from "../../sdk/api/images.ts";
+import { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
+
+const { Struct, TaggedStruct: Tagged, String: Text, Number: Real, NullOr } = Schema;
+const Bytes = Schema.Uint8ArrayFromSelf;
+const TextMap = Schema.Record({ key: Text, value: Text });
+
+/** Both ends refuse a frame of another version. */
+export const linkVersion = 1;
+
+/** What an edge needs to run a sandbox, beyond what the core decides by. Its journal stores this. */
+export const Setup = Struct({
+  /** Null lets the edge choose. */
+  driver: NullOr(DriverName),
+  root: Schema.Union(Struct({ layers: Schema.Array(LayerInfo) }), Struct({ engineImage: Text })),
+  pids: Real,
+  env: TextMap,
+  cwd: Text,
+  user: Text,
+  labels: TextMap,
+});
+export type Setup = typeof Setup.Type;
+
+/** The node label by which a create asks for a driver. */
+export function driverLabel(driver: DriverName): string {
+  return `dsec/${driver}`;
+}
+
+export const ToEdge = Schema.Union(
+  Tagged("Proposal", { offer: Protocol.Offer, setup: Setup }),
+  ...[Protocol.Commit, Protocol.Release, Protocol.Abort],
+);
+export type ToEdge = typeof ToEdge.Type;
+
+export const ToGateway = Schema.Union(
+  ...[Protocol.Admit, Protocol.Refuse, Protocol.Verdict, Protocol.Report, Protocol.NodeUsage],
+);
+export type ToGateway = typeof ToGateway.Type;
+
+/** A null value matches any. */
+export const Selector = Struct({
+  labels: Schema.Array(Struct({ name: Text, value: NullOr(Text) })),
+  job: NullOr(Text),
+});
+export type Selector = typeof Selector.Type;
+
+export const TransferKind = Schema.Union(
+  Struct({ kind: Schema.Literal("read-file"), path: Text }),
+  Struct({ kind: Schema.Literal("write-file"), path: Text, mode: NullOr(Real) }),
+  Struct({ kind: Schema.Literal("pack", "unpack"), path: Text }),
+  Struct({ kind: Schema.Literal("connect"), port: Real }),
+);
+export type TransferKind = typeof TransferKind.Type;
+
+/** The edge checks that the sandbox is this project's. */
+export const Target = Struct({ project: Text, sandbox: SandboxId });
+export type Target = typeof Target.Type;
+
+const inCommand = { ...Target.fields, command: Text };
+const inTransfer = { ...Target.fields, transfer: Real };
+const Chunk = Struct({ offset: Real, bytes: Bytes });
+/** Null waits for the end. */
+const waitMs = NullOr(Real);
+
+export const edgeCalls = {
+  awaitReady: { request: Target, reply: SandboxInfo },
+  inspect: { request: Target, reply: SandboxInfo },
+  remove: { request: Target, reply: SandboxInfo },
+  list: {
+    request: Struct({
+      project: Text,
+      selector: Selector,
+      includesEnded: Schema.Boolean,
+      afterSerial: Real,
+      limit: Real,
+    }),
+    reply: Schema.Array(SandboxInfo),
+  },
+  removeMany: { request: Struct({ project: Text, selector: Selector }), reply: Schema.Array(Text) },
+
+  run: {
+    request: Struct({ ...inCommand, request: Commands.CommandRequest, waitMs }),
+    reply: Commands.CommandInfo,
+  },
+  wait: { request: Struct({ ...inCommand, waitMs }), reply: Commands.CommandInfo },
+  listCommands: { request: Target, reply: Schema.Array(Commands.CommandSummary) },
+  readOutput: {
+    request: Struct({ ...inCommand, from: Struct({ stdout: Real, stderr: Real }), waitMs: Real }),
+    reply: Struct({ stdout: Chunk, stderr: Chunk, end: NullOr(Commands.CommandEnd) }),
+  },
+  writeStdin: {
+    request: Struct({ ...inCommand, offset: NullOr(Real), bytes: Bytes, closes: Schema.Boolean }),
+    reply: Schema.Void,
+  },
+  resize: { request: Struct({ ...inCommand, size: Commands.TerminalSize }), reply: Schema.Void },
+  kill: { request: Struct({ ...inCommand, signal: Commands.SignalName }), reply: Schema.Void },
+
+  openTransfer: {
+    request: Struct({ ...Target.fields, what: TransferKind, user: NullOr(Text) }),
+    reply: Real,
+  },
+  /** Fails if the transfer did, or if bytes were missed. */
+  readTransfer: {
+    request: Struct({ ...inTransfer, offset: Real }),
+    reply: Struct({ bytes: Bytes, isOver: Schema.Boolean }),
+  },
+  /** Fails if the transfer did. */
+  writeTransfer: {
+    request: Struct({ ...inTransfer, offset: Real, bytes: Bytes, closes: Schema.Boolean }),
+    reply: Schema.Void,
+  },
+  closeTransfer: { request: Struct(inTransfer), reply: Schema.Void },
+
+  findEngineImage: {
+    request: Struct({ name: Text }),
+    reply: NullOr(Struct({ id: Text, env: TextMap, user: NullOr(Text), cwd: NullOr(Text) })),
+  },
+  /** The edge drops its copies of all other images. It answers with the layers that it still needs. */
+  keepImages: {
+    request: Struct({ images: Schema.Array(Schema.Array(LayerInfo)) }),
+    reply: Schema.Array(Text),
+  },
+};
+
+export const gatewayCalls = {
+  /** An edge that comes back under its name keeps its node and its epoch. */
+  join: { request: Struct({ name: Text }), reply: Struct({ node: Real, epoch: Real }) },
+};

@@ -1,0 +1,39 @@
+import type { Problem, ProblemCode } from "../sdk/api/problems.ts";
+
+/** A request that cannot be served, as the client will hear of it. */
+export class ProblemError extends Error {
+  readonly problem: Problem;
+
+  constructor(problem: Problem) {
+    super(problem.message);
+    this.problem = problem;
+  }
+}
+
+export function problem(code: ProblemCode, message: string): ProblemError {
+  return new ProblemError({ code, message });
+}
+
+export function fieldProblem(
+  field: string,
+  cause: string,
+  code: ProblemCode = "invalid",
+): ProblemError {
+  return new ProblemError({ code, field, message: `${field}: ${cause}` });
+}
+
+export function hasCode(error: unknown, code: ProblemCode): boolean {
+  return error instanceof ProblemError && error.problem.code === code;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** Users' text inside a message: quoted, escaped and short. */
+export function quoted(text: string): string {
+  return JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}...` : text);
+}
+
+/** Where the daemon tells its operator of trouble that no client hears of. */
+export type Warn = (message: string) => void;

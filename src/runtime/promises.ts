@@ -1,0 +1,26 @@
+export interface Deferred<A> {
+  readonly promise: Promise<A>;
+  resolve(value: A): void;
+}
+
+export function deferred<A = void>(): Deferred<A> {
+  let resolve: (value: A) => void = () => undefined;
+  const promise = new Promise<A>((settle) => (resolve = settle));
+  return { promise, resolve };
+}
+
+/** For a rejection that someone else handles, or that changes nothing. */
+export function ignore(): undefined {
+  return undefined;
+}
+
+/** Runs tasks one at a time, in the order given. */
+export class Turns {
+  private last: Promise<unknown> = Promise.resolve();
+
+  take<A>(task: () => Promise<A>): Promise<A> {
+    const result = this.last.then(task);
+    this.last = result.then(ignore, ignore);
+    return result;
+  }
+}

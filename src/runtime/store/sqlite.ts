@@ -1,0 +1,55 @@
+/** Embedded SQL behind the same asynchronous interface as a database server. */
+import { Kysely, type SqliteDatabase, SqliteDialect, type SqliteStatement } from "kysely";
+import Database from "libsql";
+import { InputError } from "../../core/errors.ts";
+import { messageOf } from "../problem.ts";
+
+// Lists of varying length make a statement each, so the cache needs a bound.
+const maxCachedStatements = 256;
+
+function connect(file: string): Database.Database {
+  try {
+    const database = new Database(file);
+    // The lock keeps a second daemon out, and dies with the process. A commit survives kill -9
+    // without an fsync; a power cut may undo the last ones, but it ends the sandboxes too.
+    database.exec(`
+      pragma locking_mode = exclusive;
+      pragma journal_mode = wal;
+      pragma synchronous = normal;
+      begin exclusive; commit`);
+    return database;
+  } catch (error) {
+    const isLocked = (error as { code?: string }).code === "SQLITE_BUSY";
+    const cause = isLocked ? "another dsec daemon is using it" : messageOf(error);
+    throw new InputError({ message: `cannot open ${file}: ${cause}` });
+  }
+}
+
+function withCachedStatements(database: Database.Database): SqliteDatabase {
+  const statements = new Map<string, SqliteStatement>();
+  const prepare = (sql: string): SqliteStatement => {
+    const statement = database.prepare(sql);
+    return {
+      reader: statement.reader,
+      all: (values) => statement.all(values),
+      run: (values) => statement.run(values),
+      iterate: (values) => statement.iterate(values),
+    };
+  };
+  return {
+    close: () => {
+      database.exec("pragma wal_checkpoint(truncate)");
+      database.close();
+    },
+    prepare(sql) {
+      if (statements.size >= maxCachedStatements) statements.clear();
+      if (!statements.has(sql)) statements.set(sql, prepare(sql));
+      return statements.get(sql)!;
+    },
+  };
+}
+
+export function openSqlite<Tables>(file: string): Kysely<Tables> {
+  const database = withCachedStatements(connect(file));
+  return new Kysely<Tables>({ dialect: new SqliteDialect({ database }) });
+}

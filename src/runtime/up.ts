@@ -1,0 +1,79 @@
+/** One gateway and one edge in one process, on SQLite. They share the layer store and a link. */
+import * as Effect from "effect/Effect";
+import type * as Scope from "effect/Scope";
+import { chmodSync, mkdirSync } from "node:fs";
+import { isIPv6 } from "node:net";
+import { join } from "node:path";
+import { coreLayer } from "../core/core.ts";
+import { attemptInput, InputError } from "../core/errors.ts";
+import { settleAdminKey } from "./admin-key.ts";
+import { type Edge, startEdge } from "./edge/edge.ts";
+import { startGateway } from "./gateway/gateway.ts";
+import type { Address } from "./gateway/http/server.ts";
+import { migrations, type Store, type Tables } from "./gateway/tables.ts";
+import { openLayerStore } from "./images/layer-store.ts";
+import { Link, localTransports, type Transport } from "./link/link.ts";
+import { messageOf } from "./problem.ts";
+import { opened, type Surroundings } from "./resources.ts";
+import { migrate } from "./store/migrate.ts";
+import { openSqlite } from "./store/sqlite.ts";
+
+export interface UpOptions extends Surroundings, Address {
+  readonly adminKey: string | undefined;
+  /** The gateway's end and the edge's. */
+  readonly transports?: readonly [Transport, Transport];
+}
+
+export interface Daemon {
+  readonly url: string;
+  readonly keyFile: string | null;
+  readonly edge: Edge;
+}
+
+/** Each part is private, since the data folder itself may be one that the user shares. */
+function makePrivateFolder(folder: string, name: string): string {
+  const path = join(folder, name);
+  try {
+    mkdirSync(path, { recursive: true });
+    chmodSync(path, 0o700);
+    return path;
+  } catch (error) {
+    throw new InputError({ message: `cannot use the data folder ${folder}: ${messageOf(error)}` });
+  }
+}
+
+async function openStore(folder: string): Promise<Store> {
+  const file = join(makePrivateFolder(folder, "gateway"), "store.db");
+  const sql = openSqlite<Tables>(file);
+  await migrate(sql, file, migrations);
+  return sql;
+}
+
+function urlOf(host: string, port: number): string {
+  const reachable = host === "0.0.0.0" || host === "::" ? "127.0.0.1" : host;
+  return `http://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${port}`;
+}
+
+/** Closing the scope leaves the sandboxes running, for the next start to adopt. */
+export function startDaemon(options: UpOptions): Effect.Effect<Daemon, InputError, Scope.Scope> {
+  const { folder, config, warn, transports = localTransports() } = options;
+  return Effect.gen(function* () {
+    // First, as its lock keeps a second daemon away from all the rest.
+    const sql = yield* opened(
+      () => openStore(folder),
+      (it) => it.destroy(),
+    );
+    const layers = yield* attemptInput(async () =>
+      openLayerStore(makePrivateFolder(folder, "layers")),
+    );
+    const gateway = yield* startGateway(options, sql, layers, options);
+    gateway.attach(new Link(transports[0], warn));
+    const url = urlOf(options.host, gateway.port);
+    const keyFile = yield* attemptInput(() =>
+      settleAdminKey(gateway.keys, options.adminKey, { folder, url }),
+    );
+    const edge = yield* startEdge(options, new Link(transports[1], warn), layers);
+    yield* gateway.serve;
+    return { url, keyFile, edge };
+  }).pipe(Effect.provide(coreLayer(config.policy)));
+}
