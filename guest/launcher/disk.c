@@ -54,8 +54,11 @@ static void mark_as_ours(int marks, int number) {
 
 static int attach(int disk, int marks, int first_new_loop) {
   int control = (int)must(open("/dev/loop-control", O_RDWR | O_CLOEXEC), "open /dev/loop-control");
-  struct loop_config config = {
-      .fd = (uint32_t)disk, .block_size = BLOCK_BYTES, .info.lo_flags = LO_FLAGS_AUTOCLEAR};
+  // Without direct I/O the host would cache the disk a second time, outside the sandbox's limit.
+  // The kernel does without it where the data folder's file system has none.
+  struct loop_config config = {.fd = (uint32_t)disk,
+                               .block_size = BLOCK_BYTES,
+                               .info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO};
   for (int64_t deadline_ms = now_ms() + ATTACH_TIMEOUT_MS;;) {
     int number = (int)must(ioctl(control, LOOP_CTL_GET_FREE), "find a free loop device");
     if (number >= first_new_loop) mark_as_ours(marks, number);

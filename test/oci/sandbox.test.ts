@@ -46,7 +46,7 @@ for (const runtime of runtimes) {
         expect(await text("hostname; hostname -i")).toBe("sandbox\n127.0.1.1");
       });
 
-      it("runs commands under seccomp, with few capabilities and none of our descriptors", async () => {
+      it("gives commands seccomp, few capabilities and none of our descriptors", async () => {
         const { text } = await start();
         const status = await text("cat /proc/self/status");
         expect(status).toMatch(/^Seccomp:\t2$/m);

@@ -19,8 +19,8 @@ import { type Hierarchy, hierarchyOf, mountedHierarchies } from "./hierarchy.ts"
 
 /** What a sandbox cannot do without. On v2 `cpuacct` is a part of every cgroup. */
 export const neededControllers = ["memory", "cpu", "cpuacct", "pids"] as const;
-/** On v1 alone: a pause needs the first, and runc insists on the second. */
-const v1Extras = ["freezer", "devices"] as const;
+/** On v1 alone: a pause needs the first, runc the second, and the JVM the third. */
+const v1Extras = ["freezer", "devices", "cpuset"] as const;
 export type Controller = (typeof neededControllers)[number] | (typeof v1Extras)[number];
 
 export interface Setting {
@@ -99,6 +99,14 @@ function enableControllers(folder: string): void {
   if (missing.length > 0) writeFileSync(file, missing.map((it) => `+${it}`).join(" "));
 }
 
+/** A new v1 cpuset is empty, and takes no process until it has CPUs and memory nodes. */
+function inheritCpuset(folder: string): void {
+  for (const file of ["cpuset.cpus", "cpuset.mems"]) {
+    if (readFileSync(join(folder, file), "utf8").trim() !== "") continue;
+    writeFileSync(join(folder, file), readFileSync(join(folder, "..", file)));
+  }
+}
+
 function findMountPoints(hierarchies: readonly Hierarchy[]): Map<Controller, string> {
   const version = hierarchyOf("memory", hierarchies)?.version;
   const mountPoints = new Map<Controller, string>();
@@ -152,6 +160,7 @@ export function openCgroupTree(context: DriverContext): CgroupTree {
     const isNew = !existsSync(folder("memory", path));
     for (const it of folders(path)) mkdirSync(it, { recursive: true });
     if (version === 2 && path !== "agents") enableControllers(folder("memory", path));
+    if (version === 1) folders(path, ["cpuset"]).forEach(inheritCpuset);
     // Before Linux 5.11, a v1 limit does not by default cover the cgroups below it.
     if (version === 1 && isNew) writeFileSync(folder("memory", path, "memory.use_hierarchy"), "1");
   }

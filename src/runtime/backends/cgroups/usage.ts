@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { Use } from "../driver.ts";
 import { folderOfMember, hierarchyOf } from "./hierarchy.ts";
 
-/** Holds two descriptors. Once the cgroup is gone or the reader closed, it repeats its last values. */
+/** Holds two descriptors. After the cgroup has gone, or `close`, it repeats its last values. */
 export interface CgroupReader {
   read(): Use;
   /** Processes of the cgroup that any OOM killer ended, its own or one further up. */

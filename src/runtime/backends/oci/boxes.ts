@@ -2,7 +2,15 @@
  * A box is one container of the OCI runtime, with a folder and cgroups of its name. It holds either
  * a sandbox or the supervisor of a pool's calls.
  */
-import { closeSync, mkdirSync, openSync, readdirSync, readFileSync } from "node:fs";
+import {
+  closeSync,
+  existsSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  writeFileSync,
+} from "node:fs";
 import { connect, type Socket } from "node:net";
 import { dirname, join, resolve } from "node:path";
 import { mountedHierarchies } from "../cgroups/hierarchy.ts";
@@ -29,8 +37,17 @@ export class Handover {
   }
 }
 
-/** A box's name is a sandbox's id, or has an underscore, which no id has. */
-export const callCgroupOf = (name: string): string => `${name}_call`;
+/** Any other box is named after its sandbox, and no id has an underscore. */
+export const pooledPrefix = "pool_";
+
+/** A pooled box leaves the cgroup of its own name to runc. */
+export function commandCgroupOf(name: string): string {
+  return name.startsWith(pooledPrefix) ? `${name}_call` : name;
+}
+
+export function boxOfCgroup(cgroup: string): string {
+  return cgroup.replace(/_call$/, "");
+}
 
 function parseStarted(record: string): FirstProcess | null {
   const [, version, pid, startTicks] = /^(\d+) (\d+) (\d+)\s*$/.exec(record) ?? [];
@@ -87,6 +104,7 @@ export class Boxes {
     { hands }: Handover,
     fields: Fields,
   ): Promise<FirstProcess> {
+    if (existsSync(this.folderOf(name))) throw new Error(`the container ${name} exists already`);
     const { path, isCrun } = this.#runtime;
     const argument = [
       ...[path, "--root", "state", ...(isCrun ? ["--cgroup-manager=disabled"] : [])],
@@ -113,8 +131,15 @@ export class Boxes {
     }
   }
 
+  /** For a box about to be killed: dying takes CPU time, which a small quota would stretch. */
+  unthrottle(name: string): void {
+    const { controller, file, value } = noCpuLimit(this.tree.version);
+    const path = this.tree.folder(controller, "sandboxes", commandCgroupOf(name), file);
+    if (existsSync(path)) writeFileSync(path, String(value));
+  }
+
   async remove(name: string, first: FirstProcess | null): Promise<void> {
-    const cgroup = name.includes("_") ? callCgroupOf(name) : name;
+    const cgroup = commandCgroupOf(name);
     await this.#launcher.ask("remove", {
       box: this.folderOf(name),
       ...(first === null ? {} : { pid: first.pid, "start-ticks": first.startTicks }),

@@ -47,6 +47,8 @@ function cgroupMounts(tree: CgroupTree, id: string): Mount[] {
     sources.set(basename(dirname(tree.folder(controller))), own(controller));
     sources.set(controller, own(controller));
   }
+  // The JVM ignores every v1 limit unless it finds a cpuset. Commands stay in that of the agents.
+  for (const cpuset of tree.folders("agents", ["cpuset"])) sources.set("cpuset", cpuset);
   return [
     // Not by `readonlyPaths`: under a path named there, crun leaves read-only binds writable.
     newMount("tmpfs", "/sys/fs/cgroup", "ro", "nosuid", "nodev", "noexec", "mode=755", "size=4k"),

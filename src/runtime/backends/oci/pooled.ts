@@ -4,7 +4,7 @@ import type { Socket } from "node:net";
 import { programPath } from "../../programs.ts";
 import { type CgroupTree, limitsOf, noCpuLimit } from "../cgroups/tree.ts";
 import type { Blueprint } from "../driver.ts";
-import { type Boxes, callCgroupOf, type FirstProcess, Handover } from "./boxes.ts";
+import { type Boxes, commandCgroupOf, type FirstProcess, Handover, pooledPrefix } from "./boxes.ts";
 import {
   hostname,
   maskedPaths,
@@ -22,8 +22,6 @@ const supervisorPath = "/dsec-launcher";
 const firstCgroupFd = 5;
 const releaseTimeoutMs = 30_000;
 
-export const isPooledName = (name: string): boolean => name.startsWith("pool_");
-
 /** The path of one of our cgroup files, as the supervisor reaches it through its descriptors. */
 function reach(tree: CgroupTree, path: string): string {
   const parents = tree.folders("sandboxes");
@@ -33,7 +31,7 @@ function reach(tree: CgroupTree, path: string): string {
 
 function callSettings(boxes: Boxes, name: string): Fields {
   const { tree } = boxes;
-  const cgroup = callCgroupOf(name);
+  const cgroup = commandCgroupOf(name);
   const handover = new Handover();
   // Memory's peaks, OOM counts and charges would carry over, so each call gets that cgroup anew.
   // The others of v1 hold nothing that a call can read, and setting a quota refills it.
@@ -91,7 +89,7 @@ export class PooledBox {
   }
 
   static async start(boxes: Boxes, image: string): Promise<PooledBox> {
-    const name = `pool_${randomBytes(8).toString("hex")}`;
+    const name = pooledPrefix + randomBytes(8).toString("hex");
     const handover = new Handover();
     handover.add("socket", controlSocket);
     handover.add("folder", boxes.folderOf(name));
@@ -123,7 +121,7 @@ export class PooledBox {
   async claim(blueprint: Blueprint): Promise<void> {
     const { tree } = this.#boxes;
     const limit = limitsOf(tree, blueprint).map((setting) =>
-      reach(tree, this.#boxes.settingIn(callCgroupOf(this.name), setting)),
+      reach(tree, this.#boxes.settingIn(commandCgroupOf(this.name), setting)),
     );
     await this.#supervisor.ask("claim", { id: blueprint.id, limit, ...sizesOf(blueprint) });
   }

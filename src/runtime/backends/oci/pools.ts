@@ -1,7 +1,7 @@
 /** Keeps pooled boxes warm for each project and image, as many as the core orders. */
 import { statSync } from "node:fs";
 import type { Blueprint, Instance } from "../driver.ts";
-import { type Boxes, callCgroupOf } from "./boxes.ts";
+import { type Boxes, commandCgroupOf } from "./boxes.ts";
 import type { Instances } from "./instance.ts";
 import { PooledBox } from "./pooled.ts";
 
@@ -34,6 +34,7 @@ export class Pools {
   readonly #warn: (message: string) => void;
   readonly #pools = new Map<string, Pool>();
   readonly #busy = new Set<PooledBox>();
+  /** What `close` must wait for. */
   readonly #chores = new Set<Promise<void>>();
   #isClosed = false;
 
@@ -121,14 +122,19 @@ export class Pools {
           () => true,
           () => false,
         ));
-      // From here it counts no longer, so that calls which end together keep `size` boxes.
+      // Asked again, since an order or another call may have come meanwhile.
       const isKept = isReleased && isWanted();
       if (this.#busy.delete(box)) pool.busy--;
       if (isKept) pool.spares.push(box);
       this.#trim(pool);
       if (!isKept) await box.remove();
     };
-    return this.#instances.make(box.name, callCgroupOf(box.name), destroy, root === null);
+    const destroyAsChore = (): Promise<void> => {
+      const work = destroy();
+      this.#inBackground(work.catch(() => {}));
+      return work;
+    };
+    return this.#instances.make(box.name, commandCgroupOf(box.name), destroyAsChore, root === null);
   }
 
   #trim(pool: Pool): void {

@@ -3,9 +3,9 @@ import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { listSandboxCgroups } from "../cgroups/tree.ts";
 import type { Blueprint, Instance } from "../driver.ts";
-import type { Boxes, FirstProcess } from "./boxes.ts";
+import { type Boxes, boxOfCgroup, type FirstProcess, pooledPrefix } from "./boxes.ts";
 import type { Instances } from "./instance.ts";
-import { isPooledName, PooledBox } from "./pooled.ts";
+import { PooledBox } from "./pooled.ts";
 import type { Pools } from "./pools.ts";
 
 const killTimeoutMs = 30_000;
@@ -85,6 +85,22 @@ async function findHolder(
   return { box, id };
 }
 
+/** Kills the first process of every container but the kept, on record or not; removes `names`. */
+async function sweep(parts: Parts, keptPids: Set<number>, names: Set<string>): Promise<void> {
+  const depth = namespacePids("self").length + 1;
+  for (const name of names) parts.boxes.unthrottle(name);
+  await killMembers(parts, (pid) => {
+    const ids = keptPids.has(pid) ? [] : namespacePids(pid);
+    return ids.length === depth && ids.at(-1) === "1";
+  });
+  const removals = [...names].map((name) =>
+    parts.boxes.remove(name, null).catch((error: Error) => {
+      parts.warn(`Could not remove the container ${name}: ${error.message}`);
+    }),
+  );
+  await Promise.all(removals);
+}
+
 export async function recover(
   parts: Parts,
   wanted: readonly Blueprint[],
@@ -96,18 +112,21 @@ export async function recover(
 
   const members = new Set(membersOf(boxes));
   const blueprints = new Map(wanted.map((it) => [it.id, it]));
-  const cgroups = listSandboxCgroups(boxes.tree).map((it) => it.replace(/_call$/, ""));
+  const cgroups = listSandboxCgroups(boxes.tree).map(boxOfCgroup);
   const adopted = new Map<string, Instance>();
   const keptPids = new Set<number>();
-  const unwanted: string[] = [];
+  const unwanted = new Set<string>();
+  const halfMade = new Set<string>();
   for (const name of new Set([...boxes.list(), ...cgroups])) {
     const recorded = boxes.firstProcessOf(name);
+    if (recorded === null) halfMade.add(name);
     const first = recorded !== null && isAlive(recorded, members) ? recorded : null;
-    const pooled = first && isPooledName(name) ? await findHolder(boxes, name, first) : null;
+    const pooled =
+      first && name.startsWith(pooledPrefix) ? await findHolder(boxes, name, first) : null;
     const blueprint = blueprints.get(pooled?.id ?? name);
     if (blueprint === undefined) {
       pooled?.box.detach();
-      unwanted.push(name);
+      unwanted.add(name);
       continue;
     }
     if (first !== null) keptPids.add(first.pid);
@@ -117,16 +136,8 @@ export async function recover(
     adopted.set(blueprint.id, instance);
   }
 
-  // Then the first process of every other container, on record or not.
-  await killMembers(parts, (pid) => {
-    const ids = keptPids.has(pid) ? [] : namespacePids(pid);
-    return ids.length === ourDepth + 1 && ids.at(-1) === "1";
-  });
-  const removals = unwanted.map((name) =>
-    boxes.remove(name, null).catch((error: Error) => {
-      parts.warn(`Could not remove the container ${name}: ${error.message}`);
-    }),
-  );
-  await Promise.all(removals);
+  await sweep(parts, keptPids, new Set([...unwanted, ...halfMade]));
+  // A first process that runc had just started may have changed cgroup between our two looks.
+  if (halfMade.size > 0) await sweep(parts, keptPids, halfMade);
   return adopted;
 }

@@ -1,4 +1,4 @@
-/** Asks things of the launcher, in either of its modes. guest/launcher/launcher.h has the format. */
+/** Asks things of the launcher, in either mode. guest/launcher/launcher.h has the format. */
 import { endianness } from "node:os";
 import type { Readable, Writable } from "node:stream";
 
