@@ -15,6 +15,8 @@ async function adapted(command: Definition | EffectCommand): Promise<Definition>
 
 // prettier-ignore
 export const commands: readonly Entry[] = [
+  entry("up", "Run a gateway and an edge on this machine.",
+    async () => (await import("./up.ts")).up),
   entry("doctor", "Say which backends work here, and how to install the rest.",
     async () => adapted((await import("./doctor.ts")).doctor)),
   entry("image import", "Make an image of a folder, a tar, an OCI layout or a registry's image.",
