@@ -1,10 +1,12 @@
-/* The agent: PID 1 of a sandbox, which runs its commands for the edge. One thread, one poll loop. */
+/* The agent: PID 1 of a sandbox, which runs its commands for the edge in one poll loop. */
 #pragma once
 
 #include "protocol.h"
 #include "system.h"
 
 #define MAX_OPTION_FDS 16
+/* The largest pipe that the agent makes. */
+#define TRANSFER_PIPE_BYTES (256 * KIB)
 
 /* main.c */
 
@@ -112,7 +114,7 @@ enum cause explain_kill(struct oom_counts baseline, enum cause otherwise);
 
 void open_proc(void);
 bool tag_tree(uint32_t number);
-/* Both return whether any process of the tree is left. `leader` is 0 once it has been reaped. */
+/* Both return whether they found any process of the tree. `leader` is 0 once it is reaped. */
 bool signal_tree(uint32_t number, pid_t leader, int signal);
 bool kill_tree(uint32_t number, pid_t leader);
 

@@ -44,8 +44,11 @@ static void enter_sandbox(uint32_t number) {
   require(setsid() > 0);
   require(tag_tree(number));
   for (int i = 0; i < options.join_count; i++) require(write(options.join_fds[i], "0", 1) == 1);
-  if (children_have_own_cgroup()) require(privileged_call(SYS_unshare, CLONE_NEWCGROUP, 0, 0) == 0);
-  else require(setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + SHARED_CGROUP_NICE) == 0);
+  if (children_have_own_cgroup()) {
+    require(privileged_call(SYS_unshare, CLONE_NEWCGROUP, 0, 0) == 0);
+  } else {
+    require(setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + SHARED_CGROUP_NICE) == 0);
+  }
   forget_cookie();
   int score_fd = open("/proc/self/oom_score_adj", O_WRONLY);
   require(score_fd >= 0 && write(score_fd, "1000", 4) == 4);
@@ -62,7 +65,7 @@ static void keep_only(const int stdio[3]) {
   close_from(REPORT_FD + 1);
 }
 
-/* Not an empty pipe, if that can be helped: some tools search a piped stdin instead of the folder. */
+/* An empty pipe is the last resort: some tools search a piped stdin instead of the folder. */
 static void open_empty_stdin(void) {
   struct stat file;
   int ends[2];

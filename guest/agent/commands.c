@@ -10,6 +10,7 @@
 #define DRAIN_MS 100
 /* How long a process that cannot die, as in a stuck write, can delay a timeout's result. */
 #define DYING_MS 5000
+#define MAX_KILL_PAUSE_MS 250
 #define READER_PATIENCE_MS 60000
 
 struct command *commands[MAX_COMMANDS];
@@ -119,7 +120,13 @@ static void note_exit(struct command *command, int status) {
   close_fd(&command->terminal_fd);
   /* A hung-up terminal polls as writable for ever. */
   if (command->has_terminal) close_input(&command->input);
-  for (int i = 0; i < 2; i++) start_draining(&command->outputs[i], command->has_terminal);
+  for (int i = 0; i < 2; i++) {
+    struct output *output = &command->outputs[i];
+    start_draining(output, command->has_terminal);
+    /* Whoever orders a kill may have stopped reading, and the command may have grown its pipe. */
+    if (command->was_killed || command->has_timed_out) output->is_lossless = false;
+    output->is_holding &= output->is_lossless;
+  }
 }
 
 void reap_children(void) {
@@ -137,7 +144,9 @@ void reap_children(void) {
   kill(getpid(), SIGCHLD);
 }
 
-uint64_t next_kill_time(uint64_t since_ms) { return now_ms + 1 + min((now_ms - since_ms) / 4, 250); }
+uint64_t next_kill_time(uint64_t since_ms) {
+  return now_ms + 1 + min((now_ms - since_ms) / 4, MAX_KILL_PAUSE_MS);
+}
 
 /* Returns whether the wait for the tree is over. */
 static bool enforce_timeout(struct command *command) {

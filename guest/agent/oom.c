@@ -33,7 +33,8 @@ void open_oom_counters(void) {
     die("find the memory counters in --memory-fd");
   }
   int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
-  if (!open_folder(open("/sys/fs/cgroup", flags))) open_folder(open("/sys/fs/cgroup/memory", flags));
+  if (open_folder(open("/sys/fs/cgroup", flags))) return;
+  open_folder(open("/sys/fs/cgroup/memory", flags));
 }
 
 static uint64_t number_after(const char *text, const char *label) {

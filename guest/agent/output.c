@@ -6,7 +6,7 @@
 
 /* A lossless ring keeps this much free for what the leader leaves in its pipe, so that the result
  * need not wait for a reader. */
-#define DRAIN_BYTES (128 * KIB)
+#define DRAIN_BYTES TRANSFER_PIPE_BYTES
 #define MIN_LOSSLESS_RING_BYTES (DRAIN_BYTES + 256 * KIB)
 /* A terminal cannot say how much it holds, but it is no more than this. */
 #define TERMINAL_BYTES (72 * KIB)

@@ -91,6 +91,7 @@ static bool try_read(const struct waiter *request, struct command *command) {
   }
   if (request->mode == FOLLOW) {
     command->last_read_ms = now_ms;
+    for (int i = 0; i < 2; i++) command->outputs[i].is_holding = command->outputs[i].is_lossless;
     bool has_news = command->has_ended || pages[0].length > 0 || pages[1].length > 0;
     if (!has_news && now_ms < request->due_ms) {
       wake_at(request->due_ms);
@@ -183,8 +184,6 @@ static bool handle_read(struct waiter *request, struct cursor *body, struct comm
   for (int i = 0; i < 2 && request->mode == FOLLOW; i++) {
     struct output *output = &command->outputs[i];
     output->passed = max(output->passed, min(request->offsets[i], output->total));
-    output->is_holding = output->is_lossless;
-    command->last_read_ms = now_ms;
   }
   return try_read(request, command) || postpone(request);
 }

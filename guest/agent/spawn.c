@@ -10,7 +10,6 @@
 #define TIOCGPTPEER 0x5441
 #endif
 #define INTO_CGROUP_FLAG 0x200000000ull
-#define TRANSFER_PIPE_BYTES (256 * KIB)
 
 /* The kernel's struct clone_args, whose header clashes with libc's. */
 struct clone_arguments {

@@ -1,5 +1,5 @@
-/* A command's processes carry its number as their hard RLIMIT_LOCKS. Linux ignores that limit, every
- * fork and exec inherits it, and the seccomp filter lets no command change it. */
+/* A command's processes carry its number as their hard RLIMIT_LOCKS. Linux ignores that limit,
+ * every fork and exec inherits it, and the seccomp filter lets no command change it. */
 #include "agent.h"
 
 #include <dirent.h>
@@ -42,9 +42,9 @@ static uint64_t tag_of(pid_t pid) {
   return strtoull(after_soft, NULL, 10);
 }
 
-/* Zombies count, which makes an empty sweep a proof: a tree has a process whose parent is the agent,
- * and that one stays in /proc throughout, however fast its children fork and exit. */
-static bool sweep(uint32_t number, pid_t leader, int signal) {
+/* Zombies count, which makes an empty sweep a proof: a tree has a process whose parent is the
+ * agent, and that one stays in /proc throughout, however fast its children fork and exit. */
+bool signal_tree(uint32_t number, pid_t leader, int signal) {
   /* A leader that has only just been forked has neither its group nor its tag. */
   if (leader != 0 && kill(-leader, signal) != 0) kill(leader, signal);
   bool has_found = leader != 0, is_repeatable = signal == SIGKILL || signal == SIGSTOP;
@@ -64,11 +64,9 @@ static bool sweep(uint32_t number, pid_t leader, int signal) {
   return has_found;
 }
 
-bool signal_tree(uint32_t number, pid_t leader, int signal) { return sweep(number, leader, signal); }
-
 /* Stopped first, so that no parent sees its child die and goes on to its next step. */
 bool kill_tree(uint32_t number, pid_t leader) {
-  if (!sweep(number, leader, SIGSTOP)) return false;
-  sweep(number, leader, SIGKILL);
+  if (!signal_tree(number, leader, SIGSTOP)) return false;
+  signal_tree(number, leader, SIGKILL);
   return true;
 }

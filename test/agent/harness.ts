@@ -23,9 +23,9 @@ const ENTER = `
   for name in null zero urandom tty; do mount --bind /dev/$name "$0/dev/$name"; done
   mount --bind "$0/etc/mounted" "$0/etc/mounted"
   busybox ip link set lo up
-  exec chroot "$0" /dsec-agent "$@"`;
+  exec chroot "$0" "$@"`;
 
-function makeRoot(folder, bash) {
+function makeRoot(folder, { bash = true, probe = false }) {
   const root = makeBusyboxRoot(join(folder, "root"), { bash });
   for (const name of ["small", "dev/pts"]) fs.mkdirSync(join(root, name));
   for (const name of ["dev/null", "dev/zero", "dev/urandom", "dev/tty", "etc/mounted"]) {
@@ -38,11 +38,15 @@ function makeRoot(folder, bash) {
   });
   execFileSync(process.execPath, ["scripts/build-guest.js", "agent"]);
   fs.copyFileSync(programPath("dsec-agent"), join(root, "dsec-agent"));
+  if (probe) {
+    const source = join(import.meta.dirname, "probe.c");
+    execFileSync("musl-gcc", ["-static", "-o", join(root, "bin/probe"), source]);
+  }
   return root;
 }
 
 /** A node's cgroup with a sandbox's inside it. Returns the folders, and the agent's descriptors. */
-function makeCgroups({ memoryMiB, nodeMiB }) {
+function makeCgroups(root, { memoryMiB = 256, nodeMiB = 512, v2 = false, fakesMemory = false }) {
   const name = `dsec-agent-test-${randomBytes(4).toString("hex")}`;
   const nodes = (isV2 ? [""] : ["memory", "pids"]).map((it) => join(CGROUPS, it, name));
   const boxes = nodes.map((node) => join(node, "box"));
@@ -65,7 +69,15 @@ function makeCgroups({ memoryMiB, nodeMiB }) {
   const joins = isV2
     ? [["--cgroup-fd", fs.openSync(boxes[0], "r")]]
     : boxes.map((box) => ["--join-fd", fs.openSync(join(box, "tasks"), "w")]);
-  const passed = [...joins, ["--memory-fd", fs.openSync(boxes[0], "r")]];
+  // A hybrid machine has a v2 tree too, though without controllers.
+  if (v2 && fs.existsSync(`${CGROUPS}/unified/cgroup.procs`)) {
+    boxes.unshift(join(CGROUPS, "unified", name));
+    fs.mkdirSync(boxes[0]);
+    joins.push(["--cgroup-fd", fs.openSync(boxes[0], "r")]);
+  }
+  if (fakesMemory) fs.writeFileSync(join(root, "memory.events"), "");
+  const memory = fakesMemory ? root : join(nodes[0], "box");
+  const passed = [...joins, ["--memory-fd", fs.openSync(memory, "r")]];
   return { folders: [...boxes, ...nodes], passed };
 }
 
@@ -92,19 +104,23 @@ class Sandbox {
   lastNumber = 0;
 
   /** With `stdio` the agent is run as under Docker: on one stream, in its commands' cgroup. */
-  async open({ stdio = false, bash = true, memoryMiB = 256, nodeMiB = 512 } = {}) {
+  async open({ stdio = false, under = [], ...options } = {}) {
     this.folder = fs.mkdtempSync(join(tmpdir(), "dsec-agent-"));
-    this.root = makeRoot(this.folder, bash);
+    this.root = makeRoot(this.folder, options);
     const { folders, passed } = stdio
       ? { folders: [], passed: [] }
-      : makeCgroups({ memoryMiB, nodeMiB });
+      : makeCgroups(this.root, options);
     this.cgroups = folders;
     const server = stdio ? null : createServer().listen(join(this.folder, "socket"));
     const all = server ? [["--listen-fd", server._handle.fd], ...passed] : [];
     const flags = stdio ? ["--stdio"] : all.flatMap(([flag], index) => [flag, `${3 + index}`]);
-    this.child = spawn("unshare", ["-pfmn", "--kill-child", "sh", "-ec", ENTER, this.root, ...flags], {
-      stdio: ["pipe", "pipe", "inherit", ...all.map(([, fd]) => fd)],
-    });
+    this.child = spawn(
+      "unshare",
+      ["-pfmn", "--kill-child", "sh", "-ec", ENTER, this.root, ...under, "/dsec-agent", ...flags],
+      {
+        stdio: ["pipe", "pipe", "inherit", ...all.map(([, fd]) => fd)],
+      },
+    );
     for (const [, fd] of passed) fs.closeSync(fd);
     if (server) {
       // Closing the server removes its name.
@@ -148,7 +164,7 @@ class Sandbox {
   /** Reads stdout to the end, or until it holds `until`. */
   async follow(number, until) {
     const chunks = [];
-    for (const from = { stdout: 0, stderr: 0 }; ; ) {
+    for (const from = { stdout: 0, stderr: 0 }; ;) {
       const page = await this.session.read(number, { ...from }, 10_000);
       if (page.stdout.offset !== from.stdout) throw new Error(`a gap at ${from.stdout}`);
       chunks.push(page.stdout.bytes);
@@ -156,6 +172,21 @@ class Sandbox {
       if (page.end || (until && Buffer.concat(chunks).includes(until))) break;
     }
     return Buffer.concat(chunks);
+  }
+
+  /** Sends the chunks to an open stdin, closes it, and collects. */
+  async feed(program, chunks, options) {
+    const number = await this.start(program, { stdin: "open", ...options });
+    for await (const chunk of chunks) await this.session.write(number, null, chunk, false);
+    await this.session.write(number, null, new Uint8Array(), true);
+    return this.finish(number);
+  }
+
+  /** The names of all processes but the agent and the one that lists them. */
+  async processes() {
+    const { out } = await this.run({ kind: "exec", argv: ["ps", "-o", "comm"] });
+    const names = out.trim().split("\n").slice(2);
+    return names.filter((name) => name !== "ps");
   }
 
   async close() {

@@ -1,4 +1,4 @@
-/** Chunks of a stream, taken in other sizes than they came in, and copied only when they must be. */
+/** Chunks of a stream, taken in other sizes than they came in, with as few copies as can be. */
 export class ByteQueue {
   private chunks: Buffer[] = [];
   length = 0;
@@ -25,7 +25,7 @@ export class ByteQueue {
     if (count > this.length) throw new RangeError(`${count} bytes wanted of ${this.length}`);
     if (count <= (this.chunks[0]?.length ?? 0)) return this.takeSome(count);
     const bytes = Buffer.allocUnsafe(count);
-    for (let filled = 0; filled < count; ) {
+    for (let filled = 0; filled < count;) {
       filled += this.takeSome(count - filled).copy(bytes, filled);
     }
     return bytes;

@@ -102,16 +102,16 @@ export class Connection {
     const request = new ByteQueue();
     for (const part of parts) request.push(part);
     if (request.length > MAX_REQUEST_BYTES) {
-      const message = `a request of ${request.length} bytes is over the ${MAX_REQUEST_BYTES} allowed`;
+      const message = `a request of ${request.length} bytes is over ${MAX_REQUEST_BYTES}`;
       throw new InputError({ message });
     }
     const frameCount = Math.ceil(request.length / MAX_PAYLOAD_BYTES);
     const frames = Buffer.allocUnsafe(request.length + frameCount * FRAME_OVERHEAD_BYTES);
-    for (let at = 0; request.length > 0; ) {
+    for (let at = 0; request.length > 0;) {
       const length = Math.min(request.length, MAX_PAYLOAD_BYTES);
       const kind = length === request.length ? frameKinds.last : frameKinds.part;
       at = frames.writeUInt32LE(kind | (length << 8), at);
-      for (const end = at + length; at < end; ) at += request.takeSome(end - at).copy(frames, at);
+      for (const end = at + length; at < end;) at += request.takeSome(end - at).copy(frames, at);
       at += this.nonce.copy(frames, at);
     }
     return frames;

@@ -71,7 +71,10 @@ function entryOf(header: tarStream.Header): Entry | null {
   const isFile = type === "file" || type === "contiguous-file";
   const kind = !isFile ? type : name.endsWith("/") && size === 0 ? "directory" : "file";
   const isSparse = Object.keys(header.pax ?? {}).some((key) => key.startsWith("GNU.sparse."));
-  if (isSparse || (kind !== "file" && kind !== "directory" && kind !== "symlink" && kind !== "link")) {
+  if (
+    isSparse ||
+    (kind !== "file" && kind !== "directory" && kind !== "symlink" && kind !== "link")
+  ) {
     throw bad(`the entry ${quote(name)} is of an unsupported type, such as a sparse file`);
   }
   const path = relativePath(name);
@@ -175,7 +178,7 @@ class RecordReader {
   }
 
   async *body(size: number): AsyncGenerator<Uint8Array> {
-    for (let left = size; left > 0; ) {
+    for (let left = size; left > 0;) {
       await this.fill(1);
       const bytes = this.queue.takeSome(left);
       left -= bytes.length;
@@ -216,7 +219,7 @@ async function tarHeader(entry: Entry): Promise<Buffer> {
   });
   await once(pack as unknown as Readable, "readable");
   const blocks: Uint8Array[] = [];
-  for (let block; (block = pack.read() as Uint8Array | null) !== null; ) blocks.push(block);
+  for (let block; (block = pack.read() as Uint8Array | null) !== null;) blocks.push(block);
   return Buffer.concat(blocks);
 }
 
@@ -224,7 +227,7 @@ async function* writeTar(records: AsyncIterable<Uint8Array>): AsyncGenerator<Uin
   const source = records[Symbol.asyncIterator]();
   const reader = new RecordReader(source);
   try {
-    for (let entry; (entry = await reader.entry()).kind !== "end"; ) {
+    for (let entry; (entry = await reader.entry()).kind !== "end";) {
       yield await tarHeader(entry);
       yield* reader.body(entry.size);
       yield Buffer.alloc(paddingAfter(entry.size));
