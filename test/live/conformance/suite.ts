@@ -1,0 +1,24 @@
+/** What every backend must do, through the SDK and a real daemon. */
+import { describe } from "vitest";
+import { describeLive } from "../machine.ts";
+import { drivers, useRig } from "../rig.ts";
+import { commandTests } from "./commands.ts";
+import { fileTests } from "./files.ts";
+import { guardTests } from "./guards.ts";
+import { lifecycleTests } from "./lifecycle.ts";
+import { outputTests } from "./output.ts";
+import { restartTests } from "./restart.ts";
+import { shellTests } from "./shells.ts";
+
+export function conformance(name) {
+  describeLive(name, drivers[name].programs, () => {
+    const rig = useRig(drivers[name]);
+    describe("commands", () => commandTests(rig));
+    describe("shells", () => shellTests(rig));
+    describe("output", () => outputTests(rig));
+    describe("files and ports", () => fileTests(rig));
+    describe("guards", () => guardTests(rig));
+    describe("lifecycle", () => lifecycleTests(rig));
+    describe("restart", () => restartTests(rig));
+  });
+}
