@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
-import { mkdir, readdir, realpath, rm } from "node:fs/promises";
+import { mkdir, readdir, realpath } from "node:fs/promises";
 import type { Readable } from "node:stream";
 import { promisify } from "node:util";
 import { InputError } from "../core/errors.ts";
@@ -10,6 +10,7 @@ import { causeOf, codeOf, refuse } from "./errors.ts";
 import { bytesOf, partsOf, quoted, type Whiteout, whiteoutOf } from "./names.ts";
 import { makePacer } from "./pace.ts";
 import { readTar, type TarEntry, type TarLimits } from "./read.ts";
+import { removeFolder } from "./remove-folder.ts";
 
 export interface ExtractOptions extends TarLimits {
   /**
@@ -84,7 +85,7 @@ class Extraction {
     const path = this.root.pathOf(place);
     if (!stats.isFile()) this.root.forgetFolders();
     if (!stats.isDirectory()) fs.unlinkSync(path);
-    else if (this.asLayer) await rm(path, { recursive: true });
+    else if (this.asLayer) await removeFolder(path);
     // A download must not be able to wipe a folder of the user's by naming a file after it.
     else fs.rmdirSync(path);
   }

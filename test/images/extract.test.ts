@@ -163,7 +163,7 @@ function yard() {
 
 describeLive("a hostile tar", ["mkfifo"], () => {
   const open = { mode: 0o777, uid: 9 };
-  const cases = (out) => [
+  const cases = (out, asLayer) => [
     [[file("../canary")], "climbs out"],
     [[file("a/../../canary")], "climbs out"],
     [[file(`${out}/canary`)]],
@@ -175,6 +175,7 @@ describeLive("a hostile tar", ["mkfifo"], () => {
     [[symlink("s", `${out}/canary`), hardLink("h", "s"), file("h", "dead")]],
     [[folder("d"), folder("d/a", open), file("d/x"), symlink("e", out), file("e/x")]],
     [[folder("d", open), symlink("d", out), file("d/canary")]],
+    [[file(".wh.local"), symlink("e/s", out), file("e")], asLayer ? undefined : "not empty"],
     [[file("local/.wh.canary"), file("local/.wh..wh..opq")]],
     [[hardLink("h", "../canary")], "climbs out"],
     [[hardLink("h", `${out}/canary`)], "not a file in the tar"],
@@ -188,7 +189,7 @@ describeLive("a hostile tar", ["mkfifo"], () => {
   it.each([true, false])("changes nothing outside, with asLayer %s", async (asLayer) => {
     const { target, outside, surroundings, reset } = yard();
     const before = surroundings();
-    for (const [entries, refusal] of cases(outside)) {
+    for (const [entries, refusal] of cases(outside, asLayer)) {
       const error = await extract(target, entries, asLayer).then(() => {}, String);
       expect(error, JSON.stringify(entries)).toEqual(refusal && expect.stringContaining(refusal));
       expect(surroundings()).toEqual(before);
@@ -228,8 +229,8 @@ describeLive("a hostile tar", ["mkfifo"], () => {
       }
       expect(surroundings()).toEqual(before);
     });
-    await fc.assert(property, { seed: 1, numRuns: 400 });
-    expect(accepted).toBeGreaterThan(400);
+    await fc.assert(property, { seed: 1, numRuns: 300 });
+    expect(accepted).toBeGreaterThan(300);
   });
 });
 

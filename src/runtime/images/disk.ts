@@ -1,6 +1,7 @@
-import { chmod, mkdir, open, readdir, rm } from "node:fs/promises";
+import { chmod, mkdir, open, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { refuse } from "../../archive/errors.ts";
+import { removeFolder } from "../../archive/remove-folder.ts";
 
 const format = "v1";
 
@@ -19,7 +20,7 @@ export async function openLayout(folder: string, name: string): Promise<Layout> 
   if (other) refuse(`${folder} is in format ${other}, and this release reads only ${format}`);
   const published = join(folder, format, name);
   const drafts = join(folder, format, "drafts");
-  await rm(drafts, { recursive: true, force: true });
+  await removeFolder(drafts);
   for (const path of [published, drafts]) await mkdir(path, { recursive: true, mode: 0o700 });
   for (const path of [join(folder, format), folder]) await syncFolder(path);
   return { published, drafts };

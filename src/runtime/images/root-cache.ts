@@ -1,11 +1,12 @@
 import { execFile } from "node:child_process";
 import { createHash, randomUUID } from "node:crypto";
-import { chmod, mkdir, readdir, rename, rm } from "node:fs/promises";
+import { chmod, mkdir, readdir, rename } from "node:fs/promises";
 import { join } from "node:path";
 import { finished } from "node:stream/promises";
 import { promisify } from "node:util";
 import { refuse } from "../../archive/errors.ts";
 import { extractTar } from "../../archive/extract.ts";
+import { removeFolder } from "../../archive/remove-folder.ts";
 import { InputError } from "../../core/errors.ts";
 import type { LayerInfo } from "../../sdk/api/images.ts";
 import { type Layout, openLayout, syncFolder } from "./disk.ts";
@@ -71,7 +72,7 @@ class FolderCache implements RootCache {
       await rename(draft, root);
       return root;
     } catch (error) {
-      await rm(draft, { recursive: true, force: true }).finally(() => this.roots.delete(key));
+      await removeFolder(draft).finally(() => this.roots.delete(key));
       throw error;
     } finally {
       this.unpacking.delete(key);
@@ -86,7 +87,7 @@ class FolderCache implements RootCache {
     this.leaving.set(key, Promise.allSettled([moved]));
     await moved.finally(() => this.leaving.delete(key));
     await syncFolder(this.layout.published);
-    await rm(draft, { recursive: true, force: true });
+    await removeFolder(draft);
   }
 }
 
