@@ -1,5 +1,7 @@
+import type { IncomingMessage } from "node:http";
 import { crc32 } from "node:zlib";
 import { asInvalid, DsecError, hasCode, invalid } from "./error.ts";
+import { breakCounter, receive } from "./file-answer.ts";
 import { type Abortable, refuseUnknown, toBytes, withQuery } from "./options.ts";
 import { readBody, readChunks } from "./response.ts";
 import type { Call, Transport } from "./transport.ts";
@@ -39,16 +41,20 @@ async function* resumingRead(transport: Transport, call: Call): AsyncGenerator<U
   const retry = transport.newRetry(call.signal);
   const changed = (): DsecError => new DsecError("conflict", "the file changed while it was read");
   let [givenBytes, givenSum] = [0, 0];
+  let count = breakCounter();
   for (;;) {
+    let response: IncomingMessage | undefined;
     try {
+      response = await transport.open(call, retry);
       let [bytesToSkip, skippedSum] = [givenBytes, 0];
-      for await (const chunk of readChunks(await transport.open(call, retry))) {
+      for await (const chunk of readChunks(response)) {
         const [old, fresh] = [chunk.subarray(0, bytesToSkip), chunk.subarray(bytesToSkip)];
         if (old.length > 0) skippedSum = crc32(old, skippedSum);
         bytesToSkip -= old.length;
         if (old.length > 0 && bytesToSkip === 0 && skippedSum !== givenSum) throw changed();
         if (fresh.length === 0) continue;
         retry.noteDelivery();
+        count = breakCounter();
         givenBytes += fresh.length;
         givenSum = crc32(fresh, givenSum);
         yield fresh;
@@ -56,7 +62,7 @@ async function* resumingRead(transport: Transport, call: Call): AsyncGenerator<U
       if (bytesToSkip > 0) throw changed();
       return;
     } catch (error) {
-      await retry.after(error);
+      await retry.after(response ? count(error) : error);
     }
   }
 }
@@ -75,7 +81,7 @@ export function filesOf(transport: Transport, sandboxPath: string): RemoteFiles 
     return { method: "GET", path: withQuery(`${sandboxPath}/${route}`, query), signal };
   };
   const read = async (path: string, options?: FileOptions): Promise<Buffer> =>
-    transport.exchange(callFor("file", path, options), readBody);
+    receive(transport, callFor("file", path, options), readBody);
   const copy = async (
     direction: "upload" | "download",
     localPath: string,

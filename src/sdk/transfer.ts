@@ -8,6 +8,7 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { extract } from "tar-stream";
 import { invalid } from "./error.ts";
+import { receive } from "./file-answer.ts";
 import { readChunks } from "./response.ts";
 import type { Call, Transport } from "./transport.ts";
 
@@ -42,7 +43,7 @@ export function describe(
   transport: Transport,
   callFor: CallFor,
 ): Promise<{ isFolder: boolean; mode: number }> {
-  return transport.exchange(callFor("archive"), async (response) => {
+  return receive(transport, callFor("archive"), async (response) => {
     const entries = extract();
     return new Promise((resolve, reject) => {
       entries.once("entry", ({ type, mode }, content) => {
@@ -120,12 +121,12 @@ export async function download(
   }
   if (old !== undefined && !isFolder && !old.isFile()) {
     // A rename would replace the device or pipe itself.
-    return transport.exchange({ ...callFor("file"), isOnce: true }, (response) =>
+    return receive(transport, { ...callFor("file"), isOnce: true }, (response) =>
       pipeline(readChunks(response), createWriteStream(localPath)),
     );
   }
   const target = old === undefined ? resolve(localPath) : await realpath(localPath);
-  await transport.exchange(callFor(isFolder ? "archive" : "file"), (response) =>
+  await receive(transport, callFor(isFolder ? "archive" : "file"), (response) =>
     (isFolder
       ? saveFolder(response, target, old)
       : saveFile(response, target, (old?.mode ?? mode) & permissionBits)

@@ -144,6 +144,13 @@ it("resumes the read of a file only if it is unchanged", async () => {
   await expect(text(box.files.readStream("f"))).rejects.toMatchObject({ code: "conflict" });
 });
 
+it("does not blame the platform for a file that always breaks off", async () => {
+  const { box } = await fakeGateway([dropAfter("abc")]);
+  const own = { code: "conflict", platformFault: false };
+  await expect(box.files.read("f")).rejects.toMatchObject(own);
+  await expect(text(box.files.readStream("f"))).rejects.toMatchObject(own);
+});
+
 it.each([
   ["a new key", ({ dsec }) => dsec.keys.create("p")],
   ["a streamed file", ({ box }) => box.files.write("f", Readable.from(["a"]))],
