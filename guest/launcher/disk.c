@@ -46,13 +46,13 @@ static int open_loop(int number) {
   return open("loop", O_RDWR | O_CLOEXEC);
 }
 
-static void mark_as_ours(int marks, int number) {
+static void mark_as_used(int marks, int number) {
   char name[16];
   snprintf(name, sizeof name, "%d", number);
   if (mknodat(marks, name, S_IFREG | 0600, 0) < 0 && errno != EEXIST) must(-1, "note a device");
 }
 
-static int attach(int disk, int marks, int first_new_loop) {
+static int attach(int disk, int marks) {
   int control = (int)must(open("/dev/loop-control", O_RDWR | O_CLOEXEC), "open /dev/loop-control");
   // Without direct I/O the host would cache the disk a second time, outside the sandbox's limit.
   // The kernel does without it where the data folder's file system has none.
@@ -61,7 +61,7 @@ static int attach(int disk, int marks, int first_new_loop) {
                                .info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO};
   for (int64_t deadline_ms = now_ms() + ATTACH_TIMEOUT_MS;;) {
     int number = (int)must(ioctl(control, LOOP_CTL_GET_FREE), "find a free loop device");
-    if (number >= first_new_loop) mark_as_ours(marks, number);
+    mark_as_used(marks, number);
     int loop = open_loop(number);
     if (loop >= 0 && ioctl(loop, LOOP_CONFIGURE, &config) == 0) {
       close(control);
@@ -74,8 +74,8 @@ static int attach(int disk, int marks, int first_new_loop) {
   }
 }
 
-void mount_disk(int disk, const char *target, int marks, int first_new_loop) {
-  int loop = attach(disk, marks, first_new_loop);
+void mount_disk(int disk, const char *target, int marks) {
+  int loop = attach(disk, marks);
   // No thread may fill in inode tables or read bitmaps ahead. Linux 5.13 added the last option.
   const char *newer = "noinit_itable,nobarrier,errors=continue,no_prefetch_block_bitmaps";
   const char *older = "noinit_itable,nobarrier,errors=continue";

@@ -1,5 +1,13 @@
 /** The empty file systems that disks are copied from, and the loop devices that they go on. */
-import { existsSync, mkdirSync, readdirSync, rmSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { rm, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Launcher } from "./launcher.ts";
@@ -34,11 +42,19 @@ async function makeTemplate(path: string, sizeMiB: number): Promise<void> {
   ]);
 }
 
-/** Devices from this number on are new to the machine. The marks keep that across restarts. */
-function findFirstNewLoop(marks: string): number {
+/**
+ * The loop devices that the machine had without us. The launcher marks each one that it uses, so a
+ * list on disk must tell them from ours after a restart.
+ */
+function findForeignLoops(marks: string, list: string): Set<string> {
   const marked = new Set(readdirSync(marks));
-  const numbers = readdirSync("/sys/block").flatMap((it) => /^loop(\d+)$/.exec(it)?.[1] ?? []);
-  return Math.max(-1, ...numbers.filter((it) => !marked.has(it)).map(Number)) + 1;
+  const listed = new Set(existsSync(list) ? readFileSync(list, "utf8").split("\n") : []);
+  const foreign = readdirSync("/sys/block")
+    .flatMap((it) => /^loop(\d+)$/.exec(it)?.[1] ?? [])
+    .filter((it) => listed.has(it) || !marked.has(it));
+  writeFileSync(`${list}.new`, foreign.join("\n"));
+  renameSync(`${list}.new`, list);
+  return new Set(foreign);
 }
 
 export function openDisks(folder: string, launcher: Launcher): Disks {
@@ -46,7 +62,7 @@ export function openDisks(folder: string, launcher: Launcher): Disks {
   const marks = join(folder, "loops");
   rmSync(templatesFolder, { recursive: true, force: true });
   for (const it of [templatesFolder, marks]) mkdirSync(it, { recursive: true, mode: 0o700 });
-  const firstNewLoop = findFirstNewLoop(marks);
+  const foreignLoops = findForeignLoops(marks, join(folder, "foreign-loops"));
   /** By size, the least recently used first. */
   const templates = new Map<number, { path: string; made: Promise<void>; users: number }>();
   let madeCount = 0;
@@ -75,8 +91,7 @@ export function openDisks(folder: string, launcher: Launcher): Disks {
           if (templates.size <= maxIdleTemplates) break;
           if (it.users === 0) await drop(size, it.path);
         }
-        const loops = { "loop-marks": marks, "first-new-loop": firstNewLoop };
-        return await start({ template: template.path, ...loops });
+        return await start({ template: template.path, "loop-marks": marks });
       } finally {
         template.users--;
       }
@@ -86,7 +101,7 @@ export function openDisks(folder: string, launcher: Launcher): Disks {
       const removals = readdirSync(marks)
         .filter(isIdle)
         .map(async (number) => {
-          await launcher.ask("remove-loop", { number });
+          if (!foreignLoops.has(number)) await launcher.ask("remove-loop", { number });
           await rm(join(marks, number), { force: true });
         });
       // One that another program has taken meanwhile stays, and keeps its mark.
