@@ -4,9 +4,10 @@ import globals from "globals";
 import { builtinModules } from "node:module";
 import typescript from "typescript-eslint";
 
-const effectBySubpath = ["effect", "@effect/platform", "@effect/platform-node", "@effect/cli"].map(
-  (name) => ({ name, message: "Import by subpath: the whole package is slow to load." }),
-);
+const effectBySubpath = ["effect", "@effect/platform", "@effect/platform-node"].map((name) => ({
+  name,
+  message: "Import by subpath: the whole package is slow to load.",
+}));
 
 /** The folders of src that each folder may import, besides itself. */
 const mayImport = {

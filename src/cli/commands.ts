@@ -1,16 +1,8 @@
 /** Every command. Only the one that is asked for is loaded. */
 import type { Entry } from "./command-line.ts";
-import type { Definition } from "./definition.ts";
-import type { EffectCommand } from "./effect-command.ts";
 
 function entry(name: string, description: string, load: Entry["load"]): Entry {
   return { name, description, load };
-}
-
-/** For a command that may be written for `@effect/cli`, which takes most of a second to load. */
-async function adapted(command: Definition | EffectCommand): Promise<Definition> {
-  if ("parameters" in command) return command;
-  return (await import("./effect-command.ts")).fromEffectCommand(command);
 }
 
 // prettier-ignore
@@ -18,7 +10,7 @@ export const commands: readonly Entry[] = [
   entry("up", "Run a gateway and an edge on this machine.",
     async () => (await import("./up.ts")).up),
   entry("doctor", "Say which backends work here, and how to install the rest.",
-    async () => adapted((await import("./doctor.ts")).doctor)),
+    async () => (await import("./doctor.ts")).doctor),
   entry("image import", "Make an image of a folder, a tar, an OCI layout or a registry's image.",
     async () => (await import("./image.ts")).imageImport),
   entry("image ls", "List images.",
@@ -54,7 +46,7 @@ export const commands: readonly Entry[] = [
   entry("key rm", "Revoke API keys.",
     async () => (await import("./key.ts")).keyRemove),
   entry("replay", "Run a daemon's recorded events again, and compare the decisions.",
-    async () => adapted((await import("./replay.ts")).replay)),
+    async () => (await import("./replay.ts")).replay),
   entry("sim", "Simulate a workload on a cluster under a policy.",
     async () => (await import("./sim.ts")).sim),
   entry("trace generate", "Write a scenario's workload as a trace, as if nothing ever waited.",

@@ -1,14 +1,11 @@
-import * as Command from "@effect/cli/Command";
-import * as Options from "@effect/cli/Options";
-import { attemptInput } from "../core/errors.ts";
+import { diagnose, formatDiagnosis } from "../runtime/doctor.ts";
+import { define, jsonFlag } from "./definition.ts";
+import { exitCodes } from "./failure.ts";
+import { printJson, printLines } from "./print.ts";
 
-const json = Options.boolean("json").pipe(Options.withDescription("Print one JSON value."));
-
-export const doctor = Command.make("doctor", { json }, ({ json }) =>
-  attemptInput(async () => {
-    const { diagnose, formatDiagnosis } = await import("../runtime/doctor.ts");
-    const found = await diagnose();
-    process.stdout.write(`${json ? JSON.stringify(found, null, 2) : formatDiagnosis(found)}\n`);
-    if (!found.ok) process.exitCode = 1;
-  }),
-).pipe(Command.withDescription("Say which backends work here, and how to install the rest."));
+export const doctor = define({ json: jsonFlag }, async ({ json }) => {
+  const found = await diagnose();
+  if (json) printJson(found);
+  else printLines(formatDiagnosis(found).split("\n"));
+  if (!found.ok) process.exitCode = exitCodes.failure;
+});

@@ -94,9 +94,11 @@ async function saveFolder(response: IncomingMessage, target: string, old?: Stats
     // A broken connection must be seen as one, and not as a damaged archive, to be tried again.
     let broken: Error | undefined;
     tar.on("error", (error) => error.name === "DsecError" && (broken = error));
-    await extractTar(tar, temporary, { asLayer: false }).catch((error: unknown) => {
-      throw broken ?? error;
-    });
+    await extractTar(tar, temporary, { asLayer: false, maxEntries: limits.archiveEntries }).catch(
+      (error: unknown) => {
+        throw broken ?? error;
+      },
+    );
     await (old ? merge(Buffer.from(temporary), Buffer.from(target)) : rename(temporary, target));
   });
 }

@@ -34,6 +34,6 @@ export function sendError(response: ServerResponse, error: unknown, warn: Warn):
     response.setHeader("retry-after", retryAfterSeconds);
   if (code === "unauthorized") response.setHeader("www-authenticate", "Bearer");
   // Closing on a client that still writes would hide this answer from it.
-  response.req.resume();
+  response.req.unpipe().resume();
   sendJson(response, statusByCode[code], problem);
 }

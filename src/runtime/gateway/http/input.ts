@@ -3,10 +3,11 @@ import * as Either from "effect/Either";
 import * as ParseResult from "effect/ParseResult";
 import * as Schema from "effect/Schema";
 import type { IncomingMessage } from "node:http";
-import { Readable } from "node:stream";
+import { finished, PassThrough, type Readable } from "node:stream";
 import { closestName } from "../../../config/suggest.ts";
 import { limits } from "../../../sdk/api/limits.ts";
 import { fieldProblem, messageOf, problem, type ProblemError } from "../../problem.ts";
+import { ignore } from "../../promises.ts";
 
 const maxShownLength = 300;
 // No request nests deeper than three, and the decoder's messages recurse.
@@ -19,7 +20,9 @@ function shorten(text: string): string {
 
 /** The body. A reader that gives up leaves the connection whole, so that it can be answered. */
 export function bodyOf(request: IncomingMessage): Readable {
-  return Readable.from(request.iterator({ destroyOnReturn: false }), { objectMode: false });
+  const body = new PassThrough().on("error", ignore);
+  finished(request, (error) => error && body.destroy(error));
+  return request.pipe(body);
 }
 
 export function readBytes(request: IncomingMessage, maxBytes: number): Promise<Buffer> {
