@@ -5,6 +5,7 @@ import { parseArgs } from "node:util";
 import type { SimulationResult } from "../src/sim/result.ts";
 import { bareEventsPerSecond } from "./bare-heap.ts";
 import { placementsPerSecond } from "./placements.ts";
+import { show, showAtLeast, showAtMost, showWithin } from "./show.ts";
 import { simpyEventsPerSecond, simpyVersion } from "./simpy.ts";
 
 const timers = 380_000;
@@ -38,27 +39,6 @@ function simulateDays(days: number): Timed {
     result: JSON.parse(output) as SimulationResult,
     seconds: (performance.now() - beganAtMs) / 1000,
   };
-}
-
-function show(name: string, value: number | string, target = ""): void {
-  const text =
-    typeof value === "string"
-      ? value
-      : value.toLocaleString("en-US", { maximumSignificantDigits: 3 });
-  console.log(`${name.padEnd(48)}${text.padStart(12)}   ${target}`.trimEnd());
-}
-
-function showAtMost(name: string, value: number, limit: number): void {
-  show(name, value, `at most ${limit}: ${value <= limit ? "met" : "MISSED"}`);
-}
-
-function showWithin(name: string, value: number, published: number, tolerance: number): void {
-  const isMet = Math.abs(value / published - 1) <= tolerance;
-  show(name, value, `${published} ± ${100 * tolerance}%: ${isMet ? "met" : "MISSED"}`);
-}
-
-function showAtLeast(name: string, value: number, limit: number): void {
-  show(name, value, `at least ${limit}: ${value >= limit ? "met" : "MISSED"}`);
 }
 
 const pinning = oneCore.length > 0 ? "the day on one core" : "not pinned: no taskset";

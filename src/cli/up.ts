@@ -38,7 +38,7 @@ function greet({ url, keyFile, edge }: Daemon): void {
     `  backends: ${Object.keys(backends).sort().join(", ")} (drivers: ${edge.drivers.join(", ")})`,
   );
   say(`  room:     ${cpuMilli / 1000} cores, ${memoryMiB} MiB, ${maxSandboxes} sandboxes`);
-  if (adopted > 0) say(`  adopted:  ${adopted} running sandboxes`);
+  if (adopted > 0) say(`  adopted:  ${adopted} running sandbox(es)`);
   if (keyFile === null) say(`  clients:  export DSEC_URL=${url}, with the same DSEC_API_KEY`);
   else say(`  clients:  . ${keyFile}`);
 }
@@ -58,7 +58,7 @@ export const up = define(inputs, async ({ data, port, host, config: file, set })
     return running.edge.countSandboxes();
   });
   const left = await runEffect(Effect.scoped(serve));
-  if (left > 0) say(`${left} sandboxes keep running, and the next dsec up will adopt them.`);
+  if (left > 0) say(`${left} sandbox(es) left running. The next dsec up will adopt them.`);
   // Requests that were cut off still hold timers.
   process.exit();
 });

@@ -7,6 +7,7 @@ import { dirname, join, resolve } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { extract } from "tar-stream";
+import { limits } from "./api/limits.ts";
 import { invalid } from "./error.ts";
 import { receive } from "./file-answer.ts";
 import { readChunks } from "./response.ts";

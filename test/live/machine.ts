@@ -1,7 +1,4 @@
 /** What the tests of real sandboxes need from the machine, and the image that they share. */
-import { execFileSync } from "node:child_process";
-import { chmodSync, chownSync, copyFileSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { describe, it } from "vitest";
 import { findOnPath } from "../../scripts/find-chromium.js";
 
@@ -21,24 +18,4 @@ export function describeLive(name, programs, body) {
   });
 }
 
-/** Fills `folder` with a root file system: busybox, bash, and the user `worker` (1000). */
-export function makeBusyboxRoot(folder, { bash = true } = {}) {
-  for (const name of ["bin", "etc", "tmp", "root", "home/worker", "proc", "sys", "dev"]) {
-    mkdirSync(join(folder, name), { recursive: true });
-  }
-  chmodSync(folder, 0o755);
-  chmodSync(join(folder, "tmp"), 0o1777);
-  chownSync(join(folder, "home/worker"), 1000, 1000);
-  const busybox = findOnPath("busybox");
-  copyFileSync(busybox, join(folder, "bin/busybox"));
-  for (const name of execFileSync(busybox, ["--list"], { encoding: "utf8" }).trim().split("\n")) {
-    if (name !== "busybox") symlinkSync("busybox", join(folder, "bin", name));
-  }
-  if (bash) copyFileSync(findOnPath("bash-static"), join(folder, "bin/bash"));
-  writeFileSync(
-    join(folder, "etc/passwd"),
-    "root:x:0:0::/root:/bin/sh\nworker:x:1000:1000::/home/worker:/bin/sh\n",
-  );
-  writeFileSync(join(folder, "etc/group"), "root:x:0:\nworker:x:1000:\nstaff:x:50:worker\n");
-  return folder;
-}
+export { makeBusyboxRoot } from "./busybox.ts";

@@ -9,6 +9,7 @@ import {
   Key,
   listOf,
   Name,
+  oneOf,
   optional,
   Path,
   ShellName,
@@ -110,7 +111,7 @@ export const OutputEvent = Schema.Union(
 ).annotations({ identifier: "OutputEvent" });
 export type OutputEvent = typeof OutputEvent.Type;
 
-export const SignalName = Schema.Literal(
+export const SignalName = oneOf(
   ...(["SIGKILL", "SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT"] as const),
   ...(["SIGUSR1", "SIGUSR2", "SIGSTOP", "SIGCONT"] as const),
 );
@@ -121,7 +122,7 @@ export const KillRequest = Schema.Struct({
 });
 export type KillRequest = typeof KillRequest.Type;
 
-export const Language = Schema.Literal("python", "node", "bash", "sh");
+export const Language = oneOf("python", "node", "bash", "sh");
 export type Language = typeof Language.Type;
 
 const CallFile = Schema.Struct({

@@ -27,6 +27,14 @@ function matching(pattern: RegExp, expected: string): Schema.Schema<string> {
   return Schema.String.pipe(Schema.pattern(pattern, { message: () => `expected ${expected}` }));
 }
 
+/** A plain `Literal` names only its first choice when it refuses. */
+export function oneOf<const Choices extends readonly [string, ...string[]]>(
+  ...choices: Choices
+): Schema.Schema<Choices[number]> {
+  const message = { message: `expected one of ${choices.join(", ")}`, override: true };
+  return Schema.Literal(...choices).annotations({ message: () => message });
+}
+
 export function listOf<A>(
   item: Schema.Schema<A>,
   min: number,

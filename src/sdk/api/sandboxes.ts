@@ -8,6 +8,7 @@ import {
   Key,
   Labels,
   Name,
+  oneOf,
   optional,
   Path,
 } from "./fields.ts";
@@ -40,7 +41,7 @@ export const CreateRequest = Schema.Struct({
   ...environmentFields,
   count: optional(integer(1, limits.sandboxesPerCreate), "All of them start, or none."),
   backend: optional(
-    Schema.Literal(...Backend.literals, ...DriverName.literals),
+    oneOf(...Backend.literals, ...DriverName.literals),
     "`container` by default. `oci` and `docker` mean a container on that driver.",
   ),
   ttlMs: optional(DurationMs, "The sandbox expires this long after it is ready. 0 is never."),

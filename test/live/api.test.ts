@@ -1,0 +1,227 @@
+/** The HTTP API as a client without the SDK meets it. */
+import { once } from "node:events";
+import { connect } from "node:net";
+import { describe, expect, it } from "vitest";
+import { limits } from "../../src/sdk/api/limits.ts";
+import { Dsec } from "../../src/sdk/index.ts";
+import { describeLive } from "./machine.ts";
+import { drivers, failureOf, importBusybox, useRig } from "./rig.ts";
+
+describeLive("the HTTP API", ["crun"], () => {
+  const rig = useRig(drivers.crun);
+
+  async function send(method, path, body, key = rig.daemon.apiKey) {
+    const response = await fetch(rig.daemon.url + path.replace("BOX", rig.box.id), {
+      method,
+      headers: key === null ? {} : { authorization: `Bearer ${key}` },
+      body: typeof body === "object" && !Buffer.isBuffer(body) ? JSON.stringify(body) : body,
+    });
+    const text = await response.text();
+    return { status: response.status, ...(text.startsWith("{") ? JSON.parse(text) : { text }) };
+  }
+
+  /** Every operation of the OpenAPI document, aimed at what the admin's project has. */
+  async function operations() {
+    const { id: command } = await rig.box.run("true");
+    const [{ digest }] = (await rig.dsec.images.inspect("busybox")).layers;
+    const values = { id: rig.box.id, command, name: "busybox", digest, port: "80", path: "x" };
+    const bodies = {
+      run: { command: "true" },
+      resize: { cols: 1, rows: 1 },
+      put: { layers: [digest] },
+    };
+    const { paths } = await send("GET", "/openapi.json", undefined, null);
+    return Object.entries(paths).flatMap(([template, methods]) =>
+      Object.entries(methods).map(([method, { operationId = "", parameters = [] }]) => {
+        const query = parameters.some((it) => it.in === "query" && it.name === "path")
+          ? "?path=/etc/passwd"
+          : "";
+        const path =
+          template.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(values[name])) + query;
+        return {
+          template,
+          method: method.toUpperCase(),
+          path,
+          body: bodies[operationId.split(".")[1]],
+        };
+      }),
+    );
+  }
+
+  it("listens on loopback alone, and wants a key for all but its health and its description", async () => {
+    expect(rig.daemon.url).toMatch(/^http:\/\/127\.0\.0\.1:/);
+    const all = await operations();
+    expect(all.length).toBeGreaterThan(30);
+    for (const { method, path, body } of all) {
+      for (const key of [null, "wrong"]) {
+        expect((await send(method, path, body, key)).status, `${method} ${path}`).toBe(
+          path === "/healthz" ? 200 : 401,
+        );
+      }
+    }
+  });
+
+  it("describes itself in OpenAPI with no dangling reference", async () => {
+    const document = await send("GET", "/openapi.json");
+    const names = [...JSON.stringify(document).matchAll(/"\$ref":"([^"]*)"/g)].map(
+      ([, ref]) => ref,
+    );
+    const known = Object.keys(document.components.schemas).map(
+      (it) => `#/components/schemas/${it}`,
+    );
+    expect(known).toEqual(expect.arrayContaining(names));
+    expect(document.components.schemas.CreateRequest.properties.memoryMiB).toMatchObject({
+      type: "integer",
+      minimum: 8,
+    });
+  });
+
+  it("lets no project see or touch what is another's, on any route", async () => {
+    const { secret, id } = await rig.dsec.keys.create("research/other");
+    const owned = (await operations()).filter(({ template }) => /\{|keys/.test(template));
+    for (const { method, path, body, template } of owned) {
+      const expected = template.includes("keys")
+        ? 403
+        : method === "PUT" && template.includes("images")
+          ? 400
+          : 404;
+      expect((await send(method, path, body, secret)).status, `${method} ${path}`).toBe(expected);
+    }
+    const other = new Dsec({ url: rig.daemon.url, apiKey: secret });
+    expect([
+      await other.list({ ended: true }),
+      await other.images.list(),
+      await other.removeMany({ all: true }),
+    ]).toEqual([[], [], []]);
+    expect(await failureOf(other.create({ image: "busybox" }))).toMatchObject({
+      code: "not-found",
+      field: "image",
+    });
+
+    await importBusybox(other);
+    const [ours, theirs] = [
+      await rig.create({ key: "same" }),
+      await other.create({ image: "busybox", key: "same" }),
+    ];
+    expect(theirs.id).not.toBe(ours.id);
+    await theirs.remove();
+    await rig.dsec.keys.revoke(id);
+    expect(await failureOf(other.list())).toMatchObject({ code: "unauthorized" });
+    expect((await rig.box.inspect()).state).toBe("running");
+  });
+
+  it("starts one sandbox for one key, and refuses the key for another request", async () => {
+    const create = () => rig.create({ key: "once", labels: { key: "once" } });
+    const boxes = [...(await Promise.all([create(), create()])), await create()];
+    expect(new Set(boxes.map((it) => it.id)).size).toBe(1);
+    expect(await rig.dsec.list({ labels: { key: "once" } })).toHaveLength(1);
+    expect(await failureOf(rig.create({ key: "once" }))).toMatchObject({
+      code: "conflict",
+      field: "key",
+    });
+  });
+
+  it("keeps users' text as text", async () => {
+    const odd = `'; drop table sandboxes; -- "$(x)" <b> é\n%`;
+    const box = await rig.create({
+      job: odd,
+      labels: { [odd]: odd, constructor: "x" },
+      env: { ODD: odd },
+    });
+    expect((await box.shell().run('printf %s "$ODD$OWN"', { env: { OWN: odd } })).stdout).toBe(
+      odd + odd,
+    );
+    await box.remove();
+    expect(await rig.dsec.list({ job: odd, labels: { [odd]: odd }, ended: true })).toMatchObject([
+      { id: box.id },
+    ]);
+    expect(await rig.dsec.list({ labels: { toString: true }, ended: true })).toEqual([]);
+  });
+
+  it("takes JSON with a byte order mark, nulls and no content type", async () => {
+    const body = `\uFEFF{\r\n "argv": ["echo", "hi"], "cwd": null }\r\n`;
+    expect(await send("POST", "/v1/sandboxes/BOX/commands", body)).toMatchObject({
+      status: 200,
+      stdout: { base64: "aGkK" },
+    });
+  });
+
+  it("passes an upgraded connection to a port", async () => {
+    const box = await rig.create();
+    const service =
+      "while read -r line && [ ${#line} -gt 1 ]; do echo $line >> /head; done; printf 'HTTP/1.1 101 Go\\r\\n\\r\\n'; cat";
+    await box.files.write("/serve", `#!/bin/sh\n${service}`, { mode: 0o755 });
+    await box.run("nc -l -p 81 -e /serve & until netstat -tln | grep -q :81; do sleep 0.02; done");
+    const socket = connect(new URL(rig.daemon.url).port, "127.0.0.1").setEncoding("utf8");
+    const head = [
+      "Host: x",
+      "Connection: Upgrade",
+      "Upgrade: echo",
+      `Authorization: Bearer ${rig.daemon.apiKey}`,
+    ];
+    socket.write(
+      `GET /v1/sandboxes/${box.id}/ports/81/chat HTTP/1.1\r\n${head.join("\r\n")}\r\n\r\n`,
+    );
+    expect(await once(socket, "data")).toEqual(["HTTP/1.1 101 Go\r\n\r\n"]);
+    socket.write("ping");
+    expect(await once(socket, "data")).toEqual(["ping"]);
+    socket.destroy();
+    expect(await box.files.readText("/head")).toBe(
+      "GET /chat HTTP/1.1\r\nHost: localhost:81\r\nConnection: Upgrade\r\nUpgrade: echo\r\n",
+    );
+  });
+
+  describe("refuses, and names the field of", () => {
+    const create = (fields) => ["POST", "/v1/sandboxes", { image: "busybox", ...fields }];
+    const run = (fields) => ["POST", "/v1/sandboxes/BOX/commands", fields];
+    const call = (fields) => ["POST", "/v1/calls", { image: "busybox", ...fields }];
+    const bigEnv = Object.fromEntries([..."ABCDEF"].map((it) => [it, "x".repeat(100_000)]));
+    // prettier-ignore
+    it.each([
+      ["no image", ["POST", "/v1/sandboxes", {}], 400, "image", "is missing"],
+      ["an image that is not there", create({ image: "absent" }), 404, "image", "dsec image import"],
+      ["a misspelt field", create({ memoryMb: 1 }), 400, "memoryMb", "did you mean memoryMiB?"],
+      ["text for a number", create({ cpu: "2" }), 400, "cpu", "expected number"],
+      ["a count too large", create({ count: 501 }), 400, "count", "from 1 to 500"],
+      ["an unknown backend", create({ backend: "lxc" }), 400, "backend", "fncall, container"],
+      ["a backend that no node has", create({ backend: "microvm" }), 422, "backend", "no node runs microvm"],
+      ["a driver that no node has", create({ backend: "docker" }), 422, "backend", "no node runs docker"],
+      ["more memory than a node has", create({ memoryMiB: 1e7 }), 422, "memoryMiB", "more than any node has"],
+      ["a label that is no text", create({ labels: { a: 1 } }), 400, "labels.a", "expected string"],
+      ["a variable with = in its name", create({ env: { "A=B": "" } }), 400, "env", "A=B"],
+      ["no command", run({}), 400, "command", "is missing"],
+      ["two commands", run({ command: "a", argv: ["b"] }), 400, "argv", "not both"],
+      ["an empty argv", run({ argv: [] }), 400, "argv", "1 to"],
+      ["a NUL", run({ argv: ["echo", "a\0b"] }), 400, "argv[1]", "NUL"],
+      ["stdin that is no base64", run({ command: "cat", stdin: "a b" }), 400, "stdin", "base64"],
+      ["a negative timeout", run({ command: "true", timeoutMs: -1 }), 400, "timeoutMs", "from 0"],
+      ["half a terminal", run({ pty: { cols: 80 } }), 400, "pty.rows", "is missing"],
+      ["argv in a shell", run({ argv: ["ls"], shell: "a" }), 400, "shell", "not argv"],
+      ["too much environment", run({ command: "true", env: bigEnv }), 413, "env", "too much"],
+      ["a call of nothing", call({}), 400, "code", "one of"],
+      ["a file outside the call's folder", call({ command: "true", files: [{ path: "../x", base64: "" }] }), 400, "files[0].path", "within"],
+      ["a misspelt filter", ["DELETE", "/v1/sandboxes?all=true&labels=a"], 400, "labels", "not a field"],
+      ["a removal without a filter", ["DELETE", "/v1/sandboxes"], 400, "label", "all=true"],
+      ["a wait that is no number", ["GET", "/v1/sandboxes/BOX/commands/x?waitMs=soon"], 400, "waitMs", "soon"],
+      ["a file without a path", ["GET", "/v1/sandboxes/BOX/file"], 400, "path", "is missing"],
+      ["a port out of range", ["GET", "/v1/sandboxes/BOX/ports/70000/"], 400, "port", "65535"],
+    ])("%s", async (_, request, status, field, words) => {
+      expect(await send(...request)).toMatchObject({ status, field, message: expect.stringContaining(words) });
+    });
+  });
+
+  // prettier-ignore
+  it.each([
+    ["broken JSON", "/v1/sandboxes", "{", 400, "not JSON"],
+    ["a list", "/v1/sandboxes", "[]", 400, "JSON object"],
+    ["deep nesting", "/v1/sandboxes", `{"env":${"[".repeat(1e5)}${"]".repeat(1e5)}}`, 400, "nested"],
+    ["a body too large", "/v1/sandboxes", Buffer.alloc(limits.jsonBodyBytes + 1, " "), 413, "at most"],
+    ["a layer that is no tar", "/v1/layers", Buffer.alloc(3_000_000, "x"), 400, "tar"],
+    ["an id that is none", "/v1/sandboxes/nonsense/commands", '{"command":"true"}', 404, "no sandbox"],
+    ["an unknown route", "/v1/nothing", "", 404, "/openapi.json"],
+  ])("refuses %s", async (_, path, body, status, words) => {
+    expect(await send("POST", path, body)).toMatchObject({ status, message: expect.stringContaining(words) });
+  });
+
+  it("has warned of nothing", () => expect(rig.daemon.log).not.toContain("warning"));
+});

@@ -1,0 +1,92 @@
+/** The core's decisions, on real sandboxes. */
+import { expect, it } from "vitest";
+import { Dsec } from "../../src/sdk/index.ts";
+import { describeLive } from "./machine.ts";
+import { drivers, failureOf, importBusybox, useRig } from "./rig.ts";
+
+const post = (rig, body, signal) =>
+  fetch(`${rig.daemon.url}/v1/sandboxes`, {
+    method: "POST",
+    headers: { authorization: `Bearer ${rig.daemon.apiKey}` },
+    body: JSON.stringify({ image: "busybox", ...body }),
+    signal,
+  });
+
+describeLive("a node with room for three", ["crun"], () => {
+  const limits = ["node.maxSandboxes=3", "policy.queueLimit=2", "policy.queueTimeout=4s"];
+  const rig = useRig(drivers.crun, ...limits, "policy.projects.small.sandboxes=1");
+
+  it("queues a burst, refuses what the queue cannot hold, and starts the rest as room comes", async () => {
+    const held = [await rig.create(), await rig.create()];
+    const burst = [1, 2, 3].map(() => post(rig, { labels: { burst: "" } }));
+    const first = await Promise.race(burst);
+    expect([first.status, first.headers.get("retry-after")]).toEqual([429, "2"]);
+    expect(await first.json()).toMatchObject({
+      code: "busy",
+      message: expect.stringContaining("queueLimit"),
+    });
+    await Promise.all(held.map((it) => it.remove()));
+    expect((await Promise.all(burst)).map((it) => it.status).sort()).toEqual([201, 201, 429]);
+
+    const late = await post(rig, {});
+    expect([late.status, (await late.json()).message]).toEqual([
+      429,
+      expect.stringContaining("queueTimeout"),
+    ]);
+    await rig.dsec.removeMany({ labels: { burst: true } });
+  });
+
+  it("starts all of a group or none", async () => {
+    await rig.create();
+    expect((await post(rig, { count: 2, job: "group" })).status).toBe(429);
+    expect(await (await post(rig, { count: 4, job: "group" })).json()).toMatchObject({
+      code: "unsupported",
+      field: "count",
+    });
+    expect(await rig.dsec.list({ job: "group", ended: true })).toEqual([]);
+  });
+
+  it("leaves nothing of a create whose client died in the queue", async () => {
+    const held = [await rig.create(), await rig.create()];
+    await expect(post(rig, { job: "dead" }, AbortSignal.timeout(500))).rejects.toThrow();
+    await rig.dsec.list();
+    await held[0].remove();
+    await expect
+      .poll(() => rig.dsec.list({ job: "dead", ended: true }), { timeout: 20_000 })
+      .toMatchObject([{ state: "ended" }]);
+  });
+
+  it("holds a project to its quota, also after a restart", async () => {
+    const small = new Dsec({
+      url: rig.daemon.url,
+      apiKey: (await rig.dsec.keys.create("small")).secret,
+      retryMs: 0,
+    });
+    await importBusybox(small);
+    const box = await small.create({ image: "busybox" });
+    await rig.daemon.kill();
+    await rig.daemon.start();
+    const refused = await failureOf(small.create({ image: "busybox" }));
+    expect(refused).toMatchObject({ code: "busy", message: expect.stringContaining("quota") });
+    await box.remove();
+    await (await small.create({ image: "busybox" })).remove();
+  });
+});
+
+describeLive("an overcommitted node that runs short of memory", ["crun"], () => {
+  const ladder = ["refuseAt=40%", "reclaimAt=45%", "pauseAt=50%", "evictAt=55%"].map(
+    (it) => `policy.pressure.${it}`,
+  );
+  const rig = useRig(drivers.crun, "node.memory=600MiB", "defaults.memory=400MiB", ...ladder);
+
+  it("evicts the least important sandbox, by what it measures, and calls that its own fault", async () => {
+    const [low, high] = [await rig.create({ priority: -1 }), await rig.create({ priority: 1 })];
+    const hold = "head -c 190000000 /dev/zero > /dev/shm/held";
+    await low.run(hold);
+    const waiting = low.run("sleep 999");
+    await high.run(hold);
+    expect(await waiting).toMatchObject({ outcome: "evicted", platformFault: true });
+    expect((await low.inspect()).reason).toBe("its node ran short of memory");
+    expect((await high.run("echo alive")).stdout).toBe("alive\n");
+  });
+});

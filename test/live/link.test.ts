@@ -1,0 +1,95 @@
+/** Gateway and edge share a process, so this shows that they share nothing else. */
+import * as Effect from "effect/Effect";
+import * as Schema from "effect/Schema";
+import { deserialize, serialize } from "node:v8";
+import { expect, it } from "vitest";
+import { loadConfig } from "../../src/config/load.ts";
+import { LiveConfig } from "../../src/runtime/config.ts";
+import { Link, localTransports } from "../../src/runtime/link/link.ts";
+import { edgeCalls, gatewayCalls, ToEdge, ToGateway } from "../../src/runtime/link/messages.ts";
+import { startDaemon } from "../../src/runtime/up.ts";
+import { Dsec } from "../../src/sdk/index.ts";
+import { tempFolder } from "../sim/run.ts";
+import { describeLive } from "./machine.ts";
+import { collect, importBusybox } from "./rig.ts";
+
+const calls = { ...edgeCalls, ...gatewayCalls };
+
+/** Copies every frame, and holds it against its schema. */
+function strictTransports(seen, faults) {
+  const asked = [new Map(), new Map()];
+  const schemaOf = (body, side) => {
+    if (body.kind === "notice") return side === 0 ? ToEdge : ToGateway;
+    if (body.kind === "reply") return asked[1 - side].get(body.id).reply;
+    seen.add(body.name);
+    return asked[side].set(body.id, calls[body.name]).get(body.id).request;
+  };
+  return localTransports().map((end, side) => ({
+    listen: end.listen,
+    send(frame) {
+      const copy = deserialize(serialize(frame));
+      const { body } = copy;
+      if (body.kind !== "failure") {
+        const checked = Schema.validateEither(schemaOf(body, side))(
+          body.notice ?? body.request ?? body.reply,
+          { onExcessProperty: "error" },
+        );
+        if (checked._tag === "Left") faults.push(checked.left.message);
+      }
+      end.send(copy);
+    },
+  }));
+}
+
+async function useEveryCall(dsec) {
+  await importBusybox(dsec);
+  await dsec.create({ image: "absent" }).catch(() => {});
+  const box = await dsec.create({ image: "busybox" });
+  await box.files.write("/file", "text");
+  const terminal = await box.start(["cat"], { pty: { cols: 9, rows: 9 } });
+  await terminal.write(await box.files.read("/file"));
+  await terminal.resize({ cols: 8, rows: 8 });
+  await terminal.kill();
+  await Promise.all([
+    terminal.wait(),
+    collect(terminal.output()),
+    box.commands(),
+    box.inspect(),
+    dsec.list(),
+  ]);
+  expect((await dsec.call({ image: "busybox", command: "echo called" })).stdout).toBe("called\n");
+}
+
+describeLive("the link", ["crun"], () => {
+  it("carries all that gateway and edge say to each other, as its schemas define it", async () => {
+    const [seen, faults] = [new Set(), []];
+    const value = { node: { drivers: ["oci"], memory: "2GiB" }, retention: { age: "1s" } };
+    const daemon = startDaemon({
+      ...{ folder: tempFolder(), host: "127.0.0.1", port: 0, adminKey: "key" },
+      config: loadConfig(LiveConfig, { value }).value,
+      warn: (message) => faults.push(message),
+      transports: strictTransports(seen, faults),
+    });
+    const use = async ({ url }) => {
+      const dsec = new Dsec({ url, apiKey: "key" });
+      await useEveryCall(dsec).finally(() => dsec.removeMany({ all: true }));
+      await expect
+        .poll(() => [...seen].sort(), { timeout: 20_000 })
+        .toEqual(Object.keys(calls).sort());
+      await expect.poll(() => dsec.list({ ended: true }), { timeout: 20_000 }).toEqual([]);
+    };
+    await Effect.runPromise(
+      Effect.scoped(Effect.flatMap(daemon, (it) => Effect.promise(() => use(it)))),
+    );
+    expect(faults).toEqual([]);
+  });
+});
+
+it("acts on no frame of another version", async () => {
+  const [near, far] = localTransports();
+  const [warnings, heard] = [[], []];
+  new Link(near, (it) => warnings.push(it)).serve((it) => heard.push(it), {});
+  for (const version of [2, 1]) far.send({ version, body: { kind: "notice", notice: version } });
+  await Promise.resolve();
+  expect([heard, warnings]).toEqual([[1], [expect.stringContaining("version 2")]]);
+});
