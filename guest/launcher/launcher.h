@@ -63,7 +63,8 @@ void remove_cgroup(const char *cgroup, int64_t deadline_ms);
 // disk.c. Mounts a new disk on `target`. Leaves a device file in the current folder.
 int copy_template(const char *template, int box);
 void mount_disk(int disk, const char *target, int marks);
-void remove_loop(const char *number);
+// Does nothing to a device unless `marks` proves that we added that very one.
+void remove_loop(int marks, const char *number);
 
 // root.c. Mounts on `target` an overlay of `image` whose changes go to the folder `store`.
 void mount_root(const char *image, const char *store, const char *target, const char *hostname);

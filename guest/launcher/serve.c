@@ -31,8 +31,9 @@ static _Noreturn void work(void) {
   const char *action = field(&request, "action");
   if (strcmp(action, "start") == 0) start_container(&request, reply, sizeof reply);
   else if (strcmp(action, "remove") == 0) remove_container(&request);
-  else if (strcmp(action, "remove-loop") == 0) remove_loop(field(&request, "number"));
-  else if (strcmp(action, "ping") != 0) fail("no such action: %s", action);
+  else if (strcmp(action, "remove-loop") == 0) {
+    remove_loop(open_folder(field(&request, "loop-marks")), field(&request, "number"));
+  } else if (strcmp(action, "ping") != 0) fail("no such action: %s", action);
   send_reply(STDOUT_FILENO, field(&request, "tag"), true, reply);
   _exit(0);
 }

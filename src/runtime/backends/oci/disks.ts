@@ -1,13 +1,5 @@
 /** The empty file systems that disks are copied from, and the loop devices that they go on. */
-import {
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+import { existsSync, mkdirSync, readdirSync, rmSync } from "node:fs";
 import { rm, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Launcher } from "./launcher.ts";
@@ -42,27 +34,11 @@ async function makeTemplate(path: string, sizeMiB: number): Promise<void> {
   ]);
 }
 
-/**
- * The loop devices that the machine had without us. The launcher marks each one that it uses, so a
- * list on disk must tell them from ours after a restart.
- */
-function findForeignLoops(marks: string, list: string): Set<string> {
-  const marked = new Set(readdirSync(marks));
-  const listed = new Set(existsSync(list) ? readFileSync(list, "utf8").split("\n") : []);
-  const foreign = readdirSync("/sys/block")
-    .flatMap((it) => /^loop(\d+)$/.exec(it)?.[1] ?? [])
-    .filter((it) => listed.has(it) || !marked.has(it));
-  writeFileSync(`${list}.new`, foreign.join("\n"));
-  renameSync(`${list}.new`, list);
-  return new Set(foreign);
-}
-
 export function openDisks(folder: string, launcher: Launcher): Disks {
   const templatesFolder = join(folder, "templates");
   const marks = join(folder, "loops");
   rmSync(templatesFolder, { recursive: true, force: true });
   for (const it of [templatesFolder, marks]) mkdirSync(it, { recursive: true, mode: 0o700 });
-  const foreignLoops = findForeignLoops(marks, join(folder, "foreign-loops"));
   /** By size, the least recently used first. */
   const templates = new Map<number, { path: string; made: Promise<void>; users: number }>();
   let madeCount = 0;
@@ -100,10 +76,7 @@ export function openDisks(folder: string, launcher: Launcher): Disks {
       const isIdle = (number: string): boolean => !existsSync(`/sys/block/loop${number}/loop`);
       const removals = readdirSync(marks)
         .filter(isIdle)
-        .map(async (number) => {
-          if (!foreignLoops.has(number)) await launcher.ask("remove-loop", { number });
-          await rm(join(marks, number), { force: true });
-        });
+        .map((number) => launcher.ask("remove-loop", { "loop-marks": marks, number }));
       // One that another program has taken meanwhile stays, and keeps its mark.
       await Promise.allSettled(removals);
       await rm(templatesFolder, { recursive: true, force: true });
