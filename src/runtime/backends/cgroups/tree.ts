@@ -16,6 +16,7 @@ import {
 import { join } from "node:path";
 import type { Blueprint, DriverContext } from "../driver.ts";
 import { type Hierarchy, hierarchyOf, mountedHierarchies } from "./hierarchy.ts";
+import { openCgroupReader } from "./usage.ts";
 
 /** What a sandbox cannot do without. On v2 `cpuacct` is a part of every cgroup. */
 export const neededControllers = ["memory", "cpu", "cpuacct", "pids"] as const;
@@ -119,6 +120,23 @@ function findMountPoints(hierarchies: readonly Hierarchy[]): Map<Controller, str
   return mountPoints;
 }
 
+/** False if more is in use. v1 refuses such a limit, but v2 would kill until it holds. */
+function trySetMemory({ version }: CgroupTree, folder: string, { file, value }: Setting): boolean {
+  if (version === 2) {
+    const reader = openCgroupReader(version, folder, folder);
+    const { memoryMiB } = reader.read();
+    reader.close();
+    if (memoryMiB * 2 ** 20 > Number(value)) return false;
+  }
+  try {
+    writeFileSync(join(folder, file), String(value));
+    return true;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "EBUSY") return false;
+    throw error;
+  }
+}
+
 function setTotals(tree: CgroupTree, { limits, warn }: DriverContext): void {
   // Sandboxes meet their common limit first, which leaves the agents room.
   const totals = {
@@ -129,14 +147,10 @@ function setTotals(tree: CgroupTree, { limits, warn }: DriverContext): void {
       limits.pids - Math.min(8192, limits.pids / 8),
     ),
   };
-  for (const [path, settings] of Object.entries(totals)) {
-    for (const { controller, file, value } of settings) {
-      try {
-        writeFileSync(tree.folder(controller, path, file), String(value));
-      } catch (error) {
-        if ((error as NodeJS.ErrnoException).code !== "EBUSY") throw error;
-        warn("Running sandboxes use more memory than the new limit, so the old limit stays.");
-      }
+  for (const [path, [memory, tasks]] of Object.entries(totals)) {
+    writeFileSync(tree.folder("pids", path, tasks.file), String(tasks.value));
+    if (!trySetMemory(tree, tree.folder("memory", path), memory)) {
+      warn("Running sandboxes use more memory than the new limit, so the old limit stays.");
     }
   }
 }
