@@ -1,51 +1,52 @@
 /** Compiles each folder F of guest/ to dist/guest/ARCH/dsec-F. An argument names one folder. */
 import { spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, renameSync, rmSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
+import { renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { findCompiler } from "./find-compiler.js";
 
 const script = fileURLToPath(import.meta.url);
 const guest = join(script, "../../guest");
 const target = join(script, "../../dist/guest", process.arch);
+const stamps = join(script, "../../build/guest", process.arch);
 const flags = [
   ...["-std=gnu11", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra", "-Werror", "-static", "-s"],
   ...["-fstack-protector-strong", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"],
 ];
 
-function findCompiler() {
-  const works = (name) => spawnSync(name, ["--version"]).status === 0;
-  if (works("musl-gcc")) {
-    // musl comes without the kernel's headers, so the system's are searched last.
-    const triplet = `${process.arch === "arm64" ? "aarch64" : "x86_64"}-linux-gnu`;
-    return ["musl-gcc", "-idirafter", "/usr/include", "-idirafter", `/usr/include/${triplet}`];
-  }
-  return works("cc") ? ["cc"] : null;
-}
-
 function filesOf(folder) {
   return readdirSync(join(guest, folder)).map((name) => join(guest, folder, name));
 }
 
-function isUpToDate(folder) {
+/** With no compiler, a program that another one built is better than none. */
+function isUpToDate(compiler, folder) {
+  const stamp = join(stamps, folder);
+  const builtBy = existsSync(stamp) ? readFileSync(stamp, "utf8") : undefined;
+  if (compiler !== null && builtBy !== JSON.stringify(compiler)) return false;
   const built = statSync(join(target, `dsec-${folder}`), { throwIfNoEntry: false });
   const inputs = [script, join(guest, folder), ...filesOf(folder)];
   return built !== undefined && inputs.every((path) => statSync(path).mtimeMs < built.mtimeMs);
 }
 
-function build([compiler, ...compilerFlags], folder) {
+function build(compiler, folder) {
   const program = join(target, `dsec-${folder}`);
   // Renamed into place, as sandboxes may be running the old file.
   const temporary = `${program}.${process.pid}`;
   const sources = filesOf(folder).filter((path) => path.endsWith(".c"));
   mkdirSync(target, { recursive: true });
   const { status } = spawnSync(
-    compiler,
-    [...compilerFlags, ...flags, "-o", temporary, ...sources],
+    compiler.name,
+    [...compiler.flags, ...flags, "-o", temporary, ...sources],
     { stdio: ["ignore", 2, 2] },
   );
-  if (status === 0) return renameSync(temporary, program);
+  if (status === 0) {
+    renameSync(temporary, program);
+    mkdirSync(stamps, { recursive: true });
+    return writeFileSync(join(stamps, folder), JSON.stringify(compiler));
+  }
   rmSync(temporary, { force: true });
-  console.error(`Could not compile guest/${folder} with ${compiler}.`);
+  console.error(`Could not compile guest/${folder} with ${compiler.name}.`);
   process.exitCode = 1;
 }
 
@@ -60,9 +61,11 @@ function main(wanted) {
     console.error(`There is no folder guest/${wanted}.`);
     process.exit(1);
   }
-  const stale = (wanted === undefined ? folders : [wanted]).filter((name) => !isUpToDate(name));
-  if (stale.length === 0) return;
   const compiler = findCompiler();
+  const stale = (wanted === undefined ? folders : [wanted]).filter(
+    (it) => !isUpToDate(compiler, it),
+  );
+  if (stale.length === 0) return;
   if (compiler === null) return skip("live sandboxes need musl-gcc or cc; the simulator does not");
   for (const folder of stale) build(compiler, folder);
 }

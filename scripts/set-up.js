@@ -7,7 +7,8 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { ensurePackages } from "./debian-packages.js";
-import { findOnPath } from "./find-chromium.js";
+import { findCompiler } from "./find-compiler.js";
+import { ensureGuestKernel } from "./guest-kernel.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const buildInputs = [
@@ -19,8 +20,6 @@ const buildInputs = [
   "tsconfig.json",
   "tsconfig.build.json",
 ];
-/** Without one the build leaves out the guest programs, so it is stale once one appears. */
-const compilers = ["musl-gcc", "cc"];
 const buildStamp = join(root, "build", "dist.stamp");
 
 function say(message) {
@@ -28,9 +27,9 @@ function say(message) {
 }
 
 /** Shows the command's output only if it fails. */
-function run(command, args, env = {}) {
+function run(command, args, env = {}, cwd = root) {
   const { status, error, stdout, stderr } = spawnSync(command, args, {
-    cwd: root,
+    cwd,
     env: { ...process.env, ...env },
     encoding: "utf8",
     maxBuffer: 2 ** 28,
@@ -81,7 +80,7 @@ function fingerprint(paths) {
 /** Goes by a stamp, since tsc leaves fresh-looking output behind even when it fails. */
 function ensureBuild() {
   // Taken first, so that a file saved during the build makes it stale.
-  const inputs = fingerprint(buildInputs) + compilers.filter(findOnPath).join();
+  const inputs = fingerprint(buildInputs) + JSON.stringify(findCompiler());
   if (readIfPresent(buildStamp) === inputs + fingerprint(["dist"])) return;
   say("Building...");
   run("npm", ["run", "build"]);
@@ -96,6 +95,7 @@ try {
   const { values } = parseArgs({ options });
   const use = uses.find((name) => values[name]);
   if (use) ensurePackages(use, { run, say });
+  if (use === "tests") ensureGuestKernel({ run, say });
   ensureDependencies();
   ensureBuild();
 } catch (error) {

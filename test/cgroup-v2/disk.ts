@@ -1,0 +1,104 @@
+/** What the guest boots from: this machine's own programs, and the built product. */
+import { execFileSync, spawnSync } from "node:child_process";
+import { copyFileSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import typescript from "typescript";
+import { findOnPath } from "../../scripts/find-chromium.js";
+import { kernelFolder } from "../../scripts/guest-kernel.js";
+import { makeBusyboxRoot } from "../live/machine.ts";
+
+const modulePattern = /\/(virtio(_ring|_pci\w*|_blk)?|loop|overlay)\.ko/;
+
+/** An OCI runtime cannot pivot away from an initramfs, so the real root is a disk. */
+const firstInit = `#!/bin/sh
+set -e
+depmod
+modprobe -a virtio_pci virtio_blk loop overlay
+mount -t devtmpfs dev /dev
+mount -t ext4 -o noatime,noinit_itable /dev/vda /root
+exec switch_root /root /init
+`;
+
+/** Mounts and cgroups as systemd leaves them, with swap, and ourselves in a service's leaf. */
+const init = `#!/bin/sh
+set -e
+export PATH=/usr/bin:/bin HOME=/root
+mount -t devtmpfs dev /dev
+mount -t proc proc /proc
+mount -t sysfs sys /sys
+mount -t cgroup2 -o nosuid,nodev,noexec,nsdelegate,memory_recursiveprot cgroup2 /sys/fs/cgroup
+mount --make-rshared /
+ip link set lo up
+mkswap /dev/vdb
+swapon /dev/vdb
+cd /sys/fs/cgroup
+mkdir -p system.slice/dsec.service
+echo +memory +pids | tee cgroup.subtree_control > system.slice/cgroup.subtree_control
+echo 0 > system.slice/dsec.service/cgroup.procs
+ulimit -n 524288
+cd /dsec
+exec 3<>/dev/ttyS1
+stty raw -echo <&3
+node test/cgroup-v2/inside.js <&3 >&3
+`;
+
+function copyInto(root, path, as = path) {
+  mkdirSync(dirname(join(root, as)), { recursive: true });
+  copyFileSync(path, join(root, as));
+}
+
+/** `ldd` fails for a static program, and for an addon of another C library. */
+function copyLibraries(root, path) {
+  const { stdout } = spawnSync("ldd", [path], { encoding: "utf8" });
+  for (const library of stdout.match(/\/\S+(?= \(0x)/g) ?? []) copyInto(root, library);
+}
+
+function copyProgram(root, path, name) {
+  copyInto(root, path, `/usr/bin/${name}`);
+  copyLibraries(root, path);
+}
+
+function copyProduct(root) {
+  const home = join(root, "dsec");
+  const { packages } = JSON.parse(readFileSync("package-lock.json", "utf8"));
+  const needed = Object.keys(packages).filter((it) => existsSync(it) && !packages[it].dev);
+  mkdirSync(home);
+  const paths = ["package.json", "dist", "test/cgroup-v2/inside.js", ...needed];
+  execFileSync("cp", ["-rL", "--parents", ...paths, home]);
+  const addons = readdirSync(home, { recursive: true }).filter((it) => it.endsWith(".node"));
+  for (const addon of addons) copyLibraries(root, addon);
+  // The tests' own daemon, whose import of the SDK then finds the built one.
+  symlinkSync("dist", join(home, "src"));
+  const { outputText } = typescript.transpileModule(readFileSync("test/live/daemon.ts", "utf8"), {
+    compilerOptions: { target: "ES2022", rewriteRelativeImportExtensions: true },
+  });
+  writeFileSync(join(home, "test/cgroup-v2/daemon.js"), outputText);
+}
+
+function makeInitramfs(folder) {
+  const root = makeBusyboxRoot(join(folder, "initramfs"), { bash: false });
+  const files = readdirSync(kernelFolder, { recursive: true });
+  for (const file of files.filter((it) => modulePattern.test(it))) {
+    copyInto(root, join(kernelFolder, file), file.replace(/^usr\//, ""));
+  }
+  writeFileSync(join(root, "init"), firstInit, { mode: 0o755 });
+  const input = readdirSync(root, { recursive: true }).sort().join("\n");
+  const path = join(folder, "initramfs.cpio");
+  execFileSync("cpio", ["--quiet", "-o", "-H", "newc", "-O", path], { cwd: root, input });
+  return path;
+}
+
+export function makeDisks(folder, programs) {
+  const root = makeBusyboxRoot(join(folder, "root"), { bash: false });
+  makeBusyboxRoot(join(root, "image"), { bash: false });
+  writeFileSync(join(root, "init"), init, { mode: 0o755 });
+  copyProgram(root, process.execPath, "node");
+  for (const name of programs) copyProgram(root, findOnPath(name), name);
+  copyProduct(root);
+  const [disk, swap] = ["root.ext4", "swap"].map((name) => join(folder, name));
+  execFileSync("mkfs.ext4", ["-q", "-O", "^has_journal", "-d", root, disk, "16G"]);
+  execFileSync("truncate", ["--size=1G", swap]);
+  rmSync(root, { recursive: true });
+  return { initramfs: makeInitramfs(folder), disks: [disk, swap] };
+}
