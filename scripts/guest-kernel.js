@@ -11,6 +11,7 @@ export const kernelPath = join(kernelFolder, "vmlinuz");
 
 /** It holds no files, and depends on the current kernel. */
 const metaPackage = "linux-image-cloud-amd64";
+const tools = ["apt-get", "apt-cache", "dpkg-deb"];
 
 function download(folder, run) {
   const { stdout } = spawnSync("apt-cache", ["depends", metaPackage], { encoding: "utf8" });
@@ -42,7 +43,7 @@ export function ensureGuestKernel({ run, say }) {
   if (existsSync(kernelPath) || process.getuid?.() !== 0) return;
   const work = `${kernelFolder}.${process.pid}`;
   try {
-    if (process.arch !== "x64" || !findOnPath("apt-get")) {
+    if (process.arch !== "x64" || !tools.every(findOnPath)) {
       throw new Error("Their kernel needs Debian on x86-64.");
     }
     say(`Unpacking ${metaPackage} into build/kernel...`);

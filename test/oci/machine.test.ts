@@ -68,7 +68,8 @@ describeLive("the oci driver and its machine", ["crun", "runc"], () => {
     writeFileSync(site.runtime, script, { mode: 0o755 });
     await withDriver(site, {}, async (driver) => {
       await expect(driver.start(blueprintOf())).rejects.toThrow(/runtime failed: out of luck$/);
-      expect(leftovers(site)).toEqual(nothing);
+      // The kernel frees the loop device a moment after its last mount.
+      await expect.poll(() => leftovers(site)).toEqual(nothing);
     });
   });
 
