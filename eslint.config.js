@@ -26,18 +26,31 @@ const impureModules = {
   message: "The core does no I/O, and takes time and randomness as arguments.",
 };
 
-const importDirection = Object.entries(mayImport).map(([folder, allowed]) => {
+const apart = (other) => ({
+  regex: `^(\\.\\./)+${other}/`,
+  message: "Gateway and edge share nothing but the link's messages.",
+});
+
+function restrictImports(folder, within = "", ...more) {
+  const allowed = mayImport[folder];
   const closed = Object.keys(mayImport).filter((it) => it !== folder && !allowed.includes(it));
   const upward = {
     regex: `^(\\.\\./)+((${closed.join("|") || "(?!)"})/|index\\.ts$)`,
     message: `src/${folder} may import only: ${allowed.join(", ") || "itself"}.`,
   };
-  const patterns = folder === "core" ? [upward, impureModules] : [upward];
+  const patterns = [upward, ...more];
   return {
-    files: [`src/${folder}/**`],
+    files: [`src/${folder}/${within}**`],
     rules: { "no-restricted-imports": ["error", { paths: effectBySubpath, patterns }] },
   };
-});
+}
+
+const importDirection = [
+  ...Object.keys(mayImport).map((folder) => restrictImports(folder)),
+  restrictImports("core", "", impureModules),
+  restrictImports("runtime", "gateway/", apart("(edge|backends)")),
+  restrictImports("runtime", "edge/", apart("gateway")),
+];
 
 export default defineConfig(
   { ignores: ["dist", "build"] },

@@ -167,6 +167,8 @@ export const Create = Tagged("Create", {
   waitedMs: Schema.optional(Real),
 });
 export type Create = typeof Create.Type;
+/** Its client has gone. If it is in the queue it is rejected, as if its time were up. */
+export const Cancel = Tagged("Cancel", { request: Id });
 export const Accept = Tagged("Accept", {
   placer: Id,
   request: Id,
@@ -211,6 +213,8 @@ export const Sample = Tagged("Sample", {
   cachedLayers: Schema.NullOr(Schema.Array(Text)),
   /** For sparse disks, which promise more than there is: no sandbox with a larger one is admitted. */
   diskFreeMiB: Schema.optional(Real),
+  /** What each sandbox's disk really takes. Needed only while `diskFreeMiB` is below zero. */
+  disks: Schema.optional(Schema.Array(Schema.Struct({ serial: Id, diskMiB: Real }))),
 });
 export type Sample = typeof Sample.Type;
 
@@ -282,6 +286,7 @@ export type Ended = typeof Ended.Type;
 
 export const PlacerEvent = Schema.Union(
   ...[Create, Report, Admit, Refuse, Bound, Verdict, NodeLost, Grant, ClusterUsage, Tick],
+  Cancel,
 );
 export type PlacerEvent = typeof PlacerEvent.Type;
 export const PlacerCommand = Schema.Union(

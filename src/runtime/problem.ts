@@ -22,12 +22,18 @@ export function fieldProblem(
   return new ProblemError({ code, field, message: `${field}: ${cause}` });
 }
 
-export function hasCode(error: unknown, code: ProblemCode): boolean {
-  return error instanceof ProblemError && error.problem.code === code;
-}
-
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
+}
+
+/** What a client hears of an error that nothing foresaw. The operator hears of it too. */
+export function surpriseProblem(error: unknown, warn: Warn): Problem {
+  const message = messageOf(error);
+  const isDiskFull = /^(SQLITE_FULL|SQLITE_IOERR|ENOSPC)/.test(
+    String((error as { code?: unknown } | null)?.code),
+  );
+  warn(`a request failed: ${error instanceof Error && !isDiskFull ? error.stack : message}`);
+  return { code: isDiskFull ? "unavailable" : "internal", message };
 }
 
 /** Users' text inside a message: quoted, escaped and short. */

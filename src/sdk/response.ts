@@ -15,13 +15,22 @@ function brokenOff(cause: unknown): DsecError {
   return new DsecError("unreachable", message, { cause });
 }
 
+// A task can make a file endless, and must not take its trainer's memory with it.
+const maxBodyMiB = 256;
+
 export function readBody(response: IncomingMessage): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
+    let bytes = 0;
     const timer = setTimeout(() => response.destroy(silenceError()), silenceMs);
     response.on("data", (chunk: Buffer) => {
       chunks.push(chunk);
       timer.refresh();
+      if ((bytes += chunk.length) <= maxBodyMiB * 2 ** 20) return;
+      reject(
+        new DsecError("too-large", `it has over ${maxBodyMiB} MiB; use readStream or download`),
+      );
+      response.destroy();
     });
     response.on("error", (error) => reject(brokenOff(error)));
     response.on("end", () => resolve(Buffer.concat(chunks)));

@@ -34,6 +34,10 @@ function encodeJson(json: object): string {
   return JSON.stringify(json);
 }
 
+function speaksNoHttp({ code }: NodeJS.ErrnoException): boolean {
+  return code?.startsWith("HPE_") === true;
+}
+
 function makeAgent(url: URL): Agent {
   // Only with a timeout of its own does the agent heed the server's Keep-Alive hint.
   const options = { keepAlive: true, maxFreeSockets: 1024, timeout: 60_000, noDelay: true };
@@ -173,7 +177,11 @@ export class Transport {
       });
       out.on("error", (error) => {
         stopWaiting();
-        reject(this.#unreachable(error, retry));
+        // The gateway passes on what a service says, so the service can cause this at will.
+        const isGarbled = call.isProxied && speaksNoHttp(error);
+        const garbled = (): DsecError =>
+          new DsecError("port-closed", `the service's answer is no proper HTTP: ${error.message}`);
+        reject(isGarbled ? garbled() : this.#unreachable(error, retry));
       });
       out.on("close", () => isWaiting && out.emit("error", new Error("the connection closed")));
       if (typeof body !== "function") out.end(body);
@@ -195,8 +203,7 @@ export class Transport {
 
   #unreachable(cause: NodeJS.ErrnoException, retry: Retry): DsecError {
     const what = `the gateway at ${this.#settings.url.origin} (${cause.message || cause.code})`;
-    const speaksNoHttp = cause.code?.startsWith("HPE_") === true;
-    if (this.#hasConnected && !speaksNoHttp) {
+    if (this.#hasConnected && !speaksNoHttp(cause)) {
       retry.mayHaveActed ||= cause.code !== "ECONNREFUSED";
       return new DsecError("unreachable", `lost ${what}`, { cause });
     }

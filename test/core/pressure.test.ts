@@ -148,3 +148,21 @@ describe("a resume that no longer fits", () => {
     expect(node.operations.slice(2)).toEqual(["resume 2", "stop 2", "resume 1"]);
   });
 });
+
+describe("a disk that has run short", () => {
+  it.each([
+    [-100, ["stop 2"]],
+    [-350, ["stop 2", "stop 1"]],
+    [-9000, ["stop 2", "stop 1"]],
+  ])("by %i MiB gets %j, once, and spares what is small", (diskFreeMiB, operations) => {
+    const node = pressed([{}, {}, {}], { slow: ["stop"] });
+    const disks = [200, 300, 5].map((diskMiB, at) => ({ serial: at + 1, diskMiB }));
+    const { nowMs } = node.clock;
+    const use = { cpuMilli: 0, memoryMiB: 0, changed: [], cachedLayers: null };
+    const sample = { _tag: "Sample", atMs: nowMs, nextDueMs: nowMs + 5000, ...use };
+    for (let repeat = 0; repeat < 2; repeat++) node.hear({ ...sample, diskFreeMiB, disks });
+    expect(node.operations).toEqual(operations);
+    expect(node.sent("Operate").map((it) => it.outcome)).toEqual(operations.map(() => "evicted"));
+    expect(node.offer({ ...spec, diskMiB: 1 })).toBeNull();
+  });
+});

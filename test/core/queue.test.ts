@@ -53,6 +53,20 @@ describe("the queue", () => {
     expect(statuses([large, small])).toEqual(["queue-timeout", "accepted"]);
   });
 
+  it("drops a cancelled request, wherever it waits, and lets those behind it go", () => {
+    const it = cluster(1);
+    const requests = [it.create(), it.create(whole), it.create(whole), it.create()];
+    const cancel = (request) => {
+      it.placers[0].hear({ _tag: "Cancel", request });
+      it.pass(0);
+      return statuses(requests);
+    };
+    const [first, second, third] = [...it.requests.keys()];
+    expect(cancel(first)).toEqual(["accepted", "waiting", "waiting", "waiting"]);
+    expect(cancel(third)).toEqual(["accepted", "waiting", "queue-timeout", "waiting"]);
+    expect(cancel(second)).toEqual(["accepted", "queue-timeout", "queue-timeout", "accepted"]);
+  });
+
   it("does not hold up CPU work behind a wait for GPUs", () => {
     const it = cluster([{ gpuMilli: 1000 }, {}]);
     it.createMany(2, { gpuMilli: 1000 });

@@ -20,17 +20,16 @@ describe("free disk", () => {
     expect(admits(GiB + 1)).toBe(true);
   });
 
-  it.each([true, false])("lets creates wait unoffered (every change: %s)", (reportsEveryChange) => {
-    const rig = cluster(1, {}, { ...live, reportsEveryChange });
+  it("rejects at once what would not fit in it, so that it holds up no other create", () => {
+    const rig = cluster(1, {}, live);
     rig.nodes[0].diskFreeMiB = 100;
     rig.nextReport();
-    const requests = [rig.create(times(2, () => ({ diskMiB: GiB }))), rig.create({ diskMiB: GiB })];
-    rig.pass(60_000);
-    expect(statuses(requests)).toEqual(["waiting", "waiting"]);
-    expect(rig.sent("Offer")).toEqual([]);
+    const large = [rig.create(times(2, () => ({ diskMiB: GiB }))), rig.create({ diskMiB: GiB })];
+    const small = rig.create({ diskMiB: 100 });
+    expect(statuses([...large, small])).toEqual(["unplaceable", "unplaceable", "accepted"]);
     rig.nodes[0].diskFreeMiB = GiB;
     rig.nextReport();
-    expect(statuses(requests)).toEqual(["accepted", "accepted"]);
+    expect(rig.create({ diskMiB: GiB }).status).toBe("accepted");
   });
 });
 

@@ -1,6 +1,10 @@
 /** The HTTP API as a client without the SDK meets it. */
 import { once } from "node:events";
+import { statfsSync } from "node:fs";
+import { request } from "node:http";
 import { connect } from "node:net";
+import { tmpdir } from "node:os";
+import { text } from "node:stream/consumers";
 import { describe, expect, it } from "vitest";
 import { limits } from "../../src/sdk/api/limits.ts";
 import { Dsec } from "../../src/sdk/index.ts";
@@ -16,8 +20,8 @@ describeLive("the HTTP API", ["crun"], () => {
       headers: key === null ? {} : { authorization: `Bearer ${key}` },
       body: typeof body === "object" && !Buffer.isBuffer(body) ? JSON.stringify(body) : body,
     });
-    const text = await response.text();
-    return { status: response.status, ...(text.startsWith("{") ? JSON.parse(text) : { text }) };
+    const answer = await response.text();
+    return { status: response.status, ...(answer.startsWith("{") && JSON.parse(answer)) };
   }
 
   /** Every operation of the OpenAPI document, aimed at what the admin's project has. */
@@ -146,6 +150,73 @@ describeLive("the HTTP API", ["crun"], () => {
     });
   });
 
+  it("answers a client that offers HTTP/2", async () => {
+    const headers = {
+      authorization: `Bearer ${rig.daemon.apiKey}`,
+      connection: "Upgrade",
+      upgrade: "h2c",
+    };
+    const asked = request(`${rig.daemon.url}/v1/sandboxes/${rig.box.id}/commands`, {
+      method: "POST",
+      headers,
+    });
+    const [response] = await once(asked.end('{"command": "echo hi"}'), "response");
+    expect(JSON.parse(await text(response)).stdout.base64).toBe("aGkK");
+  });
+
+  it.each([
+    ["nothing", ""],
+    ["no HTTP", "hello\r\n\r\n"],
+    [
+      "an upgrade that was not asked for",
+      "HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n",
+    ],
+    ["a huge header", `HTTP/1.1 200 OK\r\nBig: ${"x".repeat(16_330)}\r\n\r\n`],
+    ["a status out of range", "HTTP/1.1 099 Odd\r\n\r\n"],
+    ["our own error", "HTTP/1.1 204 OK\r\nTrailer: x\r\nX-Dsec-Problem: 1\r\n\r\n"],
+  ])("blames no platform for a service that answers %s", async (name, answer) => {
+    const box = await rig.create();
+    await box.files.write("/answer", answer);
+    await box.run(
+      "nc -l -p 81 -e sh -c 'sleep 0.1; cat /answer' & until netstat -tln | grep -q :81; do sleep 0.02; done",
+    );
+    const expected =
+      name === "our own error" ? { status: 204 } : { code: "port-closed", platformFault: false };
+    expect(await box.fetch(81).catch((error) => error)).toMatchObject(expected);
+  });
+
+  it("ends a download whose client has left, and bounds a file that has no end", async () => {
+    const box = await rig.create();
+    await box.run("mkfifo /pipe; sleep 999 <> /pipe &");
+    const readers = async () => (await box.run("ps | grep -c '[d]sec-agent'")).stdout;
+    const leave = new AbortController();
+    const read = box.files.read("/pipe", { signal: leave.signal });
+    await expect.poll(readers, { timeout: 20_000 }).toBe("2\n");
+    leave.abort();
+    await expect(read).rejects.toThrow();
+    await expect.poll(readers, { timeout: 20_000 }).toBe("1\n");
+    expect(await failureOf(box.files.read("/dev/zero"))).toMatchObject({ code: "too-large" });
+  });
+
+  it("refuses to copy names that are not UTF-8, rather than merge them", async () => {
+    await rig.box.run("mkdir /tmp/odd; touch $'/tmp/odd/a\\xe8' $'/tmp/odd/a\\xe9'");
+    expect(await send("GET", "/v1/sandboxes/BOX/archive?path=/tmp/odd")).toMatchObject({
+      status: 400,
+      message: expect.stringContaining("UTF-8"),
+    });
+  });
+
+  it("withdraws a command that is killed while it waits for its shell", async () => {
+    const shell = rig.box.shell();
+    const first = await shell.start("cat", { openStdin: true });
+    const queued = failureOf(shell.run("touch /tmp/withdrawn", { key: "queued" }));
+    await expect.poll(() => rig.box.command("queued").kill("SIGCONT")).toBeUndefined();
+    await rig.box.command("queued").kill();
+    expect(await queued).toMatchObject({ code: "conflict" });
+    await first.closeStdin();
+    expect((await shell.run("test -e /tmp/withdrawn")).exitCode).toBe(1);
+  });
+
   it("passes an upgraded connection to a port", async () => {
     const box = await rig.create();
     const service =
@@ -175,6 +246,8 @@ describeLive("the HTTP API", ["crun"], () => {
     const create = (fields) => ["POST", "/v1/sandboxes", { image: "busybox", ...fields }];
     const run = (fields) => ["POST", "/v1/sandboxes/BOX/commands", fields];
     const call = (fields) => ["POST", "/v1/calls", { image: "busybox", ...fields }];
+    const { bavail, bsize } = statfsSync(tmpdir());
+    const freeMiB = Math.floor((bavail * bsize) / 2 ** 20);
     const bigEnv = Object.fromEntries([..."ABCDEF"].map((it) => [it, "x".repeat(100_000)]));
     // prettier-ignore
     it.each([
@@ -197,7 +270,11 @@ describeLive("the HTTP API", ["crun"], () => {
       ["a negative timeout", run({ command: "true", timeoutMs: -1 }), 400, "timeoutMs", "from 0"],
       ["half a terminal", run({ pty: { cols: 80 } }), 400, "pty.rows", "is missing"],
       ["argv in a shell", run({ argv: ["ls"], shell: "a" }), 400, "shell", "not argv"],
-      ["too much environment", run({ command: "true", env: bigEnv }), 413, "env", "too much"],
+      ["too much environment", create({ env: bigEnv }), 400, "env", "bytes in all"],
+      ["too many arguments", run({ argv: Object.values(bigEnv) }), 413, "argv", "too much"],
+      ["half a surrogate pair", create({ job: "\ud800" }), 400, "job", "Unicode"],
+      ["a name that objects hide", create({ labels: JSON.parse('{"__proto__": ""}') }), 400, "__proto__", "name"],
+      ["more disk than is free", create({ diskMiB: 5 * freeMiB }), 422, "diskMiB", "has free"],
       ["a call of nothing", call({}), 400, "code", "one of"],
       ["a file outside the call's folder", call({ command: "true", files: [{ path: "../x", base64: "" }] }), 400, "files[0].path", "within"],
       ["a misspelt filter", ["DELETE", "/v1/sandboxes?all=true&labels=a"], 400, "labels", "not a field"],
@@ -205,8 +282,8 @@ describeLive("the HTTP API", ["crun"], () => {
       ["a wait that is no number", ["GET", "/v1/sandboxes/BOX/commands/x?waitMs=soon"], 400, "waitMs", "soon"],
       ["a file without a path", ["GET", "/v1/sandboxes/BOX/file"], 400, "path", "is missing"],
       ["a port out of range", ["GET", "/v1/sandboxes/BOX/ports/70000/"], 400, "port", "65535"],
-    ])("%s", async (_, request, status, field, words) => {
-      expect(await send(...request)).toMatchObject({ status, field, message: expect.stringContaining(words) });
+    ])("%s", async (_, sent, status, field, words) => {
+      expect(await send(...sent)).toMatchObject({ status, field, message: expect.stringContaining(words) });
     });
   });
 

@@ -81,6 +81,15 @@ for (const name of ["fncall", "docker"]) {
 
       if (name === "docker") return;
 
+      it("gives up a call whose client has left", async () => {
+        const [mark, leave] = [newMark(), new AbortController()];
+        const left = call({ argv: ["sleep", mark], timeoutMs: 0, signal: leave.signal });
+        await expect.poll(() => pidsWith(mark), { timeout: 20_000 }).toHaveLength(1);
+        leave.abort();
+        await expect(left).rejects.toThrow();
+        await expect.poll(() => pidsWith(mark), { timeout: 30_000 }).toEqual([]);
+      });
+
       it("reuses a pooled container within a project, and never between two", async () => {
         const other = new Dsec({
           url: rig.daemon.url,

@@ -1,6 +1,12 @@
 /** The core's decisions, on real sandboxes. */
-import { expect, it } from "vitest";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, it, onTestFinished } from "vitest";
 import { Dsec } from "../../src/sdk/index.ts";
+import { tempFolder } from "../sim/run.ts";
+import { startDaemon } from "./daemon.ts";
 import { describeLive } from "./machine.ts";
 import { drivers, failureOf, importBusybox, useRig } from "./rig.ts";
 
@@ -46,14 +52,13 @@ describeLive("a node with room for three", ["crun"], () => {
     expect(await rig.dsec.list({ job: "group", ended: true })).toEqual([]);
   });
 
-  it("leaves nothing of a create whose client died in the queue", async () => {
-    const held = [await rig.create(), await rig.create()];
-    await expect(post(rig, { job: "dead" }, AbortSignal.timeout(500))).rejects.toThrow();
-    await rig.dsec.list();
-    await held[0].remove();
-    await expect
-      .poll(() => rig.dsec.list({ job: "dead", ended: true }), { timeout: 20_000 })
-      .toMatchObject([{ state: "ended" }]);
+  it("drops a create whose client has left, so that it holds up no other", async () => {
+    await rig.create();
+    await expect(post(rig, { count: 2, job: "dead" }, AbortSignal.timeout(300))).rejects.toThrow();
+    await rig.create();
+    expect(await rig.dsec.list({ job: "dead", ended: true })).toEqual([]);
+    const recording = join(rig.daemon.folder, "recordings/placer/00000001.jsonl");
+    await expect.poll(() => readFileSync(recording, "utf8").includes('"Cancel"')).toBe(true);
   });
 
   it("holds a project to its quota, also after a restart", async () => {
@@ -88,5 +93,32 @@ describeLive("an overcommitted node that runs short of memory", ["crun"], () => 
     expect(await waiting).toMatchObject({ outcome: "evicted", platformFault: true });
     expect((await low.inspect()).reason).toBe("its node ran short of memory");
     expect((await high.run("echo alive")).stdout).toBe("alive\n");
+  });
+});
+
+describeLive("a node whose own disk fills up", ["crun", "mkfs.ext4"], () => {
+  it("evicts the sandbox that takes the most, and the others go on", async () => {
+    // The file system is mounted in a namespace that only the daemon and this holder share.
+    const folder = tempFolder();
+    const script =
+      "truncate -s 400M disk && mkfs.ext4 -q disk && mkdir data && mount -o loop disk data && echo && cat";
+    const holder = spawn("unshare", ["-m", "sh", "-c", script], { cwd: folder });
+    await once(holder.stdout, "data");
+    const daemon = await startDaemon({
+      folder: join(folder, "data"),
+      within: ["nsenter", "-m", "-t", String(holder.pid), `-w${process.cwd()}`],
+      set: ["policy.protocol.samplePeriod=250ms", "defaults.disk=280MiB"],
+    });
+    onTestFinished(() => daemon.stop().finally(() => holder.stdin.end()));
+    await importBusybox(daemon.client);
+    const [large, small, idle] = await daemon.client.createMany(3, { image: "busybox" });
+    const fill = (box, mib) => box.run(`dd if=/dev/zero of=/fill bs=1M count=${mib} oflag=direct`);
+    expect((await fill(large, 220)).exitCode).toBe(0);
+    const waiting = large.run("sleep 999");
+    expect((await fill(small, 95)).exitCode).toBe(0);
+    expect(await waiting).toMatchObject({ outcome: "evicted", platformFault: true });
+    expect((await large.inspect()).reason).toBe("its node ran short of disk");
+    for (const box of [small, idle])
+      expect((await box.run("echo on > /on; cat /on")).stdout).toBe("on\n");
   });
 });

@@ -11,6 +11,8 @@ export interface DaemonOptions {
   readonly set?: readonly string[];
   /** The data folder, which `stop` removes. A new one by default. */
   readonly folder?: string;
+  /** A command that the daemon runs under, such as `nsenter`. */
+  readonly within?: readonly string[];
 }
 
 const apiKey = "test-admin-key";
@@ -24,8 +26,10 @@ export class Daemon {
   process!: ChildProcess;
   client!: Dsec;
   private readonly set: readonly string[];
+  private readonly within: readonly string[];
 
-  constructor({ set = [], folder }: DaemonOptions) {
+  constructor({ set = [], folder, within = [] }: DaemonOptions) {
+    this.within = within;
     this.folder = folder ?? mkdtempSync(join(tmpdir(), "dsec-daemon-"));
     this.set = ["node.drivers=[oci]", "node.memory=8GiB", ...set];
   }
@@ -40,7 +44,8 @@ export class Daemon {
     const port = this.url === "" ? "0" : new URL(this.url).port;
     const settings = [...this.set, ...more].flatMap((it) => ["--set", it]);
     const args = ["dist/cli/main.js", "up", "--data", this.folder, "--port", port, ...settings];
-    const child = spawn(process.execPath, args, {
+    const [program, ...rest] = [...this.within, process.execPath, ...args];
+    const child = spawn(program!, rest, {
       env: this.env,
       stdio: ["ignore", "ignore", "pipe"],
     });

@@ -10,7 +10,7 @@ import { hasSample, relearn, setUse } from "./holdings.ts";
 import { jobOf, membersOf } from "./jobs.ts";
 import { ask, done, end, expireDue, retryStops, stop, wakeWaiting } from "./lifecycle.ts";
 import { resizePools } from "./pools.ts";
-import { refusesFor, relieve } from "./pressure.ts";
+import { refusesFor, relieve, relieveDisk } from "./pressure.ts";
 import { reportIfNews } from "./report.ts";
 import type { Node, NodeState, Sandbox } from "./state.ts";
 import { armTimer } from "./timeouts.ts";
@@ -66,6 +66,7 @@ function sampled(node: Node, sample: Sample): void {
   state.sampledAtMs = sample.atMs;
   state.staleAtMs = state.heartbeatAtMs = sample.nextDueMs + node.settings.protocol.staleAfter;
   relieve(node);
+  relieveDisk(node, sample);
   resizePools(node, refusesFor(node, 0));
   keepHouse(node);
 }

@@ -1,9 +1,13 @@
 /** The ladder: refuse new work, reclaim cold memory, pause idle sandboxes, evict. */
 import type { PressureStep, SandboxView } from "../policies/types.ts";
-import { itemsOf } from "../support/serial-table.ts";
+import type { Sample } from "../protocol.ts";
+import { find, itemsOf } from "../support/serial-table.ts";
 import { isOvercommitted } from "./holdings.ts";
 import { ask, expectRelief, operate, residentMiB, stop } from "./lifecycle.ts";
 import type { Node, Sandbox } from "./state.ts";
+
+// When other programs have filled the disk, evicting small sandboxes would only lose them.
+const leastDiskWorthEvictingMiB = 32;
 
 interface Candidate extends SandboxView {
   readonly serial: number;
@@ -65,4 +69,16 @@ export function relieve(node: Node): void {
   climb(node, "reclaim", reclaimAt, refuseAt);
   climb(node, "pause", pauseAt, reclaimAt);
   climb(node, "evict", evictAt, pauseAt);
+}
+
+/** A full disk fails every sandbox's writes, so the largest go until there is room again. */
+export function relieveDisk(node: Node, { diskFreeMiB = 0, disks }: Sample): void {
+  if (disks === undefined) return;
+  let shortMiB = -diskFreeMiB;
+  for (const { serial, diskMiB } of disks.toSorted((a, b) => b.diskMiB - a.diskMiB)) {
+    if (shortMiB <= 0 || diskMiB < leastDiskWorthEvictingMiB) return;
+    const sandbox = find(node.state.sandboxes, serial);
+    if (sandbox !== null) stop(node, sandbox, "evicted");
+    shortMiB -= diskMiB;
+  }
 }

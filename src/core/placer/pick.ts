@@ -1,6 +1,6 @@
 /** Chooses a node for one sandbox. */
 import { abilitiesFor, roundingSlack, suits } from "../fit.ts";
-import type { NodeSpec, SandboxSpec } from "../model.ts";
+import type { SandboxSpec } from "../model.ts";
 import type { OvercommitPolicy } from "../policies/types.ts";
 import { integerBelow } from "../support/random.ts";
 import type { Member, Placer, Request, View } from "./state.ts";
@@ -82,8 +82,9 @@ function mostRatio(policy: OvercommitPolicy): number {
 }
 
 /** Stricter than `suits`, since an empty node has none of the layers either. */
-function holdsAlone(placer: Placer, node: NodeSpec, spec: SandboxSpec): boolean {
-  if (!suits(node, spec)) return false;
+function holdsAlone(placer: Placer, { spec: node, report }: View, spec: SandboxSpec): boolean {
+  // Sparse disks are mostly empty, so to wait for them to go would only hold up the queue.
+  if (!suits(node, spec) || spec.diskMiB > (report.diskFreeMiB ?? Infinity)) return false;
   let diskMiB = spec.diskMiB;
   let memoryMiB = spec.memoryMiB / mostRatio(placer.policies.overcommit.memory);
   for (const layer of spec.layers) {
@@ -95,8 +96,8 @@ function holdsAlone(placer: Placer, node: NodeSpec, spec: SandboxSpec): boolean 
 }
 
 export function fitsSomeNode(placer: Placer, spec: SandboxSpec): boolean {
-  for (const view of placer.state.ownViews) if (holdsAlone(placer, view.spec, spec)) return true;
-  for (const view of placer.state.cloudViews) if (holdsAlone(placer, view.spec, spec)) return true;
+  for (const view of placer.state.ownViews) if (holdsAlone(placer, view, spec)) return true;
+  for (const view of placer.state.cloudViews) if (holdsAlone(placer, view, spec)) return true;
   return false;
 }
 

@@ -2,7 +2,7 @@
 import type { MachineKind } from "../machine.ts";
 import type { PlacerCommand, PlacerEvent } from "../protocol.ts";
 import { applyGrant, checkLeases } from "./leases.ts";
-import { drain, drainIfRoomOn, expireWaiting } from "./queue.ts";
+import { cancel, drain, drainIfRoomOn, expireWaiting } from "./queue.ts";
 import { admitted, bound, checkAnswers, create, judged, refused } from "./rounds.ts";
 import { applyUsage, pollUsage } from "./shares.ts";
 import type { Placer, PlacerState } from "./state.ts";
@@ -50,6 +50,8 @@ function handle(placer: Placer, event: PlacerEvent): void {
     case "ClusterUsage":
       applyUsage(placer, event);
       return drain(placer);
+    case "Cancel":
+      return cancel(placer, event.request);
     case "NodeLost":
       return markLost(placer.state, event.node, event.epoch);
   }

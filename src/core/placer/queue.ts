@@ -3,7 +3,15 @@
  * turn it is, so large requests do not starve. One that waits for quota holds up only its project.
  */
 import type { SandboxSpec } from "../model.ts";
-import { itemAt, makeFifo, popBack, popFront, pushBack, pushFront } from "../support/fifo.ts";
+import {
+  itemAt,
+  makeFifo,
+  popBack,
+  popFront,
+  pushBack,
+  pushFront,
+  takeFirst,
+} from "../support/fifo.ts";
 import { exceedsQuota } from "./leases.ts";
 import { reject, tryOffer } from "./offers.ts";
 import { canNeverFit, failedOnEmptyNodes, hasRoom } from "./pick.ts";
@@ -93,6 +101,15 @@ export function drain(placer: Placer): void {
     if (attempt === "offered") noteOffered(placer, noteLeft(placer, lane, popFront(lane.requests)));
     if (attempt === "no-room") open = open.filter((it) => it.nodeClass !== lane.nodeClass);
     else if (attempt === "no-quota" || lane.requests.size === 0) open.splice(open.indexOf(lane), 1);
+  }
+}
+
+export function cancel(placer: Placer, id: number): void {
+  for (const lane of placer.state.lanes.values()) {
+    const request = takeFirst(lane.requests, (it) => it.id === id);
+    if (request === null) continue;
+    reject(placer, noteLeft(placer, lane, request), "queue-timeout");
+    return drain(placer);
   }
 }
 

@@ -61,3 +61,14 @@ export function popBack<Item>(fifo: Fifo<Item>): Item {
   fifo.items[slotOf(fifo, fifo.size)] = undefined;
   return item;
 }
+
+/** Removes the oldest item that matches. It costs only as much as that item is far from the front. */
+export function takeFirst<Item>(fifo: Fifo<Item>, matches: (item: Item) => boolean): Item | null {
+  let position = 0;
+  while (position < fifo.size && !matches(itemAt(fifo, position))) position++;
+  if (position === fifo.size) return null;
+  const item = itemAt(fifo, position);
+  for (; position > 0; position--) fifo.items[slotOf(fifo, position)] = itemAt(fifo, position - 1);
+  popFront(fifo);
+  return item;
+}

@@ -63,6 +63,12 @@ function relativePath(name: string): string {
   return parts.join("/");
 }
 
+/** Decoding has replaced the bytes that are not UTF-8, so two such names could become one. */
+function checkedName(name: string): string {
+  if (!name.includes("\uFFFD")) return name;
+  throw bad(`the name ${quote(name)} is not UTF-8; copy a tar of the folder as a file instead`);
+}
+
 /** Null for what a sandbox has no use for. */
 function entryOf(header: tarStream.Header): Entry | null {
   const { name, type, size } = header;
@@ -77,9 +83,9 @@ function entryOf(header: tarStream.Header): Entry | null {
   ) {
     throw bad(`the entry ${quote(name)} is of an unsupported type, such as a sparse file`);
   }
-  const path = relativePath(name);
+  const path = relativePath(checkedName(name));
   if (path === "" && kind !== "directory") throw bad(`the entry ${quote(name)} has no name`);
-  const linkname = header.linkname ?? "";
+  const linkname = checkedName(header.linkname ?? "");
   return {
     kind,
     path,
@@ -161,8 +167,8 @@ class RecordReader {
       throw bad("the sandbox sent a malformed record");
     }
     await this.fill(pathBytes + targetBytes);
-    const path = relativePath(this.queue.take(pathBytes).toString());
-    const target = this.queue.take(targetBytes).toString();
+    const path = relativePath(checkedName(this.queue.take(pathBytes).toString()));
+    const target = checkedName(this.queue.take(targetBytes).toString());
     const isNamed = path !== "" || kind === "directory" || kind === "end";
     if (!isNamed || (path + target).includes("\0") || (kind === "symlink" && target === "")) {
       throw bad("the sandbox sent a record with a malformed path");

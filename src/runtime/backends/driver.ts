@@ -39,6 +39,8 @@ export interface Instance {
   /** Rejects if the agent is gone. May be called again after a channel has closed. */
   connect(): Promise<AgentChannel>;
   measure(): Promise<Use>;
+  /** What its disk takes of the data folder's file system, if it is there. */
+  measureDiskMiB?(): Promise<number>;
   /** Why the agent is gone or silent. A platform fault only if no task could have caused it. */
   explainEnd(): Promise<Ending>;
   /** Resolves when no process, mount, cgroup or file of the sandbox is left. May be repeated. */
@@ -67,6 +69,8 @@ export interface Driver {
   recover(wanted: readonly Blueprint[]): Promise<Map<string, Instance>>;
   /** Keep this many containers for the calls of one project and image, busy ones included. */
   sizePool?(project: string, image: string, size: number): void;
+  /** Memory that it holds outside every sandbox's limit, such as its agents' buffers. */
+  measureOwnMiB?(): number;
   findImage?(name: string): Promise<EngineImage | null>;
   /** Lets go. Sandboxes keep running; spare containers and empty cgroups are removed. */
   close(): Promise<void>;

@@ -5,11 +5,13 @@ import type { NodeSpec } from "../../core/model.ts";
 import type { Driver } from "../backends/driver.ts";
 import type { NodeSettings } from "../config.ts";
 import { driverLabel } from "../link/messages.ts";
-import { freeDiskMiB } from "./sampler.ts";
+import { freeDiskMiB } from "./disk.ts";
 
 const systemMemory = { share: 0.1, leastMiB: 512 };
 // Disks are sparse files, and most stay nearly empty.
 const diskPromisedPerFree = 100;
+// A disk that is full at the start may be cleared later.
+const leastFreeMiB = 1024;
 // An agent's socket, its cgroup's counters, and a client's connection.
 const descriptorsPerSandbox = 5;
 const descriptorsForTheRest = 256;
@@ -39,7 +41,7 @@ export async function measureCapacity(settings: NodeSettings, folder: string): P
   return {
     cpuMilli: settings.cpu ?? availableParallelism() * 1000,
     memoryMiB: settings.memory ?? Math.floor(totalMiB - keptMiB),
-    diskMiB: settings.disk ?? diskPromisedPerFree * (await freeDiskMiB(folder)),
+    diskMiB: settings.disk ?? diskPromisedPerFree * Math.max(leastFreeMiB, freeDiskMiB(folder)),
     maxSandboxes: settings.maxSandboxes ?? Math.max(1, byDescriptors),
     pids: Math.floor(Math.min(pidMax, threadsMax) * (1 - systemShareOfPids)),
   };

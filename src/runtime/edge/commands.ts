@@ -3,14 +3,15 @@
  * is journaled before the agent may forget it. So a crash at any point neither repeats nor loses one.
  */
 import { setTimeout as sleep } from "node:timers/promises";
-import type { CommandRequest } from "../../sdk/api/commands.ts";
+import type { CommandRequest, SignalName } from "../../sdk/api/commands.ts";
+import { limits } from "../../sdk/api/limits.ts";
 import { AgentGone, type AgentSession, type Launch } from "../agent/session.ts";
 import { messageOf, problem, type Warn } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import { nowMs, within } from "../time.ts";
 import type { AgentLine } from "./agent-line.ts";
 import type { CommandHeader, CommandLog, CommandResult } from "./command-log.ts";
-import { endOfCommand, explainRefusal, launchOfCommand } from "./launch.ts";
+import { endOfCommand, explainRefusal, launchOfCommand, tooManyCommands } from "./launch.ts";
 import { endedProblem, type SandboxRecord } from "./record.ts";
 import { cutShort, findFinished, noOutput } from "./results.ts";
 
@@ -30,8 +31,8 @@ interface Entry {
   readonly shell: string | null;
   begun: Promise<Begun>;
   number: number | null;
-  /** For one that waits its turn in a shell. */
-  isWithdrawn: boolean;
+  /** Set while it waits its turn in a shell. */
+  withdraw: (() => void) | null;
   lastLook: Pick<CommandResult, "stdout" | "stderr">;
 }
 
@@ -43,10 +44,20 @@ export interface CommandsContext {
   readonly concluded: Promise<void>;
   readonly noteActivity: () => void;
   readonly warn: Warn;
+  readonly isDiskFull: () => boolean;
 }
 
 function over({ begun }: Entry): Promise<unknown> {
   return begun.then(({ result }) => result, ignore);
+}
+
+async function awaitTurn(entry: Entry, ahead: readonly Entry[]): Promise<void> {
+  const isWithdrawn = await new Promise<boolean>((resolve) => {
+    entry.withdraw = () => resolve(true);
+    void Promise.all(ahead.map(over)).then(() => resolve(false));
+  });
+  entry.withdraw = null;
+  if (isWithdrawn) throw problem("conflict", "it was killed before its turn in the shell");
 }
 
 export class Commands {
@@ -70,10 +81,9 @@ export class Commands {
       const summary = (command ?? argv?.join(" ") ?? "").slice(0, summaryLength);
       const ahead =
         shell === null ? [] : [...this.running.values()].filter((it) => it.shell === shell);
+      if (this.running.size >= limits.commandsAtOnce) throw tooManyCommands();
       entry = this.track(id, shell, async (own) => {
-        for (const other of ahead) await over(other);
-        if (own.isWithdrawn)
-          throw problem("conflict", "it was killed before its turn in the shell");
+        if (ahead.length > 0) await awaitTurn(own, ahead);
         return this.begin(own, launch, { id, fingerprint, summary, shell });
       });
     }
@@ -85,12 +95,11 @@ export class Commands {
     return (await this.running.get(id)?.begun.catch(ignore)) ?? null;
   }
 
-  /** True if the command was still waiting for its shell, and now will never start. */
-  withdraw(id: string): boolean {
-    const entry = this.running.get(id);
-    if (entry === undefined || entry.shell === null || entry.number !== null) return false;
-    const first = [...this.running.values()].find(({ shell }) => shell === entry.shell);
-    return first !== entry && (entry.isWithdrawn = true);
+  /** False unless it waits for its shell. A signal that would end it then keeps it from starting. */
+  signalIfQueued(id: string, signal: SignalName): boolean {
+    const withdraw = this.running.get(id)?.withdraw ?? null;
+    if (signal !== "SIGSTOP" && signal !== "SIGCONT") withdraw?.();
+    return withdraw !== null;
   }
 
   /** After a restart: takes up what the agent holds, and clears away the rest. */
@@ -129,7 +138,7 @@ export class Commands {
   }
 
   private track(id: string, shell: string | null, begin: (own: Entry) => Promise<Begun>): Entry {
-    const entry = { shell, number: null, isWithdrawn: false, lastLook: noOutput } as Entry;
+    const entry = { shell, number: null, withdraw: null, lastLook: noOutput } as Entry;
     this.running.set(id, entry);
     entry.begun = begin(entry);
     void over(entry).then(() => {
@@ -177,7 +186,10 @@ export class Commands {
     let result: CommandResult;
     try {
       const { end, stdout, stderr } = await line.use((it) => it.collect(header.number));
-      result = { end: endOfCommand(end), stdout, stderr };
+      // A write within the sandbox's own limit has then failed, which is not the task's doing.
+      const wasStarved = end.exitCode !== 0 && this.context.isDiskFull();
+      const fault = wasStarved && ({ outcome: "evicted", platformFault: true } as const);
+      result = { end: { ...endOfCommand(end), ...fault }, stdout, stderr };
     } catch (error) {
       // An agent that denies a command which it started cannot be trusted with any other.
       if (!(error instanceof AgentGone)) line.giveUp();

@@ -14,6 +14,7 @@ import { every, opened, recorded, type Surroundings } from "../resources.ts";
 import { nowMs, within } from "../time.ts";
 import { beatMs } from "./agent-line.ts";
 import { measureCapacity, nodeSpecOf } from "./capacity.ts";
+import { isDiskFull } from "./disk.ts";
 import { openDrivers } from "./drivers.ts";
 import { imageRequests, UsedRoots } from "./images.ts";
 import { Journal } from "./journal.ts";
@@ -71,7 +72,15 @@ export function startEdge(
     const options = { id, epoch, spec, lastSerial, lastSequence, reportsEveryChange: true };
     const machine = yield* recorded((yield* Core).node(options), "node", around);
     const node = yield* opened(
-      () => new LiveNode({ machine, journal, drivers, link, warn }),
+      () =>
+        new LiveNode({
+          machine,
+          journal,
+          drivers,
+          link,
+          warn,
+          isDiskFull: () => isDiskFull(folder),
+        }),
       (it) => within(leavingWaitMs, it.leave()),
     );
     yield* attemptInput(() => node.recover());
@@ -84,6 +93,7 @@ export function startEdge(
     const sampler = new Sampler({
       spec,
       periodMs: samplePeriod,
+      drivers,
       folder,
       onDiskExceeded(sandbox) {
         const reason = `it wrote more than its disk limit of ${sandbox.record.spec.diskMiB} MiB`;

@@ -47,7 +47,7 @@ export function imageRequests(
 ): Pick<Handlers<typeof edgeCalls>, "findEngineImage" | "keepImages"> {
   return {
     findEngineImage: async ({ name }) =>
-      (await drivers.find((it) => it.findImage)?.findImage?.(name)) ?? null,
+      (await drivers.find((it) => "findImage" in it)?.findImage?.(name)) ?? null,
     async keepImages({ images }) {
       for (const { record } of node.sandboxes.values()) {
         if ("layers" in record.setup.root) roots.note(record.setup.root.layers);

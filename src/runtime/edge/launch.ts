@@ -50,8 +50,8 @@ function checkSize({ program, env }: Launch): void {
   const text = (program.kind === "shell" && program.text) || "";
   const bytes = Buffer.byteLength([...words, text, ...Object.entries(env).flat()].join(" "));
   if (bytes <= limits.launchBytes && Buffer.byteLength(text) <= limits.argumentBytes) return;
-  const cause = `with the command it is ${bytes} bytes, which is too much; pass data in a file`;
-  throw fieldProblem("env", cause, "too-large");
+  const cause = `the command and its environment have ${bytes} bytes, which is too much; pass data in a file`;
+  throw fieldProblem(words.length > 0 ? "argv" : "env", cause, "too-large");
 }
 
 export function launchOfCommand(request: CommandRequest, setup: Setup): Launch {
@@ -134,6 +134,11 @@ export function transferProblem(program: Program, errno: number, detail = ""): P
   return fieldProblem("path", cause, codeByErrno[name] ?? "invalid");
 }
 
+export function tooManyCommands(): ProblemError {
+  const cause = `runs ${limits.commandsAtOnce} commands, or holds too much of their output`;
+  return problem("sandbox-full", `the sandbox ${cause}`);
+}
+
 /** Any other error passes through. */
 export function explainRefusal(error: unknown, launch?: Launch): unknown {
   if (!(error instanceof AgentRefusal)) return error;
@@ -151,10 +156,7 @@ export function explainRefusal(error: unknown, launch?: Launch): unknown {
         `the sandbox is at its limit on processes or memory: ${words}`,
       );
     case "too-many-commands":
-      return problem(
-        "sandbox-full",
-        `the sandbox runs ${limits.commandsAtOnce} commands, or holds too much of their output`,
-      );
+      return tooManyCommands();
     case "bad-write":
       return problem("conflict", "stdin is not open, or the offset is past what was written");
     case "no-terminal":

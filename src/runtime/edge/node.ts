@@ -21,7 +21,9 @@ import type { Journal } from "./journal.ts";
 import { blueprintOf, type SandboxRecord } from "./record.ts";
 import { Sandbox, type SandboxContext } from "./sandbox.ts";
 
-const removalRetryMs = 5000;
+const retryMs = 5000;
+
+type Lack = "memory" | "disk";
 
 interface Reservation {
   readonly id: SandboxId;
@@ -36,18 +38,19 @@ export interface NodeParts {
   /** The preferred one first. */
   readonly drivers: readonly Driver[];
   readonly link: LinkToGateway;
+  readonly isDiskFull: () => boolean;
   readonly warn: Warn;
 }
 
 /** For the outcomes that the core orders. */
-function endingOf(outcome: Outcome, { spec, readyAtMs }: SandboxRecord): Ending {
+function endingOf(outcome: Outcome, { spec, readyAtMs }: SandboxRecord, lack: Lack): Ending {
   const isOld = spec.ttlMs > 0 && nowMs() + 1 >= (readyAtMs ?? Infinity) + spec.ttlMs;
   const reasons: Partial<Record<Outcome, string>> = {
     stopped: "it was removed on request",
     expired: isOld
       ? `it reached its TTL of ${spec.ttlMs / 1000} s`
       : `it had no request for its idle TTL of ${spec.idleTtlMs / 1000} s`,
-    evicted: "its node ran short of memory",
+    evicted: `its node ran short of ${lack}`,
     failed: "others of the same create could not start",
   };
   return { outcome, reason: reasons[outcome] ?? "its node was declared lost" };
@@ -58,21 +61,26 @@ export class LiveNode implements SandboxContext {
   readonly sandboxes = new Map<number, Sandbox>();
   readonly journal: Journal;
   readonly warn: Warn;
+  readonly isDiskFull: () => boolean;
   private readonly parts: NodeParts;
   private readonly controller: LiveMachine<NodeEvent, NodeCommand>;
   private readonly reservations = new Map<number, Reservation>();
   private readonly setups = new WeakMap<NodeEvent, Setup>();
+  /** What the last sample showed the node to be shorter of, to explain an eviction by. */
+  private lack: Lack = "memory";
 
   constructor(parts: NodeParts) {
     this.parts = parts;
     this.journal = parts.journal;
     this.warn = parts.warn;
+    this.isDiskFull = parts.isDiskFull;
     this.controller = new LiveMachine(parts.machine, { _tag: "Tick" }, (command, cause) =>
       this.carryOut(command, cause),
     );
   }
 
   send(event: NodeEvent): void {
+    if (event._tag === "Sample") this.lack = event.disks === undefined ? "memory" : "disk";
     this.controller.send(event);
   }
 
@@ -131,7 +139,7 @@ export class LiveNode implements SandboxContext {
 
   onDeath(sandbox: Sandbox, ending: Ending): void {
     void (async () => {
-      while (!(await sandbox.stop(ending))) await sleep(removalRetryMs);
+      while (!(await sandbox.stop(ending))) await sleep(retryMs);
       const { id, end } = sandbox.record;
       this.send({ _tag: "Exited", serial: id.serial, outcome: end!.outcome });
     })();
@@ -218,7 +226,8 @@ export class LiveNode implements SandboxContext {
   private async operate({ serial, operation, outcome = "stopped" }: Operate): Promise<void> {
     const sandbox = this.sandboxes.get(serial)!;
     // No driver declares any other operation.
-    const ok = operation === "stop" && (await sandbox.stop(endingOf(outcome, sandbox.record)));
+    const ok =
+      operation === "stop" && (await sandbox.stop(endingOf(outcome, sandbox.record, this.lack)));
     this.done(serial, operation, ok);
   }
 
@@ -229,8 +238,11 @@ export class LiveNode implements SandboxContext {
   private async ended({ sandbox: { serial }, outcome }: Ended): Promise<void> {
     const sandbox = this.sandboxes.get(serial)!;
     // One that ends before its start gets no order to stop.
-    if (sandbox.record.end === null) await sandbox.stop(endingOf(outcome, sandbox.record));
-    this.sandboxes.delete(serial);
+    if (sandbox.record.end === null)
+      await sandbox.stop(endingOf(outcome, sandbox.record, this.lack));
     sandbox.forget();
+    // Until then, only this record knows how it ended.
+    while (!(await sandbox.saveEnd())) await sleep(retryMs);
+    this.sandboxes.delete(serial);
   }
 }

@@ -17,7 +17,7 @@ const ownedByBash = [
 const printState = `
   printf 'umask '; umask
   if [ -n "$BASH_VERSION" ]; then
-    shopt -p; alias -p; declare -f
+    shopt -p; shopt -po pipefail; alias -p; declare -f
     compgen -v | while IFS= read -r __dsec_name; do
       case $__dsec_name in (${ownedByBash}) ;; (*) declare -p "$__dsec_name" ;; esac
     done

@@ -60,6 +60,7 @@ export function sandboxRequests(node: LiveNode): Pick<EdgeHandlers, SandboxCalls
   const select = (project: string, selector: Selector): Sandbox[] =>
     [...node.sandboxes.values()]
       .filter(({ record }) => record.spec.project === project && matches(record, selector))
+      .filter(({ isRemoved }) => !isRemoved)
       .sort((a, b) => a.record.id.serial - b.record.id.serial);
   const remove = async (sandbox: Sandbox): Promise<void> => {
     node.send({ _tag: "Ask", serial: sandbox.record.id.serial, action: "stop" });
@@ -183,7 +184,7 @@ export function insideRequests(node: LiveNode): Omit<EdgeHandlers, SandboxCalls 
       steer(target, (agent, number) => agent.resize(number, size.cols, size.rows)),
     async kill({ signal, ...target }) {
       const { live } = await find(node, target);
-      if (live?.inside?.commands.withdraw(target.command)) return;
+      if (live?.inside?.commands.signalIfQueued(target.command, signal)) return;
       const [found, { header, result }] = await visitCommand(target);
       if (found.record.end !== null) return live?.gone;
       await use(found, ({ line }) =>

@@ -1,13 +1,15 @@
 /** Takes the node's usage samples from the kernel's counters: totals, and only what changed. */
-import { readFile, statfs } from "node:fs/promises";
+import { readFile } from "node:fs/promises";
 import { totalmem } from "node:os";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { abilitiesFor } from "../../core/fit.ts";
 import type { NodeSpec } from "../../core/model.ts";
 import type { Sample, SandboxUse } from "../../core/protocol.ts";
 import { hasUseMoved } from "../../core/sampling.ts";
+import type { Driver } from "../backends/driver.ts";
 import { ignore } from "../promises.ts";
 import { nowMs, within } from "../time.ts";
+import { freeDiskMiB } from "./disk.ts";
 import type { Sandbox } from "./sandbox.ts";
 
 // Requests are served between batches, and one slow engine holds up no other batch.
@@ -27,14 +29,10 @@ interface Reading {
 export interface SamplerOptions {
   readonly spec: NodeSpec;
   readonly periodMs: number;
+  readonly drivers: readonly Driver[];
   /** Where the sandboxes' disks are. */
   readonly folder: string;
   onDiskExceeded(sandbox: Sandbox): void;
-}
-
-export async function freeDiskMiB(folder: string): Promise<number> {
-  const { bavail, bsize } = await statfs(folder);
-  return Math.floor((bavail * bsize) / 2 ** 20);
 }
 
 async function availableMemoryMiB(): Promise<number> {
@@ -54,33 +52,44 @@ export class Sampler {
 
   /** `live` is read again after the wait, so that what ended meanwhile does not count. */
   async take(live: ReadonlyMap<number, Sandbox>): Promise<Sample> {
-    const { spec, periodMs, folder } = this.options;
+    const { spec, periodMs, drivers } = this.options;
     const pending: Promise<void>[] = [];
     for (const sandbox of [...live.values()]) {
       if (pending.push(this.measure(sandbox)) % sandboxesPerTurn === 0) await nextTurn();
     }
     await within(periodMs / 2, Promise.all(pending));
-    const [diskFreeMiB, availableMiB] = await Promise.all([
-      freeDiskMiB(folder),
-      availableMemoryMiB(),
-    ]);
+    const [disk, availableMiB] = await Promise.all([this.measureDisk(live), availableMemoryMiB()]);
 
     const atMs = nowMs();
     const changed: SandboxUse[] = [];
-    let [cpuMilli, memoryMiB] = [0, 0];
+    let [cpuMilli, usedMiB, overheadMiB] = [0, 0, 0];
     for (const sandbox of live.values()) {
       const reading = this.readings.get(sandbox);
       if (reading === undefined) continue;
       cpuMilli += reading.cpuMilli;
-      memoryMiB += reading.memoryMiB + (abilitiesFor(spec, sandbox.record.spec)?.overheadMiB ?? 0);
+      usedMiB += reading.memoryMiB;
+      overheadMiB += abilitiesFor(spec, sandbox.record.spec)?.overheadMiB ?? 0;
       const news = newsOf(sandbox, reading, atMs);
       if (news !== null) changed.push(news);
     }
+    const driversMiB = drivers.reduce((sum, it) => sum + (it.measureOwnMiB?.() ?? 0), 0);
     // Other programs may have taken what the node counts as its own.
-    memoryMiB = Math.ceil(Math.max(memoryMiB, Math.min(spec.memoryMiB, totalMiB) - availableMiB));
-    const nextDueMs = atMs + periodMs;
-    const totals = { cpuMilli, memoryMiB, diskFreeMiB };
-    return { _tag: "Sample", atMs, nextDueMs, ...totals, changed, cachedLayers: null };
+    const leastMiB = Math.min(spec.memoryMiB, totalMiB) - availableMiB;
+    const memoryMiB = Math.ceil(Math.max(usedMiB + Math.max(overheadMiB, driversMiB), leastMiB));
+    const totals = { atMs, nextDueMs: atMs + periodMs, cpuMilli, memoryMiB };
+    return { _tag: "Sample", ...totals, ...disk, changed, cachedLayers: null };
+  }
+
+  private async measureDisk(
+    live: ReadonlyMap<number, Sandbox>,
+  ): Promise<Pick<Sample, "diskFreeMiB" | "disks">> {
+    const diskFreeMiB = freeDiskMiB(this.options.folder);
+    if (diskFreeMiB >= 0) return { diskFreeMiB };
+    const disks = [...live].map(async ([serial, { inside }]) => ({
+      serial,
+      diskMiB: (await inside?.instance.measureDiskMiB?.().catch(ignore)) ?? 0,
+    }));
+    return { diskFreeMiB, disks: await Promise.all(disks) };
   }
 
   private async measure(sandbox: Sandbox): Promise<void> {

@@ -22,6 +22,8 @@ export interface Inside {
 export interface SandboxContext {
   readonly journal: Journal;
   readonly warn: Warn;
+  /** Whether the file system that holds the sandboxes' disks is full at this moment. */
+  readonly isDiskFull: () => boolean;
   /** Its agent has died or fallen silent, and nobody had ordered that. */
   onDeath(sandbox: Sandbox, ending: Ending): void;
 }
@@ -38,6 +40,7 @@ export class Sandbox {
   private readonly usable = deferred();
   private readonly concluded = deferred();
   private readonly removed = deferred();
+  private isEndSaved = false;
 
   constructor(record: SandboxRecord, context: SandboxContext) {
     this.record = record;
@@ -103,6 +106,17 @@ export class Sandbox {
     return this.transitions.take(() => Promise.resolve());
   }
 
+  /** False while the journal cannot take it, as on a full disk. */
+  async saveEnd(): Promise<boolean> {
+    try {
+      if (!this.isEndSaved) await this.context.journal.save(this.record);
+      this.isEndSaved = true;
+    } catch (error) {
+      this.complain("journal the end of", error);
+    }
+    return this.isEndSaved;
+  }
+
   /** The core no longer counts it. */
   forget(): void {
     this.isRemoved = true;
@@ -138,6 +152,7 @@ export class Sandbox {
       concluded: this.concluded.promise,
       noteActivity: () => this.noteActivity(),
       warn: context.warn,
+      isDiskFull: context.isDiskFull,
     });
     return (this.inside = {
       instance,
@@ -157,7 +172,6 @@ export class Sandbox {
     if (this.record.end === null) this.context.onDeath(this, await this.explainDeath());
   }
 
-  /** The outcome is journaled first, so that a crash half-way cannot turn it into a loss. */
   private async conclude(ending: Ending): Promise<void> {
     const { record, inside } = this;
     record.end = { ...ending, atMs: Math.round(nowMs()) };
@@ -166,13 +180,12 @@ export class Sandbox {
     this.concluded.resolve();
     this.usable.resolve();
     await inside?.commands.settled();
-    await this.context.journal
-      .save(record)
-      .catch((error) => this.complain("journal the end of", error));
   }
 
+  /** The outcome is journaled first, so that a crash half-way cannot turn it into a loss. */
   private async tearDown(ending: Ending): Promise<boolean> {
     if (this.record.end === null) await this.conclude(ending);
+    await this.saveEnd();
     try {
       await this.inside?.instance.remove();
       return true;

@@ -3,7 +3,8 @@ import { posix } from "node:path";
 import type { CallRequest, CallResult, CommandRequest, Language } from "../../sdk/api/commands.ts";
 import type { CreateRequest } from "../../sdk/api/sandboxes.ts";
 import { filesToRecords } from "../agent/records.ts";
-import { fieldProblem, hasCode, quoted } from "../problem.ts";
+import { fieldProblem, problem, quoted } from "../problem.ts";
+import { ignore } from "../promises.ts";
 import type { CreateKey } from "./bindings.ts";
 import { type CreateParts, keyOf, makeSandboxes } from "./creates.ts";
 import type { Route } from "./edges.ts";
@@ -13,6 +14,8 @@ import { Transfer } from "./transfers.ts";
 const callFolder = "/work";
 const commandId = "call";
 const defaultTimeoutMs = 60_000;
+// A call whose client has been away this long is given up.
+const returnWithinMs = 3000;
 // Only a gateway that died leaves a call's sandbox idle. Its client may still come back.
 const idleTtlMs = 120_000;
 
@@ -86,19 +89,26 @@ async function call(
   const sandbox = sandboxes[0]!.id;
   const route = parts.edges.route(key.project, sandbox);
   const { link, target } = route;
+  let isAbandoned = false;
   try {
     if (plan.files.length > 0 && !(isRepeat && (await hasStarted(route)))) {
       const upload = await Transfer.open(route, { kind: "unpack", path: "." });
       await upload.during((it) => it.write(filesToRecords(plan.files), true));
     }
-    const run = { command: commandId, request: plan.command, waitMs: null };
-    const { end, stdout, stderr } = await link.ask("run", { ...target, ...run });
-    return { sandbox, end: end!, stdout: stdout!, stderr: stderr! };
+    const command = { ...target, command: commandId, waitMs: returnWithinMs };
+    let info = await link.ask("run", { ...command, request: plan.command });
+    while (info.end === null) {
+      const wasWanted = isWanted();
+      info = await link.ask("wait", command);
+      isAbandoned = info.end === null && !wasWanted && !isWanted();
+      if (isAbandoned) throw problem("unavailable", "the client left before the call had ended");
+    }
+    return { sandbox, end: info.end, stdout: info.stdout!, stderr: info.stderr! };
   } finally {
     // The result stands even if the removal is slow.
-    await link
-      .ask("remove", target)
-      .catch((error) => hasCode(error, "unavailable") || Promise.reject(error as Error));
+    await link.ask("remove", target).catch(ignore);
+    // A client that comes back after all must not take the removal for its call's result.
+    if (isAbandoned) await parts.bindings.release(key);
   }
 }
 

@@ -37,19 +37,15 @@ export async function makeSandboxes(
   const bound = await bindings.find(key);
   const isRepeat = bound !== undefined;
   const order = await orderOf(parts, key, request);
-  const placed = await placing.place(order, bound);
+  const placed = await placing.place(order, bound, isWanted);
   if (typeof placed === "string") {
     if (!isRepeat) await bindings.release(key);
-    throw rejectionProblem(
-      placed,
-      order,
-      [...placing.reports.values()].map(({ spec }) => spec),
-    );
+    throw rejectionProblem(placed, order, [...placing.reports.values()]);
   }
   const routes = placed.map((id) => edges.route(key.project, id));
   const removeAll = (): Promise<unknown> =>
     Promise.all(routes.map(({ link, target }) => link.ask("remove", target)));
-  // A run that was killed while its creates were queued must not leave their sandboxes behind.
+  // A run that was killed amid its creates must not leave their sandboxes behind.
   const giveUp = async (): Promise<never> => {
     await removeAll();
     await bindings.release(key);

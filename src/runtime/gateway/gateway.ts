@@ -17,6 +17,7 @@ import { Keys } from "./keys.ts";
 import { Placing } from "./placing.ts";
 import type { Store } from "./tables.ts";
 
+const cancelPeriodMs = 250;
 const housekeepingPeriodMs = 60_000;
 
 export interface Gateway {
@@ -75,6 +76,7 @@ export function startGateway(
         () => (door.isReady = true),
         () => door.close(),
       ),
+      every(cancelPeriodMs, "cancel creates", warn, () => placing.cancelUnwanted()),
       every(periodMs, "drop old keys and layers", warn, keepHouse),
     ]);
     return { port, keys, attach: (link) => placing.attach(link), serve };

@@ -1,6 +1,6 @@
 /** Feeds the placer and the quota ledger, and carries out their orders. It decides nothing. */
 import type { LedgerMachine, PlacerMachine } from "../../core/core.ts";
-import type { NodeSpec, SandboxId, SandboxSpec } from "../../core/model.ts";
+import type { SandboxId, SandboxSpec } from "../../core/model.ts";
 import type * as Protocol from "../../core/protocol.ts";
 import { LiveMachine } from "../drive.ts";
 import type { LinkToEdge } from "../link/link.ts";
@@ -9,6 +9,7 @@ import { messageOf, type Warn } from "../problem.ts";
 import { type Deferred, deferred } from "../promises.ts";
 import type { Binding, Bindings, CreateKey } from "./bindings.ts";
 import type { Edges } from "./edges.ts";
+import type { IsWanted } from "./joint.ts";
 
 export interface Order {
   readonly key: CreateKey;
@@ -18,6 +19,12 @@ export interface Order {
 }
 
 export type Placed = readonly SandboxId[] | Protocol.RejectReason;
+
+interface Waiting {
+  readonly order: Order;
+  readonly isWanted: IsWanted;
+  readonly answer: Deferred<Placed>;
+}
 
 export interface PlacingParts {
   readonly placer: PlacerMachine;
@@ -29,11 +36,11 @@ export interface PlacingParts {
 
 export class Placing {
   /** As last reported, by node: to explain a rejection, and never to decide one. */
-  readonly reports = new Map<number, { readonly spec: NodeSpec; readonly sandboxes: number }>();
+  readonly reports = new Map<number, Protocol.Report>();
   private readonly parts: PlacingParts;
   private readonly placer: LiveMachine<Protocol.PlacerEvent, Protocol.PlacerCommand>;
   private readonly ledger: LiveMachine<Protocol.LedgerEvent, Protocol.LedgerCommand>;
-  private readonly waiting = new Map<number, { order: Order; answer: Deferred<Placed> }>();
+  private readonly waiting = new Map<number, Waiting>();
   /** The placer hands each spec back in its offers. */
   private readonly setups = new WeakMap<SandboxSpec, Setup>();
   private lastRequest = 0;
@@ -55,15 +62,21 @@ export class Placing {
   }
 
   /** `bound` is the key's row, for a create that is sent again. */
-  place(order: Order, bound: Binding | undefined): Promise<Placed> {
+  place(order: Order, bound: Binding | undefined, isWanted: IsWanted): Promise<Placed> {
     const request = ++this.lastRequest;
     const answer = deferred<Placed>();
     const { spec, setup, count } = order;
-    this.waiting.set(request, { order, answer });
+    this.waiting.set(request, { order, isWanted, answer });
     this.setups.set(spec, setup);
     const specs = [spec, ...new Array<SandboxSpec>(count - 1).fill(spec)] as const;
     this.placer.send({ _tag: "Create", request, specs, bound });
     return answer.promise;
+  }
+
+  cancelUnwanted(): void {
+    for (const [request, { isWanted }] of this.waiting) {
+      if (!isWanted()) this.placer.send({ _tag: "Cancel", request });
+    }
   }
 
   stop(): void {

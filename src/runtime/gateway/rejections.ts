@@ -1,15 +1,16 @@
 /** Says why the placer rejected a create, in terms of the request. */
 import { abilitiesFor } from "../../core/fit.ts";
 import type { NodeSpec } from "../../core/model.ts";
-import type { RejectReason } from "../../core/protocol.ts";
+import type { RejectReason, Report } from "../../core/protocol.ts";
 import { driverLabel } from "../link/messages.ts";
 import { fieldProblem, problem, type ProblemError } from "../problem.ts";
 import type { Order } from "./placing.ts";
 
-function whyUnplaceable({ spec, setup, count }: Order, nodes: readonly NodeSpec[]): ProblemError {
+function whyUnplaceable({ spec, setup, count }: Order, reports: readonly Report[]): ProblemError {
   const { driver } = setup;
-  const able = nodes.filter(
-    (it) => abilitiesFor(it, spec) && (driver === null || driverLabel(driver) in it.labels),
+  const able = reports.filter(
+    ({ spec: it }) =>
+      abilitiesFor(it, spec) && (driver === null || driverLabel(driver) in it.labels),
   );
   if (able.length === 0) {
     const name = spec.backend === "container" ? (driver ?? spec.backend) : spec.backend;
@@ -29,9 +30,15 @@ function whyUnplaceable({ spec, setup, count }: Order, nodes: readonly NodeSpec[
     ["diskMiB", spec.diskMiB, (it: NodeSpec) => it.diskMiB],
   ] as const;
   for (const [field, asked, sizeOf] of sizes) {
-    const most = Math.max(...able.map(sizeOf));
+    const most = Math.max(...able.map((it) => sizeOf(it.spec)));
     if (asked > most)
       return fieldProblem(field, `${asked} is more than any node has (${most})`, "unsupported");
+  }
+  const freeMiB = Math.max(0, ...able.map((it) => it.diskFreeMiB ?? Infinity));
+  if (spec.diskMiB > freeMiB) {
+    const mayBeFreed = able.some((it) => spec.diskMiB <= freeMiB + it.diskRequestedMiB);
+    const cause = `${spec.diskMiB} is more than any node has free (${freeMiB})`;
+    return fieldProblem("diskMiB", cause, mayBeFreed ? "busy" : "unsupported");
   }
   return count > 1
     ? fieldProblem(
@@ -48,11 +55,11 @@ function whyUnplaceable({ spec, setup, count }: Order, nodes: readonly NodeSpec[
 export function rejectionProblem(
   reason: RejectReason,
   order: Order,
-  nodes: readonly NodeSpec[],
+  reports: readonly Report[],
 ): ProblemError {
   switch (reason) {
     case "unplaceable":
-      return whyUnplaceable(order, nodes);
+      return whyUnplaceable(order, reports);
     case "queue-timeout":
       return problem("busy", "no node had room within policy.queueTimeout");
     case "queue-full":

@@ -8,6 +8,7 @@ export class Transfer {
   private readonly route: Route;
   private readonly transfer: number;
   private writtenBytes = 0;
+  private closing: Promise<void> | undefined;
 
   static async open(route: Route, what: TransferKind, user?: string): Promise<Transfer> {
     const { link, target } = route;
@@ -51,7 +52,9 @@ export class Transfer {
   /** Kills it if it is not through. A sandbox that has ended has nothing to close. */
   close(): Promise<void> {
     const { link, target } = this.route;
-    return link.ask("closeTransfer", { ...target, transfer: this.transfer }).catch(ignore);
+    return (this.closing ??= link
+      .ask("closeTransfer", { ...target, transfer: this.transfer })
+      .catch(ignore));
   }
 
   async during<A>(task: (transfer: Transfer) => Promise<A>): Promise<A> {

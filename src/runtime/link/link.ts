@@ -1,7 +1,7 @@
 /** Notices and calls over any ordered way of passing frames. */
 import type * as Schema from "effect/Schema";
 import type { Problem } from "../../sdk/api/problems.ts";
-import { messageOf, ProblemError, type Warn } from "../problem.ts";
+import { ProblemError, surpriseProblem, type Warn } from "../problem.ts";
 import {
   type edgeCalls,
   type gatewayCalls,
@@ -100,11 +100,9 @@ export class Link<Told, Heard, Asked extends Calls, Served extends Calls> {
       }
       this.send({ kind: "reply", id, reply: await handler(request) });
     } catch (error) {
-      if (error instanceof ProblemError) {
-        return this.send({ kind: "failure", id, problem: error.problem });
-      }
-      this.warn(`${name} failed: ${error instanceof Error ? error.stack : messageOf(error)}`);
-      this.send({ kind: "failure", id, problem: { code: "internal", message: messageOf(error) } });
+      const problem =
+        error instanceof ProblemError ? error.problem : surpriseProblem(error, this.warn);
+      this.send({ kind: "failure", id, problem });
     }
   }
 }

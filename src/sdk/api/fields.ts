@@ -11,13 +11,15 @@ export function integer(min: number, max: number): Schema.Schema<number> {
   );
 }
 
-/** The kernel ends text at a NUL, so one inside would silently cut it short. */
+/** The kernel ends text at a NUL, and half a surrogate pair has no UTF-8. */
+const notText = /[\0\p{Cs}]/u;
+
 export function text(minBytes: number, maxBytes: number): Schema.Schema<string> {
   const isValid = (it: string): boolean =>
-    it.length >= minBytes && Buffer.byteLength(it) <= maxBytes && !it.includes("\0");
+    it.length >= minBytes && Buffer.byteLength(it) <= maxBytes && !notText.test(it);
   return Schema.String.pipe(
     Schema.filter(isValid, {
-      message: () => `expected text of ${minBytes} to ${maxBytes} bytes, without a NUL`,
+      message: () => `expected text of ${minBytes} to ${maxBytes} bytes, in Unicode, without a NUL`,
       jsonSchema: { minLength: minBytes, maxLength: maxBytes },
     }),
   );
@@ -54,7 +56,10 @@ function textMap(value: Schema.Schema<string>, maxCount: number): Schema.Schema<
   const problemWith = (map: TextMap): string | undefined => {
     const names = Object.keys(map);
     if (names.length > maxCount) return `expected at most ${maxCount} names`;
-    const bad = names.find((it) => !/^[^=\0]{1,255}$/.test(it));
+    const bytes = Buffer.byteLength(Object.entries(map).flat().join(""));
+    if (bytes > limits.envBytes)
+      return `expected at most ${limits.envBytes} bytes in all, got ${bytes}`;
+    const bad = names.find((it) => !/^[^=]{1,255}$/.test(it) || notText.test(it));
     if (bad === undefined) return undefined;
     return `expected names of 1 to 255 characters without "=", got ${JSON.stringify(bad.slice(0, 60))}`;
   };

@@ -11,6 +11,8 @@ export const limits = {
   argumentBytes: 120 * KiB,
   /** A command's arguments and environment together. */
   launchBytes: 512 * KiB,
+  /** The variables of one image, sandbox or command. The journal holds a copy for each sandbox. */
+  envBytes: 128 * KiB,
   pathBytes: 4095,
   nameLength: 255,
   labels: 64,

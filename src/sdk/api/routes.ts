@@ -9,7 +9,7 @@ import * as HttpApiSchema from "@effect/platform/HttpApiSchema";
 import * as OpenApi from "@effect/platform/OpenApi";
 import * as Schema from "effect/Schema";
 import * as Commands from "./commands.ts";
-import { Digest, ImageName, integer, Key, Name, Path } from "./fields.ts";
+import { Digest, ImageName, Key, Name, Path } from "./fields.ts";
 import { ImageInfo, ImageList, ImageRequest, LayerInfo } from "./images.ts";
 import { KeyList, KeyRequest, NewKey } from "./keys.ts";
 import { Created, CreateRequest, Removed, SandboxInfo, SandboxList } from "./sandboxes.ts";
@@ -23,8 +23,16 @@ function param<A, I extends string>(
   return Schema.optional(schema).annotations({ description });
 }
 
-const Count = (max: number): Schema.Schema<number, string> =>
-  Schema.compose(Schema.NumberFromString, integer(0, max));
+function Count(max: number): Schema.Schema<number, string> {
+  const digits = Schema.String.pipe(
+    Schema.filter((it) => /^\d+$/.test(it) && Number(it) <= max, {
+      message: ({ actual }) =>
+        `expected a whole number from 0 to ${max}, got ${JSON.stringify(actual)}`,
+    }),
+  ).annotations({ jsonSchema: { type: "integer", minimum: 0, maximum: max } });
+  return Schema.transform(digits, Schema.Number, { decode: Number, encode: String });
+}
+
 const Offset = Count(Number.MAX_SAFE_INTEGER);
 const Flag = Schema.BooleanFromString;
 const Bytes = HttpApiSchema.Uint8Array();

@@ -45,7 +45,10 @@ export const CreateRequest = Schema.Struct({
     "`container` by default. `oci` and `docker` mean a container on that driver.",
   ),
   ttlMs: optional(DurationMs, "The sandbox expires this long after it is ready. 0 is never."),
-  idleTtlMs: optional(DurationMs, "It expires after this long without a request. 0 is never."),
+  idleTtlMs: optional(
+    DurationMs,
+    "It expires after this long with no request and no running command. 0 is never.",
+  ),
 }).annotations({ identifier: "CreateRequest" });
 export type CreateRequest = typeof CreateRequest.Type;
 

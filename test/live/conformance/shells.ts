@@ -35,12 +35,13 @@ export function shellTests(rig) {
   it("keeps bash's functions, aliases and arrays, and takes commands in turn", async () => {
     const shell = rig.box.shell();
     await shell.run(
-      "greet() { echo hello $1; }; alias g=greet; list=(a 'b c'); declare -A map=([k]=v)",
+      "greet() { echo hello $1; }; alias g=greet; list=(a 'b c'); declare -A map=([k]=v); set -o pipefail",
     );
     expect(await shell.run('g "${list[1]}"; echo ${map[k]}')).toMatchObject({
       stdout: "hello b c\nv\n",
       stderr: "",
     });
+    expect((await shell.run("false | true")).exitCode).toBe(1);
     const step = async () => (await shell.run("sleep 0.05; echo -n $((++steps))")).stdout;
     expect((await Promise.all([step(), step(), step()])).sort()).toEqual(["1", "2", "3"]);
   });

@@ -1,7 +1,7 @@
 import type { ServerResponse } from "node:http";
 import { InputError } from "../../../core/errors.ts";
 import { type Problem, statusByCode } from "../../../sdk/api/problems.ts";
-import { messageOf, ProblemError, type Warn } from "../../problem.ts";
+import { ProblemError, surpriseProblem, type Warn } from "../../problem.ts";
 
 // A create has already waited its turn in the queue, and waits again when it is sent again.
 const retryAfterSeconds = 2;
@@ -15,11 +15,10 @@ export function sendJson(response: ServerResponse, status: number, value: unknow
   response.end(body);
 }
 
-export function problemOf(error: unknown, warn: Warn): Problem {
+function problemOf(error: unknown, warn: Warn): Problem {
   if (error instanceof ProblemError) return error.problem;
   if (error instanceof InputError) return { code: "invalid", message: error.message };
-  warn(`a request failed: ${error instanceof Error ? error.stack : messageOf(error)}`);
-  return { code: "internal", message: messageOf(error) };
+  return surpriseProblem(error, warn);
 }
 
 /** Once the answer has begun, breaking it off is the only way left to tell of a failure. */

@@ -45,7 +45,10 @@ async function* outputLines(
   for (let page = first; ; page = await next()) {
     const before = from.stdout + from.stderr;
     yield* linesOf(page, from);
-    if (page.end !== null) return yield lineOf({ type: "end", end: page.end });
+    if (page.end !== null) {
+      yield lineOf({ type: "end", end: page.end });
+      return;
+    }
     if (from.stdout + from.stderr === before) yield lineOf({ type: "heartbeat" });
   }
 }

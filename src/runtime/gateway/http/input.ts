@@ -48,6 +48,8 @@ function tidy(value: unknown, depth: number): unknown {
   if (depth > maxNesting)
     throw problem("invalid", `the body is nested more than ${maxNesting} deep`);
   if (Array.isArray(value)) return value.map((item) => tidy(item, depth + 1));
+  // The decoder would drop it without a word.
+  if (Object.hasOwn(value, "__proto__")) throw fieldProblem("__proto__", "cannot be a name");
   const given = Object.entries(value).filter(([, item]) => item !== null);
   return Object.fromEntries(given.map(([name, item]) => [name, tidy(item, depth + 1)]));
 }

@@ -41,6 +41,7 @@ const portOperation = {
   description:
     "Passes the request to a port in the sandbox. `path` may hold slashes. Send the key as X-Dsec-Key to keep Authorization for the service. The gateway's own failures carry X-Dsec-Problem.",
   parameters: [inPath("id", text), inPath("port", { type: "integer" }), inPath("path", text)],
+  requestBody: { content: { "*/*": {} } },
   responses: { default: { description: "What the service answered." } },
 };
 

@@ -6,6 +6,7 @@ import { fieldProblem, messageOf, problem, ProblemError } from "../../problem.ts
 import type { Edges } from "../edges.ts";
 import { Transfer } from "../transfers.ts";
 import type { Exchange } from "./exchange.ts";
+import { headersOf, headOf } from "./heads.ts";
 
 export const portPattern = /^\/v1\/sandboxes\/([^/?]+)\/ports\/([^/?]+)\/?(.*)$/s;
 
@@ -16,8 +17,14 @@ const hopHeaders = [
   "proxy-connection",
   "proxy-authorization",
   "te",
+  "trailer",
   "expect",
 ];
+
+// With the gateway's own, still within the 16 KiB that clients take.
+const maxHeaderSize = 12 * 1024;
+
+const ownHeaders = ["x-dsec-key", "x-dsec-heartbeat", "x-dsec-problem"];
 
 function connectionOver(transfer: Transfer): Duplex {
   const pages = transfer.pages();
@@ -31,15 +38,6 @@ function connectionOver(transfer: Transfer): Duplex {
     write: (bytes: Buffer, _, done) => void transfer.write(bytes, false).then(() => done(), done),
     final: (done) => void transfer.write(new Uint8Array(), true).then(() => done(), done),
     destroy: (error, done) => void transfer.close().then(() => done(error)),
-  });
-}
-
-/** Names and values in turn, as Node keeps them. */
-function headersOf({ rawHeaders }: IncomingMessage, dropped: readonly string[]): string[] {
-  return rawHeaders.flatMap((name, at) => {
-    const isDropped =
-      at % 2 === 1 || /^x-dsec-/i.test(name) || dropped.includes(name.toLowerCase());
-    return isDropped ? [] : [name, rawHeaders[at + 1]!];
   });
 }
 
@@ -60,7 +58,11 @@ async function dial(
   const transfer = await Transfer.open(edges.route(project, id), { kind: "connect", port });
   // Our key must never reach the sandbox.
   const ours = "x-dsec-key" in request.headers ? ["host"] : ["host", "authorization"];
-  const headers = ["Host", `localhost:${port}`, ...headersOf(request, [...dropped, ...ours])];
+  const headers = [
+    "Host",
+    `localhost:${port}`,
+    ...headersOf(request, [...dropped, ...ownHeaders, ...ours]),
+  ];
   return { connection: connectionOver(transfer), path: `/${rest}`, headers };
 }
 
@@ -74,12 +76,14 @@ export async function forward(edges: Edges, exchange: Exchange): Promise<void> {
       method: request.method,
       path,
       headers,
+      maxHeaderSize,
       createConnection: () => connection,
     });
     const answer = await new Promise<IncomingMessage>((resolve, reject) => {
+      inner.on("close", () => reject(new Error("it closed the connection")));
       request.pipe(inner.on("response", resolve).on("error", reject));
     });
-    const kept = headersOf(answer, [...hopHeaders, "transfer-encoding"]);
+    const kept = headersOf(answer, [...hopHeaders, ...ownHeaders, "transfer-encoding"]);
     response.writeHead(answer.statusCode!, kept).flushHeaders();
     await pipeline(answer, response);
   } catch (error) {
@@ -102,11 +106,7 @@ export async function tunnel(
   early: Buffer,
 ): Promise<void> {
   const { connection, path, headers } = await dial(edges, exchange, []);
-  const lines = headers.map((text, at) => (at % 2 === 0 ? `${text}: ` : `${text}\r\n`));
-  connection.write(
-    `${exchange.request.method} ${path} HTTP/1.1\r\n${lines.join("")}\r\n`,
-    "latin1",
-  );
+  connection.write(headOf(exchange.request, path, headers));
   socket.unshift(early);
   await pipeline(socket, connection, socket).catch(() => socket.destroy());
 }

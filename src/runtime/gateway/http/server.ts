@@ -15,6 +15,7 @@ import { ignore } from "../../promises.ts";
 import type { Services } from "../services.ts";
 import { sendError, sendJson } from "./answers.ts";
 import { authenticate } from "./exchange.ts";
+import { headersOf, headOf } from "./heads.ts";
 import { openApiDocument } from "./openapi.ts";
 import { forward, portPattern, tunnel } from "./ports.ts";
 
@@ -98,14 +99,18 @@ export class FrontDoor {
 
   private upgrade(request: IncomingMessage, socket: Socket, early: Buffer): void {
     const { keys, edges, warn } = this.services;
+    // Some clients offer HTTP/2 on every request. Node has let go of the socket, so it starts over.
+    if (!portPattern.test(request.url!) || request.headers.upgrade === "h2c") {
+      const head = headOf(request, request.url!, headersOf(request, ["upgrade"]));
+      socket.unshift(Buffer.concat([head, early]));
+      return void this.server.emit("connection", socket);
+    }
     this.tunnels.add(socket.on("error", ignore).once("close", () => this.tunnels.delete(socket)));
     // It gets the socket only if there is a failure to tell of.
     const response = new ServerResponse(request);
     const open = async (): Promise<void> => {
       this.checkReady();
       const exchange = await authenticate(keys, request, response);
-      if (!portPattern.test(request.url!))
-        throw problem("invalid", "only a sandbox's port takes an Upgrade header");
       await tunnel(edges, exchange, socket, early);
     };
     open().catch((error) => {

@@ -1,0 +1,151 @@
+/** The gateway's store and the edge's journal, on real SQLite files. */
+import { copyFileSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { packFolder } from "../../src/archive/pack.ts";
+import { Journal } from "../../src/runtime/edge/journal.ts";
+import { Bindings } from "../../src/runtime/gateway/bindings.ts";
+import { Catalogue } from "../../src/runtime/gateway/catalogue.ts";
+import { Keys } from "../../src/runtime/gateway/keys.ts";
+import { migrations } from "../../src/runtime/gateway/tables.ts";
+import { openLayerStore } from "../../src/runtime/images/layer-store.ts";
+import { migrate } from "../../src/runtime/store/migrate.ts";
+import { openSqlite } from "../../src/runtime/store/sqlite.ts";
+import { folderWith } from "../cli/bin.ts";
+import { tempFolder } from "../sim/run.ts";
+
+function fileFrom(fixture) {
+  const file = join(tempFolder(), "copy.db");
+  if (fixture) copyFileSync(new URL(`fixtures/${fixture}`, import.meta.url), file);
+  return file;
+}
+
+async function openStore(fixture) {
+  const sql = openSqlite(fileFrom(fixture));
+  await migrate(sql, "the store", migrations);
+  return sql;
+}
+
+const text = (bytes) => Buffer.from(bytes).toString();
+const sandbox = (serial) => ({ node: 0, epoch: 1, serial });
+
+describe("data of format 1", () => {
+  it("opens whole from a gateway's store", async () => {
+    const sql = await openStore("store-format-1.db");
+    expect(await new Keys(sql).identify("fixture")).toMatchObject({
+      project: "default",
+      admin: true,
+    });
+    expect(await new Catalogue(sql).list("default")).toMatchObject([
+      { name: "tiny", env: { A: "1" }, cwd: "/tmp", layers: [{}] },
+    ]);
+    expect(
+      await sql.selectFrom("bindings").selectAll().where("key", "=", "ended").execute(),
+    ).toMatchObject([{ version: 1, sandboxes: JSON.stringify([sandbox(1)]) }]);
+  });
+
+  it("opens whole from an edge's journal", async () => {
+    const journal = await Journal.open(fileFrom("journal-format-1.db"));
+    expect(journal.lastSerial).toBe(1000);
+    expect(await journal.find(1)).toMatchObject({
+      setup: { labels: { a: "b" }, env: {} },
+      end: { outcome: "stopped" },
+    });
+    const { result } = await journal.commands.find(1, "cut");
+    expect([
+      result.end.exitCode,
+      text(result.stdout.head),
+      text(result.stdout.tail),
+      result.stdout.totalBytes,
+    ]).toEqual([3, "01", "89", 10]);
+    expect(await journal.running()).toMatchObject([
+      { id: sandbox(2), spec: { memoryMiB: 512 }, setup: { env: { A: "1" } } },
+    ]);
+    expect(await journal.commands.unfinished(2)).toMatchObject([{ id: "running", number: 1 }]);
+  });
+});
+
+describe("migrations", () => {
+  it("run all or none, and a newer format is refused and left as it is", async () => {
+    const sql = await openStore();
+    const added = (schema) => schema.createTable("added").addColumn("a", "text").execute();
+    const broken = () => Promise.reject(new Error("broken"));
+    await expect(migrate(sql, "it", [...migrations, added, broken])).rejects.toThrow("broken");
+    await migrate(sql, "it", [...migrations, added]);
+    await expect(migrate(sql, "it", migrations)).rejects.toThrow(
+      "it has format 2, and this dsec reads up to 1",
+    );
+    expect(await sql.selectFrom("format").selectAll().execute()).toEqual([{ version: 2 }]);
+  });
+});
+
+describe("bindings", () => {
+  it("let one of two racing binds win, in one batch or later", async () => {
+    const bindings = new Bindings(await openStore());
+    const key = { project: "p", key: "k", fingerprint: "f" };
+    const race = (version, ...serials) =>
+      Promise.all(serials.map((it) => bindings.bind(key, version, [sandbox(it)])));
+    const row = (version, serial) => ({ version, sandboxes: [sandbox(serial)] });
+    expect(await race(0, 1, 2)).toEqual([row(1, 1), row(1, 1)]);
+    expect(await race(1, 3, 4)).toEqual([row(2, 3), row(2, 3)]);
+    expect(await race(0, 5)).toEqual([row(2, 3)]);
+  });
+});
+
+describe("the journal's bounds", () => {
+  async function journalOfThree() {
+    const journal = await Journal.open(fileFrom("journal-format-1.db"));
+    const ended = await journal.find(1);
+    for (const serial of [3, 4]) {
+      const end = { ...ended.end, atMs: ended.end.atMs + 1000 * serial };
+      await journal.save({ ...ended, id: sandbox(serial), end, outputBytes: 2 ** 20 });
+    }
+    return [journal, ended.end.atMs];
+  }
+
+  it.each([
+    [{}, [1, 2, 3, 4]],
+    [{ age: 1500 }, [2, 4]],
+    [{ sandboxes: 2 }, [2, 3, 4]],
+    [{ output: 1 }, [2, 4]],
+  ])("drop the oldest that have ended under %o, and never one that runs", async (bound, kept) => {
+    const [journal, firstEndMs] = await journalOfThree();
+    await journal.forgetOld({ age: 1e9, sandboxes: 9, output: 9, ...bound }, firstEndMs + 5000);
+    const found = await Promise.all([1, 2, 3, 4].map((it) => journal.find(it)));
+    expect(found.flatMap((it) => it?.id.serial ?? [])).toEqual(kept);
+    expect((await journal.commands.find(1, "cut")) !== null).toBe(kept.includes(1));
+  });
+
+  it("drop old output but keep its result and its size", async () => {
+    const [{ commands }] = await journalOfThree();
+    expect([await commands.trim(1, 4), await commands.trim(1, 3)]).toEqual([4, 0]);
+    const { result } = await commands.find(1, "cut");
+    expect([result.end.exitCode, text(result.stdout.head), result.stdout.totalBytes]).toEqual([
+      3,
+      "",
+      10,
+    ]);
+  });
+});
+
+it("removes a layer only when no image, edge or recent import needs it", async () => {
+  const folder = tempFolder();
+  const catalogue = new Catalogue(await openStore(), await openLayerStore(folder));
+  const add = async (name) =>
+    (await catalogue.addLayer("p", packFolder(folderWith({ [name]: "" })))).digest;
+  const [named, running, , fresh] = [
+    await add("a"),
+    await add("b"),
+    await add("unused"),
+    await add("d"),
+  ];
+  await catalogue.put("p", "image", { layers: [named] });
+  vi.setSystemTime(Date.now() + 2 * 3_600_000);
+  onTestFinished(() => vi.useRealTimers());
+  await catalogue.findLayer("p", fresh);
+  await catalogue.collect({ askAll: () => Promise.resolve([[running]]) });
+  const left = readdirSync(folder, { recursive: true }).flatMap(
+    (it) => /[\da-f]{64}/.exec(it) ?? [],
+  );
+  expect(left.map((it) => `sha256:${it}`).sort()).toEqual([named, running, fresh].sort());
+});
