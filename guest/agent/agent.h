@@ -7,6 +7,8 @@
 #define MAX_OPTION_FDS 16
 /* The largest pipe that the agent makes. */
 #define TRANSFER_PIPE_BYTES (256 * KIB)
+/* How long a killed process can delay an answer, as in a stuck write or under a debugger. */
+#define DYING_MS 5000
 
 /* main.c */
 
@@ -102,7 +104,8 @@ void close_input(struct input *input);
 /* oom.c */
 
 struct oom_counts {
-  uint64_t kills, limit_hits;
+  uint64_t kills;
+  int64_t limit_hits;
 };
 
 void open_oom_counters(void);

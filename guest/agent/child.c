@@ -138,6 +138,7 @@ void become_command(const struct launch *launch, const int stdio[3], int report_
   }
   if (launch->flags & MAKES_CWD && !make_folders(launch->cwd, &user)) refuse(BAD_CWD);
   become_user(&user, stdio[0] >= 0);
+  if (!(launch->flags & ALLOWS_SETUID)) require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
   if (chdir(launch->cwd) != 0) refuse(BAD_CWD);
 
   sigset_t none;

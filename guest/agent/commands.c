@@ -8,8 +8,6 @@
 #define BUDGET_BYTES (576 * MIB)
 /* How long a background child that holds a pipe can delay the result. */
 #define DRAIN_MS 100
-/* How long a process that cannot die, as in a stuck write, can delay a timeout's result. */
-#define DYING_MS 5000
 #define MAX_KILL_PAUSE_MS 250
 #define READER_PATIENCE_MS 60000
 

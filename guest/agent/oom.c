@@ -1,12 +1,17 @@
 /* Tells a kill for memory from any other SIGKILL, by the counters of the sandbox's cgroup. */
 #include "agent.h"
 
+#include <sys/eventfd.h>
+
 /* The kernel charges in batches, so a cgroup at its limit may show a peak just short of it. */
 #define NEAR_LIMIT_BYTES (4 * MIB)
 
 static int folder_fd = -1;
 static int events_fd = -1; /* memory.events in v2, memory.oom_control in v1 */
 static int failure_fds[2] = {-1, -1};
+/* On v1, where the cgroup is writable: they count its OOMs and its parent's. */
+static int own_alarm_fd = -1, parent_alarm_fd = -1;
+static int64_t own_alarms;
 static bool is_v1;
 static struct oom_counts latest;
 static uint64_t attributed_kills;
@@ -26,9 +31,31 @@ static bool open_folder(int fd) {
   return events_fd >= 0;
 }
 
+static int open_alarm(const char *folder) {
+  int cgroup = openat(folder_fd, folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+  int subject = openat(cgroup, "memory.oom_control", O_RDONLY | O_CLOEXEC);
+  int control = openat(cgroup, "cgroup.event_control", O_WRONLY | O_CLOEXEC);
+  int alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  if (dprintf(control, "%d %d", alarm, subject) < 0) close_fd(&alarm);
+  close_fd(&control);
+  close_fd(&subject);
+  close_fd(&cgroup);
+  return alarm;
+}
+
+/* An OOM rings in its cgroup and in all below, so the sandbox's own are those its parent misses. */
+static void open_alarms(void) {
+  if (is_v1 && (parent_alarm_fd = open_alarm("..")) >= 0) own_alarm_fd = open_alarm(".");
+}
+
+static int64_t take_alarms(int fd) {
+  int64_t count;
+  return read(fd, &count, sizeof count) == sizeof count ? count : 0;
+}
+
 void open_oom_counters(void) {
   if (options.memory_fd >= 0) {
-    if (open_folder(options.memory_fd)) return;
+    if (open_folder(options.memory_fd)) return open_alarms();
     errno = ENOENT;
     die("find the memory counters in --memory-fd");
   }
@@ -52,8 +79,13 @@ static struct oom_counts read_counts(void) {
   char text[512];
   read_text(events_fd, text, sizeof text);
   latest.kills = number_after(text, "\noom_kill ");
-  latest.limit_hits = is_v1 ? read_number(failure_fds[0]) + read_number(failure_fds[1])
-                            : number_after(text, "\noom ");
+  if (own_alarm_fd >= 0) {
+    own_alarms += take_alarms(own_alarm_fd);
+    latest.limit_hits = own_alarms -= take_alarms(parent_alarm_fd);
+  } else {
+    latest.limit_hits = is_v1 ? read_number(failure_fds[0]) + read_number(failure_fds[1])
+                              : number_after(text, "\noom ");
+  }
   return latest;
 }
 
@@ -73,7 +105,7 @@ static uint64_t read_setting(const char *name) {
 
 /* Some kernels no longer count v1's failures against the limit on memory and swap together. */
 static bool has_reached_swap_limit(void) {
-  uint64_t limit = is_v1 ? read_setting("memory.memsw.limit_in_bytes") : 0;
+  uint64_t limit = is_v1 && own_alarm_fd < 0 ? read_setting("memory.memsw.limit_in_bytes") : 0;
   return limit > 0 && read_setting("memory.memsw.max_usage_in_bytes") + NEAR_LIMIT_BYTES >= limit;
 }
 
@@ -82,5 +114,5 @@ enum cause explain_kill(struct oom_counts baseline, enum cause otherwise) {
   uint64_t explained = max(baseline.kills, attributed_kills);
   if (counts.kills <= explained) return otherwise;
   attributed_kills = explained + 1;
-  return counts.limit_hits != baseline.limit_hits || has_reached_swap_limit() ? OOM : NODE_OOM;
+  return counts.limit_hits > baseline.limit_hits || has_reached_swap_limit() ? OOM : NODE_OOM;
 }

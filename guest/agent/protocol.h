@@ -43,7 +43,14 @@ enum request_type { START = 1, READ, WRITE, RESIZE, SIGNAL, ACKNOWLEDGE, PING };
 
 enum program { EXEC = 1, SHELL, READ_FILE, WRITE_FILE, PACK, UNPACK, CONNECT };
 
-enum launch_flag { MAKES_CWD = 1, OPEN_STDIN = 2, HAS_PTY = 4, MERGES_STDERR = 8, LOSSLESS = 16 };
+enum launch_flag {
+  MAKES_CWD = 1,
+  OPEN_STDIN = 2,
+  HAS_PTY = 4,
+  MERGES_STDERR = 8,
+  LOSSLESS = 16,
+  ALLOWS_SETUID = 32,
+};
 
 /* FOLLOW waits for bytes and passes those before its offsets; COLLECT waits for the end. */
 enum read_mode { FOLLOW = 1, COLLECT, PEEK };

@@ -104,9 +104,8 @@ static bool try_read(const struct waiter *request, struct command *command) {
 
 static bool try_kill(struct waiter *request, const struct command *command) {
   if (now_ms >= request->due_ms) {
-    if (!kill_tree(request->number, command ? command->leader : 0)) {
-      return answer(request, ACCEPTED, 0);
-    }
+    bool is_gone = !kill_tree(request->number, command ? command->leader : 0);
+    if (is_gone || now_ms >= request->since_ms + DYING_MS) return answer(request, ACCEPTED, 0);
     request->due_ms = next_kill_time(request->since_ms);
   }
   wake_at(request->due_ms);

@@ -38,7 +38,8 @@ static bool open_pipes(struct command *command, const struct launch *launch, int
 }
 
 static bool open_terminal(struct command *command, const struct launch *launch, int stdio[3]) {
-  int master = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+  /* Not by the link /dev/ptmx, which a command can remove. */
+  int master = open("/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
   if (master < 0) return false;
   command->outputs[0].fd = master;
   int is_locked = 0;

@@ -48,19 +48,13 @@ static void mount_devices(int shared_memory_mib) {
   snprintf(options, sizeof options, "mode=1777,size=%dm", shared_memory_mib);
   mount_new("tmpfs", "dev/shm", INERT, options);
   mount_new("devpts", "dev/pts", MS_NOSUID | MS_NOEXEC,
-            "newinstance,ptmxmode=0666,mode=0620,gid=5,max=256");
+            "newinstance,ptmxmode=0666,mode=0620,gid=5,max=64");
   mount_new("mqueue", "dev/mqueue", INERT, NULL);
 }
 
 static void mount_proc(const Request *settings) {
   mount_new("proc", "proc", INERT, NULL);
   FOR_FIELDS(setting, settings, "sysctl") must(write_setting(AT_FDCWD, setting), "set %s", setting);
-  FOR_FIELDS(path, settings, "read-only") {
-    int bound = mount(path, path, NULL, MS_BIND, NULL);
-    if (bound < 0 && errno == ENOENT) continue;
-    must(bound, "bind %s", path);
-    must(mount(NULL, path, NULL, MS_BIND | MS_REMOUNT | MS_RDONLY | INERT, NULL), "seal %s", path);
-  }
   FOR_FIELDS(path, settings, "mask") {
     struct stat status;
     int found = stat(path, &status);
@@ -85,6 +79,9 @@ void become_agent(const Request *settings, const Handover *handover, int disk_mi
   mount_proc(settings);
   // The container's own is read-only and masked, and shows a network that no call uses.
   must(mount("/sys", "sys", NULL, MS_BIND | MS_REC, NULL), "bind /sys");
+  // Node and others size their heaps by it. It is the call's own, and new.
+  const char *cgroup = field(settings, "shown-cgroup");
+  must(mount(cgroup, field(settings, "shown-at"), NULL, MS_BIND, NULL), "bind %s", cgroup);
 
   hand_over(handover);
   char *arguments[MAX_ARGUMENTS + 1];

@@ -15,22 +15,28 @@ static void ensure_mount_point(int root, const char *name) {
   must(mkdirat(root, name, 0755), "make /%s", name);
 }
 
+// An image in which the name is a folder still starts.
+static void replace_file(int etc, const char *name, const char *prefix, const char *hostname) {
+  if (unlinkat(etc, name, 0) < 0 && errno == EISDIR) return;
+  int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+  int file = (int)must(openat(etc, name, flags, 0644), "create /etc/%s", name);
+  must(dprintf(file, "%s%s\n", prefix, hostname), "write /etc/%s", name);
+  close(file);
+}
+
 static void write_hosts(int root, const char *hostname) {
   mkdirat(root, "etc", 0755);
   struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
                          .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
   int etc = (int)syscall(SYS_openat2, root, "etc", &how, sizeof how);
-  // An image whose /etc leads to no folder, or whose /etc/hosts is one, still starts.
+  // An image whose /etc leads to no folder still starts.
   if (etc < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP)) return;
   must(etc, "open /etc");
-  if (unlinkat(etc, "hosts", 0) == 0 || errno != EISDIR) {
-    int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
-    int hosts = (int)must(openat(etc, "hosts", flags, 0644), "create /etc/hosts");
-    const char *format = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
-                         "127.0.1.1\t%s\n";
-    must(dprintf(hosts, format, hostname), "write /etc/hosts");
-    close(hosts);
-  }
+  replace_file(etc, "hosts",
+               "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t",
+               hostname);
+  replace_file(etc, "hostname", "", hostname);
+  if (symlinkat("/proc/mounts", etc, "mtab") < 0 && errno != EEXIST) must(-1, "link /etc/mtab");
   close(etc);
 }
 

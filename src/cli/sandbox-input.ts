@@ -84,6 +84,7 @@ export const environmentInputs = {
   diskMiB: size("--disk", "The limit on what the sandbox writes."),
   pids: wholeNumber(flag("--pids", "N", "The limit on processes and threads.")),
   ...processInputs,
+  setuid: toggle("--setuid", "Let setuid programs, such as sudo, work."),
   labels: pairs<never>(
     flag("--label", "NAME=VALUE", "To list and remove by."),
     "NAME=VALUE",

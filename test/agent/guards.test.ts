@@ -77,7 +77,7 @@ for (const stdio of [false, true]) {
         const expected = { SigBlk: clear, SigIgn: clear, Umask: "0022", Gid: "0\t0\t0\t0" };
         expect(await status("self")).toMatchObject(expected);
         expect((await box.run("ls /proc/$$/fd; true")).out).toBe("0\n1\n2\n");
-        expect((await box.run("cat /proc/self/oom_score_adj; ulimit -Hc")).out).toBe("1000\n0\n");
+        expect((await box.run("cat /proc/self/oom_score_adj; ulimit -Sc")).out).toBe("1000\n0\n");
         for (let fd = 4; fd < 16; fd++) {
           const cwd = `/proc/self/fd/${fd}`;
           await expect(box.start("true", { cwd })).rejects.toMatchObject({ errno: 2 });

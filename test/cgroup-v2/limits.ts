@@ -19,8 +19,7 @@ function placeTests(guest, backend, run) {
     const { stdout } = await run(
       "cat /proc/self/cgroup; cd /sys/fs/cgroup; echo max > pids.max; mkdir sub; cat pids.max; ls -d */",
     );
-    // A call's /sys is its pool's, and so shows no cgroup at all.
-    expect(stdout).toBe(backend === "fncall" ? "0::/\n" : "0::/\n16\n");
+    expect(stdout).toBe("0::/\n16\n");
   });
 }
 

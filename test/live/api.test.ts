@@ -258,7 +258,7 @@ describeLive("the HTTP API", ["crun"], () => {
       ["a count too large", create({ count: 501 }), 400, "count", "from 1 to 500"],
       ["an unknown backend", create({ backend: "lxc" }), 400, "backend", "fncall, container"],
       ["a backend that no node has", create({ backend: "microvm" }), 422, "backend", "no node runs microvm"],
-      ["a driver that no node has", create({ backend: "docker" }), 422, "backend", "no node runs docker"],
+      ["a driver that no node has", create({ backend: "docker" }), 422, "backend", "no node runs container on docker"],
       ["more memory than a node has", create({ memoryMiB: 1e7 }), 422, "memoryMiB", "more than any node has"],
       ["a label that is no text", create({ labels: { a: 1 } }), 400, "labels.a", "expected string"],
       ["a variable with = in its name", create({ env: { "A=B": "" } }), 400, "env", "A=B"],

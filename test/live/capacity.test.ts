@@ -96,6 +96,25 @@ describeLive("an overcommitted node that runs short of memory", ["crun"], () => 
   });
 });
 
+describeLive("a node whose kernel limit is met between two samples", ["crun"], () => {
+  const rig = useRig(
+    drivers.crun,
+    "node.memory=400MiB",
+    "defaults.memory=256MiB",
+    "policy.pressure=none",
+  );
+
+  it("does not blame a task, even one whose page cache once filled its own limit", async () => {
+    const [box, holder] = [await rig.create(), await rig.create({ memoryMiB: 380 })];
+    await box.run("dd if=/dev/zero of=/cached bs=1M count=300; rm /cached");
+    await holder.run("head -c 190000000 /dev/zero > /dev/shm/held");
+    const eat = "dd if=/dev/zero of=/dev/null count=1 bs=";
+    expect(await box.run(`${eat}230M`)).toMatchObject({ outcome: "evicted", platformFault: true });
+    await holder.remove();
+    expect(await box.run(`${eat}300M`)).toMatchObject({ outcome: "oom", platformFault: false });
+  });
+});
+
 describeLive("a node whose own disk fills up", ["crun", "mkfs.ext4"], () => {
   it("evicts the sandbox that takes the most, and the others go on", async () => {
     // The file system is mounted in a namespace that only the daemon and this holder share.

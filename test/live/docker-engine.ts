@@ -42,6 +42,8 @@ groups() { find $root/$name $root/*/$name -depth -type d "$@" 2>/dev/null; }
 if mkdir -p $memory $pids/daemons &&
   echo ${memoryBytes} > $memory/$memoryFile && echo ${pids} > $pids/pids.max
 then
+  # Otherwise, on v2, the Engine finds no way to limit swap.
+  if [ -f $root/cgroup.controllers ]; then echo +cpu +memory +pids > $memory/cgroup.subtree_control; fi
   {
     sh -c 'echo $PPID' > $pids/daemons/cgroup.procs &&
       unshare -n -m sh -c "$daemons" sh "$folder" > "$folder/log" 2>&1

@@ -71,8 +71,7 @@ for (const runtime of runtimes) {
         expect(optionsOf("/")).toContain("nodev");
         if (backend === "container") expect(optionsOf("/dev/dsec-agent")).toContain("ro");
         const limit = "cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes";
-        const expected = backend === "container" ? String(64 * 2 ** 20) : "";
-        expect(await text(`${limit} 2>/dev/null`)).toBe(expected);
+        expect(await text(`${limit} 2>/dev/null`)).toBe(String(64 * 2 ** 20));
       });
 
       it("has the usual devices", async () => {

@@ -41,6 +41,8 @@ export interface Launch {
   readonly maxOutputBytes: number;
   /** The command blocks rather than overwrite output that no `read` has passed. */
   readonly isLossless: boolean;
+  /** Lets sudo work. Only an agent that has CAP_SYS_ADMIN can grant it. */
+  readonly allowsSetuid?: boolean;
 }
 
 export interface AgentEnd {

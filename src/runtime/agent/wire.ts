@@ -85,6 +85,7 @@ export function encodeLaunch(launch: Launch): Uint8Array[] {
     pty !== null,
     launch.mergesStderr,
     launch.isLossless,
+    launch.allowsSetuid === true,
   ];
   const header = words(
     programKinds[program.kind],

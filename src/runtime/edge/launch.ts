@@ -68,6 +68,7 @@ export function launchOfCommand(request: CommandRequest, setup: Setup): Launch {
     timeoutMs: request.timeoutMs ?? 0,
     maxOutputBytes: request.maxOutputBytes ?? limits.defaultOutputBytes,
     isLossless: request.lossless ?? false,
+    allowsSetuid: setup.allowsSetuid ?? false,
   };
   const launch = shell === undefined ? plain : inShell(plain, request, setup, shell);
   checkSize(launch);

@@ -21,6 +21,7 @@ type SandboxCalls = "awaitReady" | "inspect" | "remove" | "list" | "removeMany";
 type ImageCalls = "findEngineImage" | "keepImages";
 type InCommand = Target & { readonly command: string };
 
+const resultWaitMs = 5000;
 const removalWaitMs = 60_000;
 
 interface Found {
@@ -190,7 +191,8 @@ export function insideRequests(node: LiveNode): Omit<EdgeHandlers, SandboxCalls 
       await use(found, ({ line }) =>
         line.use((agent) => agent.signal(header.number, constants.signals[signal])),
       );
-      if (signal === "SIGKILL") await result;
+      // So that a look at the command right afterwards finds it ended.
+      if (signal === "SIGKILL") await within(resultWaitMs, result);
     },
 
     openTransfer: ({ what, user, ...target }) =>

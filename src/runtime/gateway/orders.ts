@@ -4,6 +4,7 @@ import type { Backend, SandboxSpec } from "../../core/model.ts";
 import type { CreateRequest, DriverName } from "../../sdk/api/sandboxes.ts";
 import type { SandboxDefaults } from "../config.ts";
 import { driverLabel, type Setup } from "../link/messages.ts";
+import { fieldProblem } from "../problem.ts";
 import type { CreateKey } from "./bindings.ts";
 import { type Catalogue, noSuchImage } from "./catalogue.ts";
 import type { Edges } from "./edges.ts";
@@ -38,11 +39,14 @@ async function findImage(
 }
 
 function kindOf(
-  { backend = "container" }: CreateRequest,
+  { backend = "container", setuid }: CreateRequest,
   { root }: Image,
 ): [Backend, DriverName | null] {
-  if (backend === "oci" || backend === "docker") return ["container", backend];
-  return [backend, "engineImage" in root ? "docker" : null];
+  const needsDocker = backend === "docker" || "engineImage" in root;
+  if (needsDocker && setuid)
+    throw fieldProblem("setuid", "the docker driver cannot allow it", "unsupported");
+  const driver = needsDocker ? "docker" : backend === "oci" || setuid ? "oci" : null;
+  return [backend === "oci" || backend === "docker" ? "container" : backend, driver];
 }
 
 export async function orderOf(
@@ -85,6 +89,7 @@ export async function orderOf(
     env: { PATH: defaultPath, ...image.env, ...request.env },
     cwd: posix.resolve("/", image.cwd ?? ".", request.cwd ?? "."),
     user: request.user ?? image.user ?? "0",
+    allowsSetuid: request.setuid,
     labels: request.labels ?? {},
   };
   return { key, spec, setup, count: request.count ?? 1 };

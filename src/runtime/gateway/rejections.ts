@@ -13,7 +13,7 @@ function whyUnplaceable({ spec, setup, count }: Order, reports: readonly Report[
       abilitiesFor(it, spec) && (driver === null || driverLabel(driver) in it.labels),
   );
   if (able.length === 0) {
-    const name = spec.backend === "container" ? (driver ?? spec.backend) : spec.backend;
+    const name = driver === null ? spec.backend : `${spec.backend} on ${driver}`;
     return fieldProblem(
       "backend",
       `no node runs ${name}; dsec doctor says what a machine can run`,

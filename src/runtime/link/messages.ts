@@ -25,6 +25,7 @@ export const Setup = Struct({
   env: TextMap,
   cwd: Text,
   user: Text,
+  allowsSetuid: Schema.optional(Schema.Boolean),
   labels: TextMap,
 });
 export type Setup = typeof Setup.Type;

@@ -32,6 +32,10 @@ export const environmentFields = {
   env: optional(Env, "Added to the image's environment."),
   cwd: optional(Path, "Where commands start. The image's working folder by default."),
   user: optional(Name, "NAME, UID, NAME:GROUP or UID:GID. The image's user by default."),
+  setuid: optional(
+    Schema.Boolean,
+    "Let setuid programs, such as sudo, work. Needs the oci driver.",
+  ),
   labels: optional(Labels, "To list and delete by."),
   job: optional(Name, "The training job. The scheduler treats its sandboxes as alike."),
   priority: optional(integer(-1000, 1000), "Higher starts first and is evicted last."),

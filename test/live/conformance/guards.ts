@@ -46,7 +46,33 @@ export function guardTests(rig) {
     ).toBe("");
     const { stdout } = await rig.box.run(["cat", "/proc/mounts"]);
     expect(stdout).toMatch(/ \/proc\/sys proc ro/);
+    // Docker leaves these writable.
+    const shared = rig.backend === "docker" ? [] : ["version", "meminfo", "1/oom_score_adj"];
+    for (const name of shared) expect(stdout).toContain(` /proc/${name} proc ro`);
     expect(stdout).not.toMatch(/ \/sys\S* (sysfs|cgroup2?) rw/);
+  });
+
+  it("lets a setuid program raise a user's rights only where the sandbox allows it", async () => {
+    const become = async (box) => {
+      await box.run("cp /bin/bash /tmp/as-root; chmod 4755 /tmp/as-root");
+      const show =
+        "echo $EUID; while read -r name set; do [ $name != CapEff: ] || echo $set; done < /proc/self/status";
+      return (await box.run(["/tmp/as-root", "-pc", show], { user: "worker" })).stdout;
+    };
+    expect(await become(await rig.create())).toBe("1000\n0000000000000000\n");
+    const allowing = rig.create({ setuid: true });
+    if (rig.backend !== "docker")
+      expect(await become(await allowing)).toBe(`0\n${fewCapabilities}\n`);
+    else expect(await failureOf(allowing)).toMatchObject({ code: "unsupported", field: "setuid" });
+  });
+
+  it("shows a program its own memory limit", async () => {
+    const box = await rig.create({ memoryMiB: 100 });
+    const { stdout } = await box.run(
+      "cd /sys/fs/cgroup; cat memory.max memory/memory.limit_in_bytes",
+    );
+    // Docker's agent shares the limit, and gets some room of its own.
+    expect(Number(stdout) / 2 ** 20).toBe(rig.backend === "docker" ? 104 : 100);
   });
 
   it("keeps its agent out of reach of root", async () => {

@@ -11,6 +11,7 @@ import {
   readFileSync,
   writeFileSync,
 } from "node:fs";
+import { stat } from "node:fs/promises";
 import { connect, type Socket } from "node:net";
 import { dirname, join, resolve } from "node:path";
 import { mountedHierarchies } from "../cgroups/hierarchy.ts";
@@ -158,6 +159,12 @@ export class Boxes {
         reject(new Error(`the container ${name} does not answer (${code})`));
       });
     });
+  }
+
+  /** A pooled box has none. */
+  async diskMiBOf(name: string): Promise<number> {
+    const disk = await stat(join(this.#folder, name, "disk")).catch(() => null);
+    return ((disk?.blocks ?? 0) * 512) / 2 ** 20;
   }
 
   list(): string[] {

@@ -1,4 +1,7 @@
-/** The OCI runtime's config.json. Seccomp and the cgroup namespace are left to the agent. */
+/**
+ * The OCI runtime's config.json. The agent adds the rest before it serves: seccomp, no_new_privs,
+ * the read-only parts of /proc, and the cgroup namespace.
+ */
 import { agentCapabilities } from "../../agent/capabilities.ts";
 import { programPath } from "../../programs.ts";
 
@@ -6,17 +9,13 @@ export const hostname = "sandbox";
 /** On the container's own tmpfs, so that it needs nothing of the image and is in no snapshot. */
 export const agentPath = "/dev/dsec-agent";
 
-/** Docker's list, and the files that tell which cgroup holds each page of the machine. */
+/** Docker's list, and what tells of neighbours: the cgroup of each page, and the disks. */
 export const maskedPaths = [
   ...["acpi", "asound", "interrupts", "kcore", "keys", "latency_stats", "sched_debug", "scsi"],
   ...["timer_list", "timer_stats", "kpagecgroup", "kpagecount", "kpageflags"],
 ]
   .map((name) => `/proc/${name}`)
-  .concat("/sys/firmware", "/sys/devices/virtual/powercap");
-
-export const readOnlyPaths = ["bus", "fs", "irq", "sys", "sysrq-trigger"].map(
-  (name) => `/proc/${name}`,
-);
+  .concat("/sys/firmware", "/sys/devices/virtual/powercap", "/sys/devices/virtual/block");
 
 /** As in Docker: any user may listen on a low port, and ping without raw sockets. */
 export const sysctls = {
@@ -49,7 +48,7 @@ export function sharedMemoryMiB(memoryMiB: number): number {
 /** guest/launcher/call.c makes the same for a call. */
 export function sandboxDevices(memoryMiB: number): Mount[] {
   // All containers of a machine draw on one supply of terminals, hence the maximum.
-  const terminals = ["newinstance", "ptmxmode=0666", "mode=0620", "gid=5", "max=256"];
+  const terminals = ["newinstance", "ptmxmode=0666", "mode=0620", "gid=5", "max=64"];
   return [
     newMount("devpts", "/dev/pts", "nosuid", "noexec", ...terminals),
     newMount("tmpfs", "/dev/shm", ...inert, "mode=1777", `size=${sharedMemoryMiB(memoryMiB)}m`),
@@ -78,7 +77,6 @@ export function configOf(plan: ContainerPlan, cgroupsPath: string): string {
       // With a HOME, the runtime has no need to look for one in the image.
       env: ["HOME=/"],
       user: { uid: 0, gid: 0 },
-      noNewPrivileges: true,
       capabilities: { bounding: capabilities, effective: capabilities, permitted: capabilities },
     },
     mounts: [
@@ -92,7 +90,6 @@ export function configOf(plan: ContainerPlan, cgroupsPath: string): string {
       namespaces: ["pid", "mount", "ipc", "uts", "network"].map((type) => ({ type })),
       cgroupsPath,
       maskedPaths: maskedPaths.filter((it) => plan.isProcShown || !it.startsWith("/proc/")),
-      readonlyPaths: plan.isProcShown ? readOnlyPaths : [],
       sysctl: sysctls,
     },
   });

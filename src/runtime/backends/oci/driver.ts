@@ -82,6 +82,7 @@ export async function openOciDriver(
       return recover({ boxes, instances, pools, launcherPid: await launcher.pid(), warn }, wanted);
     },
     sizePool: (project, image, size) => pools.resize(project, image, size),
+    measureOwnMiB: () => instances.agentsMiB(),
     close: () => (closing ??= close()),
   };
 }

@@ -37,6 +37,7 @@ export class Instances {
         if (!isRemoved) use = (reader ??= this.#openIfThere(cgroup))?.read() ?? use;
         return Promise.resolve(use);
       },
+      measureDiskMiB: () => this.#boxes.diskMiBOf(box),
       explainEnd: () => Promise.resolve((ending ??= this.#explain(box, killsAtStart))),
       remove: () => {
         isRemoved = true;
@@ -48,6 +49,10 @@ export class Instances {
         }));
       },
     };
+  }
+
+  agentsMiB(): number {
+    return this.#agents.read().memoryMiB;
   }
 
   close(): void {

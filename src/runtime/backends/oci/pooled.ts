@@ -8,8 +8,9 @@ import { type Boxes, commandCgroupOf, type FirstProcess, Handover, pooledPrefix 
 import {
   hostname,
   maskedPaths,
+  type Mount,
+  newMount,
   readOnlyBind,
-  readOnlyPaths,
   sharedMemoryMiB,
   sysctls,
 } from "./config.ts";
@@ -20,6 +21,7 @@ const controlSocket = "control";
 const supervisorPath = "/dsec-launcher";
 /** After the control socket and the box, the supervisor holds the cgroups' parents. */
 const firstCgroupFd = 5;
+const memoryCgroupsPath = "/cgroups";
 const releaseTimeoutMs = 30_000;
 
 /** The path of one of our cgroup files, as the supervisor reaches it through its descriptors. */
@@ -27,6 +29,20 @@ function reach(tree: CgroupTree, path: string): string {
   const parents = tree.folders("sandboxes");
   const at = parents.findIndex((parent) => path.startsWith(`${parent}/`));
   return `/proc/self/fd/${firstCgroupFd + at}${path.slice(parents[at]?.length)}`;
+}
+
+function shownAt({ version }: CgroupTree): string {
+  return version === 2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
+}
+
+/** For each call to be shown its own memory cgroup. On v1 that needs a mount point to go on. */
+function cgroupMounts(tree: CgroupTree): Mount[] {
+  const all = readOnlyBind(tree.folder("memory", "sandboxes"), memoryCgroupsPath);
+  if (tree.version === 2) return [all];
+  const empty = ["/sys/fs/cgroup", shownAt(tree)].map((it) =>
+    newMount("tmpfs", it, "ro", "size=4k"),
+  );
+  return [all, ...empty];
 }
 
 function callSettings(boxes: Boxes, name: string): Fields {
@@ -47,7 +63,8 @@ function callSettings(boxes: Boxes, name: string): Fields {
     "lasting-cgroup": others.map((it) => reach(tree, it)),
     unthrottle: reach(tree, boxes.settingIn(cgroup, noCpuLimit(tree.version))),
     mask: inProc(maskedPaths),
-    "read-only": inProc(readOnlyPaths),
+    "shown-cgroup": `${memoryCgroupsPath}/${cgroup}`,
+    "shown-at": shownAt(tree).slice(1),
     sysctl: Object.entries(sysctls).map(
       ([key, value]) => `proc/sys/${key.replaceAll(".", "/")}=${value}`,
     ),
@@ -101,6 +118,7 @@ export class PooledBox {
       mounts: [
         readOnlyBind(programPath("dsec-launcher"), supervisorPath),
         readOnlyBind(image, "/image"),
+        ...cgroupMounts(boxes.tree),
       ],
       // For each call's devices and the overlay's deletions, and for its loopback.
       capabilities: ["CAP_MKNOD", "CAP_NET_ADMIN"],
