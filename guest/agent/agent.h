@@ -15,6 +15,7 @@
 struct options {
   int listen_fd, cgroup_fd, memory_fd; /* -1 if not given */
   int join_fds[MAX_OPTION_FDS], join_count;
+  bool seals_all_proc;
 };
 extern struct options options;
 
@@ -36,6 +37,12 @@ void load_filter(void);
 /* A call that the filter refuses to everyone else. */
 long privileged_call(long number, long first, long second, long third);
 void forget_cookie(void);
+
+/* proc.c */
+
+void seal_proc(void);
+/* For a child, to which /proc may be read-only. */
+bool raise_oom_score(void);
 
 /* channel.c */
 
@@ -127,8 +134,8 @@ struct launch {
   uint32_t number, program, flags, max_output_bytes, cols, rows, mode_or_port, argc, envc;
   uint64_t timeout_ms;
   char *cwd, *user, *arguments, *variables; /* the last two are runs of NUL-ended strings */
-  const uint8_t *stdin_bytes;
-  size_t stdin_length;
+  const uint8_t *records, *stdin_bytes;
+  size_t records_length, stdin_length;
 };
 
 struct command {

@@ -50,8 +50,7 @@ static void enter_sandbox(uint32_t number) {
     require(setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + SHARED_CGROUP_NICE) == 0);
   }
   forget_cookie();
-  int score_fd = open("/proc/self/oom_score_adj", O_WRONLY);
-  require(score_fd >= 0 && write(score_fd, "1000", 4) == 4);
+  require(raise_oom_score());
 }
 
 /* Comes before any path of the sandbox's is followed, as one may lead through /proc/self/fd. */
@@ -140,6 +139,7 @@ void become_command(const struct launch *launch, const int stdio[3], int report_
   become_user(&user, stdio[0] >= 0);
   if (!(launch->flags & ALLOWS_SETUID)) require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
   if (chdir(launch->cwd) != 0) refuse(BAD_CWD);
+  if (launch->flags & HAS_FILES) unpack_given(launch->records, launch->records_length);
 
   sigset_t none;
   sigemptyset(&none);

@@ -54,4 +54,6 @@ void write_file(const char *path, uint32_t mode, uint32_t number);
 
 void pack(const char *path);
 void unpack(const char *path);
+/* Into the working folder, before the program runs. A failure refuses the command. */
+void unpack_given(const uint8_t *records, size_t length);
 void join_port(uint16_t port);

@@ -1,9 +1,7 @@
 /* What keeps a command, even as root, away from the agent. Children inherit most of it. */
 #include "agent.h"
 
-#include <dirent.h>
 #include <linux/capability.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -49,29 +47,6 @@ static void set_limits(void) {
   if (setrlimit(RLIMIT_NOFILE, &files) != 0 || setrlimit(RLIMIT_CORE, &core) != 0) {
     die("set its limits");
   }
-}
-
-static void seal(const char *path) {
-  unsigned long flags = MS_BIND | MS_REMOUNT | MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
-  if (mount(path, path, NULL, MS_BIND | MS_REC, NULL) != 0 || mount(NULL, path, NULL, flags, NULL)) {
-    die("make /proc read-only");
-  }
-}
-
-/* The modes and owners of /proc's own files are the whole machine's, and `chmod -R /` finds them. */
-static void seal_proc(void) {
-  DIR *proc = opendir("/proc");
-  if (proc == NULL) die("open /proc");
-  for (struct dirent *entry; (entry = readdir(proc)) != NULL;) {
-    char path[sizeof entry->d_name + 8];
-    snprintf(path, sizeof path, "/proc/%s", entry->d_name);
-    bool is_shared = entry->d_type != DT_LNK && entry->d_name[0] > '9';
-    struct stat file;
-    /* What the runtime has masked is a device, which a mount without devices would break. */
-    if (is_shared && stat(path, &file) == 0 && !S_ISCHR(file.st_mode)) seal(path);
-  }
-  closedir(proc);
-  seal("/proc/1/oom_score_adj");
 }
 
 void raise_guards(void) {

@@ -35,7 +35,7 @@ static void read_clock(void) {
 
 static _Noreturn void exit_with_usage(void) {
   dprintf(STDERR_FILENO, "usage: dsec-agent (--listen-fd N | --stdio) [--join-fd N]... "
-                         "[--cgroup-fd N] [--home-fd N]... [--memory-fd N]\n");
+                         "[--cgroup-fd N] [--home-fd N]... [--memory-fd N] [--seal-all-proc]\n");
   _exit(2);
 }
 
@@ -58,6 +58,7 @@ static void read_options(char **words) {
   while (*words != NULL) {
     const char *name = *words++;
     if (strcmp(name, "--stdio") == 0) uses_stdio = true;
+    else if (strcmp(name, "--seal-all-proc") == 0) options.seals_all_proc = true;
     else if (strcmp(name, "--listen-fd") == 0) options.listen_fd = parse_fd(*words++);
     else if (strcmp(name, "--cgroup-fd") == 0) options.cgroup_fd = parse_fd(*words++);
     else if (strcmp(name, "--memory-fd") == 0) options.memory_fd = parse_fd(*words++);

@@ -10,7 +10,8 @@
  *
  * Request: u32 id, u32 type, u32 command number, then
  *   START   u32 program, u32 flags, u64 timeout ms, u32 max output, u32 cols, u32 rows, u32 mode or
- *           port, u32 argc, u32 envc; NUL-ended cwd, user, arguments and variables; inline stdin
+ *           port, u32 argc, u32 envc; NUL-ended cwd, user, arguments and variables; with
+ *           HAS_FILES, u32 length and records; inline stdin
  *   READ    u32 mode, u32 wait ms, u64 stdout offset, u64 stderr offset
  *   WRITE   u64 offset, u32 closes, bytes
  *   RESIZE  u32 cols, u32 rows
@@ -30,7 +31,7 @@
 #define NONCE_BYTES 8
 #define MAX_PAYLOAD_BYTES (64 * KIB)
 #define MAX_FRAME_BYTES (4 + MAX_PAYLOAD_BYTES + NONCE_BYTES)
-#define MAX_REQUEST_BYTES (9 * MIB)
+#define MAX_REQUEST_BYTES (18 * MIB)
 #define MAX_OUTPUT_BYTES (64 * MIB)
 #define MAX_PAGE_BYTES (512 * KIB) /* for each stream */
 #define MAX_COMMANDS 256
@@ -50,6 +51,7 @@ enum launch_flag {
   MERGES_STDERR = 8,
   LOSSLESS = 16,
   ALLOWS_SETUID = 32,
+  HAS_FILES = 64,
 };
 
 /* FOLLOW waits for bytes and passes those before its offsets; COLLECT waits for the end. */

@@ -163,6 +163,10 @@ static bool handle_start(struct waiter *request, struct cursor *body) {
   launch.user = take_strings(body, 1);
   launch.arguments = take_strings(body, launch.argc);
   launch.variables = take_strings(body, launch.envc);
+  launch.records_length = launch.flags & HAS_FILES ? take(body, 4) : 0;
+  if (launch.records_length > (size_t)(body->end - body->at)) return false;
+  launch.records = body->at;
+  body->at += launch.records_length;
   launch.stdin_bytes = body->at;
   launch.stdin_length = body->end - body->at;
   if (body->is_bad || launch.program < EXEC || launch.program > CONNECT) return false;

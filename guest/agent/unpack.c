@@ -10,20 +10,28 @@ struct folder {
 };
 
 static struct folder *latest_folder;
+static const uint8_t *buffer = copy_buffer;
 static size_t buffer_start, buffer_end;
+
+static bool is_given(void) { return buffer != copy_buffer; }
+
+static _Noreturn void give_up(const char *subject) {
+  if (is_given()) refuse(CANNOT_OPEN);
+  fail(subject);
+}
 
 /* Up to `wanted` bytes, and at least one. */
 static const uint8_t *take_some(uint64_t wanted, size_t *count) {
   if (buffer_start == buffer_end) {
-    ssize_t filled = read(STDIN_FILENO, copy_buffer, COPY_BYTES);
+    ssize_t filled = is_given() ? 0 : read(STDIN_FILENO, copy_buffer, COPY_BYTES);
     if (filled == 0) errno = EBADMSG;
-    if (filled <= 0) fail("the records end too soon");
+    if (filled <= 0) give_up("the records end too soon");
     buffer_start = 0;
     buffer_end = filled;
   }
   *count = min(wanted, buffer_end - buffer_start);
   buffer_start += *count;
-  return copy_buffer + buffer_start - *count;
+  return buffer + buffer_start - *count;
 }
 
 static void take(void *to, size_t length) {
@@ -35,7 +43,7 @@ static void take(void *to, size_t length) {
 
 static void take_path(char path[PATH_MAX], uint32_t length) {
   errno = ENAMETOOLONG;
-  if (length >= PATH_MAX) fail("a record's path");
+  if (length >= PATH_MAX) give_up("a record's path");
   take(path, length);
   path[length] = '\0';
 }
@@ -50,10 +58,10 @@ static void make_folder(const char *path, const struct record *record) {
   /* A link to a folder serves as that folder, as /bin does in many images. */
   if (stat(path, &old) != 0 || !S_ISDIR(old.st_mode)) {
     unlink(path);
-    if (!make_folders(path, NULL)) fail(path);
+    if (!make_folders(path, NULL)) give_up(path);
   }
   struct folder *folder = malloc(sizeof *folder + strlen(path) + 1);
-  if (folder == NULL) fail(path);
+  if (folder == NULL) give_up(path);
   folder->earlier = latest_folder;
   folder->record = *record;
   strcpy(folder->path, path);
@@ -73,30 +81,26 @@ static void make_entry(const char *path, const char *target, const struct record
   if (fd < 0 && (errno == EEXIST ? unlink(path) == 0 : errno == ENOENT && make_parents(path))) {
     fd = create(path, target, record->kind);
   }
-  if (fd < 0) fail(path);
+  if (fd < 0) give_up(path);
   if (record->kind == RECORD_FILE) {
     size_t count;
     for (uint64_t left = record->size; left > 0; left -= count) {
       const uint8_t *bytes = take_some(left, &count);
-      if (!write_all(fd, bytes, count)) fail(path);
+      if (!write_all(fd, bytes, count)) give_up(path);
     }
-    if (fchmod(fd, record->mode & 07777) != 0 || close(fd) != 0) fail(path);
+    if (fchmod(fd, record->mode & 07777) != 0 || close(fd) != 0) give_up(path);
   }
-  if (record->kind != RECORD_HARD_LINK && !set_time(path, record)) fail(path);
+  if (record->kind != RECORD_HARD_LINK && !set_time(path, record)) give_up(path);
 }
 
-void unpack(const char *root) {
-  /* A folder that was there keeps its mode: unpacking into /tmp must not close it to others. */
-  bool is_root_new = access(root, F_OK) != 0;
-  if (!make_folders(root, NULL) || chdir(root) != 0) refuse(CANNOT_OPEN);
-  report_running("");
+static void take_records(bool is_root_new) {
   for (;;) {
     struct record record;
     char path[PATH_MAX], target[PATH_MAX];
     take(&record, sizeof record);
     if (record.kind == RECORD_END) break;
     errno = EBADMSG;
-    if (record.kind < RECORD_FOLDER || record.kind > RECORD_END) fail("a record's kind");
+    if (record.kind < RECORD_FOLDER || record.kind > RECORD_END) give_up("a record's kind");
     take_path(path, record.path_bytes);
     take_path(target, record.target_bytes);
     if (record.kind != RECORD_FOLDER) make_entry(path, target, &record);
@@ -107,6 +111,20 @@ void unpack(const char *root) {
     bool is_set = set_time(folder->path, &folder->record) &&
                   chmod(folder->path, folder->record.mode & 07777) == 0;
     /* Another user's folder can be filled, but not changed. */
-    if (!is_set && errno != EPERM) fail(folder->path);
+    if (!is_set && errno != EPERM) give_up(folder->path);
   }
+}
+
+void unpack(const char *root) {
+  /* A folder that was there keeps its mode: unpacking into /tmp must not close it to others. */
+  bool is_root_new = access(root, F_OK) != 0;
+  if (!make_folders(root, NULL) || chdir(root) != 0) refuse(CANNOT_OPEN);
+  report_running("");
+  take_records(is_root_new);
+}
+
+void unpack_given(const uint8_t *records, size_t length) {
+  buffer = records;
+  buffer_end = length;
+  take_records(false);
 }

@@ -3,7 +3,7 @@ import { expect, it } from "vitest";
 import { Dsec } from "../../src/sdk/index.ts";
 import { newMark, pidsWith, plant } from "./host.ts";
 import { describeLive } from "./machine.ts";
-import { drivers, importBusybox, useRig } from "./rig.ts";
+import { drivers, failureOf, importBusybox, useRig } from "./rig.ts";
 
 for (const name of ["fncall", "docker"]) {
   describeLive(
@@ -35,6 +35,13 @@ for (const name of ["fncall", "docker"]) {
           state: "ended",
           backend: "fncall",
         });
+      });
+
+      it("takes files as large as a request, and says when they cannot be written", async () => {
+        const files = { big: Buffer.alloc(11_000_000) };
+        expect((await call({ command: "wc -c < big", files })).stdout.trim()).toBe("11000000");
+        const denied = call({ command: "true", files: { "/etc/mine": "" }, user: "worker" });
+        expect(await failureOf(denied)).toMatchObject({ code: "forbidden", field: "files" });
       });
 
       it("leaves nothing for the next call to see", async () => {

@@ -65,7 +65,7 @@ for (const runtime of runtimes) {
         const mounts = (await text("cat /proc/mounts")).split("\n").map((it) => it.split(" "));
         const optionsOf = (path) => mounts.findLast((it) => it[1] === path)[3].split(",");
         const cgroups = mounts.map((it) => it[1]).filter((it) => it.startsWith("/sys/fs/cgroup"));
-        for (const path of ["/proc/sys", "/sys", ...cgroups]) {
+        for (const path of [backend === "fncall" ? "/proc" : "/proc/sys", "/sys", ...cgroups]) {
           expect(optionsOf(path), path).toContain("ro");
         }
         expect(optionsOf("/")).toContain("nodev");

@@ -10,7 +10,7 @@ import { checked, demand, MAX_REPLY_BYTES, words } from "./wire.ts";
 const NONCE_BYTES = 8;
 const MAX_PAYLOAD_BYTES = 64 * 1024;
 const FRAME_OVERHEAD_BYTES = 4 + NONCE_BYTES;
-const MAX_REQUEST_BYTES = 9 * 2 ** 20;
+const MAX_REQUEST_BYTES = 18 * 2 ** 20;
 const REPLY_HEADER_BYTES = 12;
 /** Far more than the agent's queue and every buffer on the way can hold of an earlier session. */
 const MAX_STALE_BYTES = 64 * 2 ** 20;

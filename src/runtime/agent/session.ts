@@ -33,6 +33,8 @@ export interface Launch {
   readonly user: string;
   /** Written and then closed by the agent itself, so it arrives even if the edge dies. */
   readonly stdin: Uint8Array | "open";
+  /** Records to unpack in `cwd` first. If that fails, the start is refused with `cannot-open`. */
+  readonly records?: Uint8Array;
   readonly pty: { readonly cols: number; readonly rows: number } | null;
   readonly mergesStderr: boolean;
   /** Zero for none. */

@@ -72,7 +72,7 @@ export function encodeSize(cols: number, rows: number): [number, number] {
 }
 
 export function encodeLaunch(launch: Launch): Uint8Array[] {
-  const { program, stdin, pty } = launch;
+  const { program, stdin, pty, records } = launch;
   const argv = argumentsOf(program);
   const env = Object.entries(launch.env).map(([name, value]) => `${name}=${value}`);
   const strings = [launch.cwd, launch.user, ...argv, ...env];
@@ -86,6 +86,7 @@ export function encodeLaunch(launch: Launch): Uint8Array[] {
     launch.mergesStderr,
     launch.isLossless,
     launch.allowsSetuid === true,
+    records !== undefined,
   ];
   const header = words(
     programKinds[program.kind],
@@ -97,7 +98,9 @@ export function encodeLaunch(launch: Launch): Uint8Array[] {
     argv.length,
     env.length,
   );
-  return [header, Buffer.from(`${strings.join("\0")}\0`), ...(stdin === "open" ? [] : [stdin])];
+  const files = records === undefined ? [] : [words(records.length), records];
+  const input = stdin === "open" ? [] : [stdin];
+  return [header, Buffer.from(`${strings.join("\0")}\0`), ...files, ...input];
 }
 
 export function encodeRead(mode: ReadMode, from: Offsets, waitMs: number): Buffer {

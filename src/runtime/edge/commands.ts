@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { CommandRequest, SignalName } from "../../sdk/api/commands.ts";
 import { limits } from "../../sdk/api/limits.ts";
 import { AgentGone, type AgentSession, type Launch } from "../agent/session.ts";
+import type { GivenFile } from "../link/messages.ts";
 import { messageOf, problem, type Warn } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import { nowMs, within } from "../time.ts";
@@ -73,11 +74,16 @@ export class Commands {
   }
 
   /** Starts the command, or joins the one that has its id. */
-  run(id: string, request: CommandRequest, fingerprint: string): Promise<Begun> {
+  run(
+    id: string,
+    fingerprint: string,
+    request: CommandRequest,
+    files: readonly GivenFile[],
+  ): Promise<Begun> {
     const { shell = null, command, argv } = request;
     let entry = this.running.get(id);
     if (entry === undefined) {
-      const launch = launchOfCommand(request, this.context.sandbox.setup);
+      const launch = launchOfCommand(request, files, this.context.sandbox.setup);
       const summary = (command ?? argv?.join(" ") ?? "").slice(0, summaryLength);
       const ahead =
         shell === null ? [] : [...this.running.values()].filter((it) => it.shell === shell);

@@ -6,8 +6,9 @@ import { isPlatformFault, type Outcome } from "../../core/model.ts";
 import type { CommandEnd, CommandRequest } from "../../sdk/api/commands.ts";
 import { limits } from "../../sdk/api/limits.ts";
 import type { ProblemCode } from "../../sdk/api/problems.ts";
+import { filesToRecords } from "../agent/records.ts";
 import { type AgentEnd, AgentRefusal, type Launch, type Program } from "../agent/session.ts";
-import type { Setup, TransferKind } from "../link/messages.ts";
+import type { GivenFile, Setup, TransferKind } from "../link/messages.ts";
 import { fieldProblem, problem, type ProblemError, quoted } from "../problem.ts";
 import { commandVariable, shellScript } from "./persistent-shell.ts";
 
@@ -54,7 +55,11 @@ function checkSize({ program, env }: Launch): void {
   throw fieldProblem(words.length > 0 ? "argv" : "env", cause, "too-large");
 }
 
-export function launchOfCommand(request: CommandRequest, setup: Setup): Launch {
+export function launchOfCommand(
+  request: CommandRequest,
+  files: readonly GivenFile[],
+  setup: Setup,
+): Launch {
   const { pty = null, shell } = request;
   const plain: Launch = {
     program: programOf(request),
@@ -63,6 +68,7 @@ export function launchOfCommand(request: CommandRequest, setup: Setup): Launch {
     env: { ...(pty && { TERM: "xterm-256color" }), ...setup.env, ...request.env },
     user: request.user ?? setup.user,
     stdin: stdinOf(request),
+    ...(files.length > 0 && { records: filesToRecords(files) }),
     pty,
     mergesStderr: request.mergeStderr ?? false,
     timeoutMs: request.timeoutMs ?? 0,
@@ -130,9 +136,10 @@ export function transferProblem(program: Program, errno: number, detail = ""): P
   if (program.kind === "connect") {
     return problem("port-closed", `port ${program.port} of the sandbox: ${words}`);
   }
-  const path = "path" in program ? program.path : "";
-  const cause = `${quoted(path)}: ${words}${detail === "" ? "" : ` (${quoted(detail)})`}`;
-  return fieldProblem("path", cause, codeByErrno[name] ?? "invalid");
+  const code = codeByErrno[name] ?? "invalid";
+  if (!("path" in program)) return fieldProblem("files", `cannot be written: ${words}`, code);
+  const cause = `${quoted(program.path)}: ${words}${detail === "" ? "" : ` (${quoted(detail)})`}`;
+  return fieldProblem("path", cause, code);
 }
 
 export function tooManyCommands(): ProblemError {

@@ -153,13 +153,13 @@ export function insideRequests(node: LiveNode): Omit<EdgeHandlers, SandboxCalls 
     use(await visit(node, target), task);
 
   return {
-    async run({ command: id, request, waitMs, ...target }) {
+    async run({ command: id, request, files, waitMs, ...target }) {
       const found = await visit(node, target);
       // How the output is read may differ between tries.
       const fingerprint = fingerprintOf({ ...request, key: undefined, lossless: undefined });
       const begun =
         found.record.end === null
-          ? await use(found, ({ commands }) => commands.run(id, request, fingerprint))
+          ? await use(found, ({ commands }) => commands.run(id, fingerprint, request, files))
           : await findCommand(found, id);
       if (begun === null) throw endedProblem(found.record);
       Results.checkSameRequest(begun.header, fingerprint);

@@ -2,14 +2,12 @@
 import { posix } from "node:path";
 import type { CallRequest, CallResult, CommandRequest, Language } from "../../sdk/api/commands.ts";
 import type { CreateRequest } from "../../sdk/api/sandboxes.ts";
-import { filesToRecords } from "../agent/records.ts";
+import type { GivenFile } from "../link/messages.ts";
 import { fieldProblem, problem, quoted } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import type { CreateKey } from "./bindings.ts";
 import { type CreateParts, keyOf, makeSandboxes } from "./creates.ts";
-import type { Route } from "./edges.ts";
 import { type IsWanted, JointRequests } from "./joint.ts";
-import { Transfer } from "./transfers.ts";
 
 const callFolder = "/work";
 const commandId = "call";
@@ -28,7 +26,7 @@ const runners: Record<Language, readonly [program: string, file: string]> = {
 
 interface Plan {
   readonly create: CreateRequest;
-  readonly files: { path: string; bytes: Uint8Array; mode: number }[];
+  readonly files: readonly GivenFile[];
   readonly command: CommandRequest;
 }
 
@@ -75,28 +73,19 @@ function planOf(request: CallRequest): Plan {
   };
 }
 
-async function hasStarted({ link, target }: Route): Promise<boolean> {
-  return (await link.ask("listCommands", target)).length > 0;
-}
-
 async function call(
   parts: CreateParts,
   key: CreateKey,
   plan: Plan,
   isWanted: IsWanted,
 ): Promise<CallResult> {
-  const { sandboxes, isRepeat } = await makeSandboxes(parts, key, plan.create, isWanted);
+  const sandboxes = await makeSandboxes(parts, key, plan.create, isWanted);
   const sandbox = sandboxes[0]!.id;
-  const route = parts.edges.route(key.project, sandbox);
-  const { link, target } = route;
+  const { link, target } = parts.edges.route(key.project, sandbox);
   let isAbandoned = false;
   try {
-    if (plan.files.length > 0 && !(isRepeat && (await hasStarted(route)))) {
-      const upload = await Transfer.open(route, { kind: "unpack", path: "." });
-      await upload.during((it) => it.write(filesToRecords(plan.files), true));
-    }
     const command = { ...target, command: commandId, waitMs: returnWithinMs };
-    let info = await link.ask("run", { ...command, request: plan.command });
+    let info = await link.ask("run", { ...command, request: plan.command, files: plan.files });
     while (info.end === null) {
       const wasWanted = isWanted();
       info = await link.ask("wait", command);

@@ -14,12 +14,6 @@ export interface CreateParts extends OrderSources {
   readonly placing: Placing;
 }
 
-export interface Made {
-  readonly sandboxes: SandboxInfo[];
-  /** Whether an earlier try with this key had got as far as the store. */
-  readonly isRepeat: boolean;
-}
-
 export function keyOf(
   project: string,
   { key = randomUUID(), ...rest }: { readonly key?: string | undefined },
@@ -32,9 +26,10 @@ export async function makeSandboxes(
   key: CreateKey,
   request: CreateRequest,
   isWanted: IsWanted,
-): Promise<Made> {
+): Promise<SandboxInfo[]> {
   const { bindings, placing, edges } = parts;
   const bound = await bindings.find(key);
+  // Its first try may have been answered, so what it made is not this try's to give up.
   const isRepeat = bound !== undefined;
   const order = await orderOf(parts, key, request);
   const placed = await placing.place(order, bound, isWanted);
@@ -64,21 +59,21 @@ export async function makeSandboxes(
       message: `${failed.id}: ${failed.reason}`,
     });
   }
-  return isRepeat || isWanted() ? { sandboxes, isRepeat } : giveUp();
+  return isRepeat || isWanted() ? sandboxes : giveUp();
 }
 
 export class Creates {
   private readonly parts: CreateParts;
-  private readonly joint = new JointRequests<Made>();
+  private readonly joint = new JointRequests<SandboxInfo[]>();
 
   constructor(parts: CreateParts) {
     this.parts = parts;
   }
 
-  async create(project: string, request: CreateRequest, client: IsWanted): Promise<SandboxInfo[]> {
+  create(project: string, request: CreateRequest, client: IsWanted): Promise<SandboxInfo[]> {
     const key = keyOf(project, request);
-    const make = (isWanted: IsWanted): Promise<Made> =>
+    const make = (isWanted: IsWanted): Promise<SandboxInfo[]> =>
       makeSandboxes(this.parts, key, request, isWanted);
-    return (await this.joint.run(key, client, make)).sandboxes;
+    return this.joint.run(key, client, make);
   }
 }

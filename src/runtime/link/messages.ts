@@ -65,6 +65,10 @@ export type TransferKind = typeof TransferKind.Type;
 export const Target = Struct({ project: Text, sandbox: SandboxId });
 export type Target = typeof Target.Type;
 
+/** Written just before a command runs, by its own process. */
+export const GivenFile = Struct({ path: Text, bytes: Bytes, mode: Real });
+export type GivenFile = typeof GivenFile.Type;
+
 const inCommand = { ...Target.fields, command: Text };
 const inTransfer = { ...Target.fields, transfer: Real };
 const Chunk = Struct({ offset: Real, bytes: Bytes });
@@ -88,7 +92,12 @@ export const edgeCalls = {
   removeMany: { request: Struct({ project: Text, selector: Selector }), reply: Schema.Array(Text) },
 
   run: {
-    request: Struct({ ...inCommand, request: Commands.CommandRequest, waitMs }),
+    request: Struct({
+      ...inCommand,
+      request: Commands.CommandRequest,
+      files: Schema.Array(GivenFile),
+      waitMs,
+    }),
     reply: Commands.CommandInfo,
   },
   wait: { request: Struct({ ...inCommand, waitMs }), reply: Commands.CommandInfo },

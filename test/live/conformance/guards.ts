@@ -45,10 +45,16 @@ export function guardTests(rig) {
       (await rig.box.run("cat /proc/keys /proc/timer_list /proc/kcore | head -c 10")).stdout,
     ).toBe("");
     const { stdout } = await rig.box.run(["cat", "/proc/mounts"]);
-    expect(stdout).toMatch(/ \/proc\/sys proc ro/);
-    // Docker leaves these writable.
-    const shared = rig.backend === "docker" ? [] : ["version", "meminfo", "1/oom_score_adj"];
-    for (const name of shared) expect(stdout).toContain(` /proc/${name} proc ro`);
+    // Docker leaves the last two writable. Each is given the mode that it has.
+    const files = [
+      "644 /proc/sys/kernel/hostname",
+      "444 /proc/version",
+      "644 /proc/1/oom_score_adj",
+    ];
+    for (const file of rig.backend === "docker" ? files.slice(0, 1) : files) {
+      expect((await rig.box.run(`chmod ${file}`)).stderr).toContain("Read-only file system");
+    }
+    expect((await rig.box.run(["cat", "/proc/self/oom_score_adj"])).stdout).toBe("1000\n");
     expect(stdout).not.toMatch(/ \/sys\S* (sysfs|cgroup2?) rw/);
   });
 

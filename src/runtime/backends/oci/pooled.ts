@@ -57,7 +57,10 @@ function callSettings(boxes: Boxes, name: string): Fields {
     paths.filter((it) => it.startsWith("/proc/")).map((it) => it.slice(1));
   return {
     hostname,
-    argument: agentArguments(tree, cgroup, handover, (path) => reach(tree, path)),
+    argument: [
+      ...agentArguments(tree, cgroup, handover, (path) => reach(tree, path)),
+      "--seal-all-proc",
+    ],
     hand: handover.hands,
     cgroup: reach(tree, memory),
     "lasting-cgroup": others.map((it) => reach(tree, it)),

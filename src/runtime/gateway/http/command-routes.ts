@@ -71,7 +71,7 @@ export function commandRoutes({ edges }: Services): GroupLayer<"commands"> {
             ...path,
             command: request.key ?? randomUUID(),
           });
-          return link.ask("run", { ...target, request, waitMs });
+          return link.ask("run", { ...target, request, files: [], waitMs });
         }),
       )
       .handleRaw(
