@@ -1,7 +1,9 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
+import { loadConfig } from "../../src/config/load.ts";
 import { formsOf, tagsOf } from "../../src/config/shape.ts";
+import { LiveConfig } from "../../src/runtime/config.ts";
 import { readScenario } from "../../src/sim/scenario/load.ts";
 import { ScenarioFile } from "../../src/sim/scenario/schema.ts";
 import { tempFile } from "../sim/run.ts";
@@ -11,6 +13,9 @@ const pages = [
   "README.md",
   ...readdirSync(join(root, "docs")).map((name) => `docs/${name}`),
 ].filter((name) => name.endsWith(".md"));
+const livePage = "docs/runtime.md";
+const examplesIn = (page) =>
+  [...read(page).matchAll(/^```yaml\n(.*?)^```/gms)].map(([, it]) => tempFile("example.yaml", it));
 const read = (page) => readFileSync(join(root, page), "utf8");
 
 /** Every key, and every value that is one of a few names. */
@@ -27,17 +32,25 @@ function namesIn(ast) {
   });
 }
 
-it("names every key and choice of a scenario", () => {
-  const text = read("docs/scenarios.md") + read("docs/policies.md");
+it.each([
+  ["docs/scenarios.md", ScenarioFile, ["fanOut", "weight", "best-fit", "sigma"]],
+  [livePage, LiveConfig, ["idleTtl", "weight", "dockerHost"]],
+])("names in %s every key and choice of its file", (page, schema, some) => {
+  const text = read(page) + read("docs/policies.md");
   const code = text.replace(/```.*?```/gs, "").match(/`[^`]+`/g);
   const documented = new Set(code.join(" ").split(/[^\w-]+/));
-  const names = new Set(namesIn(ScenarioFile.ast));
-  expect([...names]).toEqual(expect.arrayContaining(["fanOut", "weight", "best-fit", "sigma"]));
+  const names = new Set(namesIn(schema.ast));
+  expect([...names]).toEqual(expect.arrayContaining(some));
   expect([...names].filter((name) => !documented.has(name))).toEqual([]);
 });
 
 it("has YAML examples that load", async () => {
-  const examples = pages.flatMap((page) => [...read(page).matchAll(/^```yaml\n(.*?)^```/gms)]);
+  const examples = pages.filter((page) => page !== livePage).flatMap(examplesIn);
   expect(examples.length).toBeGreaterThan(2);
-  for (const [, yaml] of examples) await readScenario({ file: tempFile("example.yaml", yaml) });
+  for (const file of examples) await readScenario({ file });
+});
+
+it("shows the policy that a daemon has without a policy block", () => {
+  const configs = examplesIn(livePage).map((file) => loadConfig(LiveConfig, { file }).value);
+  expect(configs.at(-1)).toEqual(loadConfig(LiveConfig).value);
 });

@@ -4,13 +4,15 @@ import { expect, it } from "vitest";
 import { folderWith, root, succeed } from "./bin.ts";
 
 const program = `import { type PlacementPolicy, simulate } from "dsec-ts";
+import { Dsec } from "dsec-ts/sdk";
+import { Dsec as Service } from "dsec-ts/sdk/effect";
 import * as Effect from "effect/Effect";
 
 const placement: PlacementPolicy = { name: "first", sampleSize: Infinity, score: (node) => node.id };
 const result = await Effect.runPromise(simulate({ file: "small.yaml", policies: { placement } }));
 // @ts-expect-error -- passes only if the result has its real type
 result.sandboxes.misspelt;
-console.log(result.scenario.placement, result.sandboxes.completed);
+console.log(result.scenario.placement, result.sandboxes.completed, Dsec.name, typeof Service.layer);
 `;
 
 /** From a copy without `prepare`, which would rebuild the bin under the other tests. */
@@ -39,5 +41,5 @@ it("installs from its tarball, with a bin, a library and types", { timeout: 300_
   const tsc = join(root, "node_modules/.bin/tsc");
   const options = ["--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2022"];
   await succeed(project, tsc, ...options, "main.ts");
-  expect(await succeed(project, process.execPath, "main.js")).toBe("first 24\n");
+  expect(await succeed(project, process.execPath, "main.js")).toBe("first 24 Dsec function\n");
 });
