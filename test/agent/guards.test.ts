@@ -94,7 +94,9 @@ for (const stdio of [false, true]) {
           stdin: "open",
         });
         expect((await box.follow(number, "\n")).toString()).toBe("/\n");
-        expect(readFileSync(`${box.cgroups[0]}/cgroup.procs`, "utf8")).toMatch(/^\d+\n$/);
+        await expect
+          .poll(() => readFileSync(`${box.cgroups[0]}/cgroup.procs`, "utf8"), { timeout: 20_000 })
+          .toMatch(/^\d+\n$/);
         await box.session.acknowledge(number);
       });
 

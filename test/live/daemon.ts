@@ -54,7 +54,7 @@ export class Daemon {
     this.url = await new Promise<string>((resolve, reject) => {
       child.stderr.setEncoding("utf8").on("data", (text: string) => {
         this.log += text;
-        const url = /ready at (\S+)\n/.exec(this.log.slice(from))?.[1];
+        const url = /ready at (\S+)\n[^]*clients:.*\n/.exec(this.log.slice(from))?.[1];
         if (url !== undefined) resolve(url);
       });
       child.on("close", () => reject(new Error(`dsec up ended:\n${this.log.slice(from)}`)));
