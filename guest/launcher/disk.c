@@ -105,10 +105,10 @@ static int attach(int disk, int marks) {
 
 void mount_disk(int disk, const char *target, int marks) {
   int loop = attach(disk, marks);
-  // Deleted files give their space back to the host.
+  // Not `discard`: without a journal it waits for each file, which slows `rm -r` several times.
   // No thread may fill in inode tables or read bitmaps ahead. Linux 5.13 added the last option.
-  const char *newer = "discard,noinit_itable,nobarrier,errors=continue,no_prefetch_block_bitmaps";
-  const char *older = "discard,noinit_itable,nobarrier,errors=continue";
+  const char *newer = "noinit_itable,nobarrier,errors=continue,no_prefetch_block_bitmaps";
+  const char *older = "noinit_itable,nobarrier,errors=continue";
   if (mount("loop", target, "ext4", MS_NODEV, newer) < 0) {
     must(mount("loop", target, "ext4", MS_NODEV, older), "mount the disk");
   }
