@@ -30,7 +30,7 @@ const stopAsked = Effect.async<void>((resume) => {
   }
 });
 
-function greet({ url, keyFile, edge }: Daemon): void {
+function greet({ url, keyFile, edge }: Daemon, { policy }: LiveConfig): void {
   const { cpuMilli, memoryMiB, maxSandboxes, backends } = edge.spec;
   const adopted = edge.countSandboxes();
   say(`dsec is ready at ${url}`);
@@ -38,14 +38,18 @@ function greet({ url, keyFile, edge }: Daemon): void {
     `  backends: ${Object.keys(backends).sort().join(", ")} (drivers: ${edge.drivers.join(", ")})`,
   );
   say(`  room:     ${cpuMilli / 1000} cores, ${memoryMiB} MiB, ${maxSandboxes} sandboxes`);
+  if (policy.warmUp.memoryCharge === 1) {
+    say("  policy:   new sandboxes count in full, so few fit at first; see policy.warmUp");
+  }
   if (adopted > 0) say(`  adopted:  ${adopted} running sandbox(es)`);
   if (keyFile === null) say(`  clients:  export DSEC_URL=${url}, with the same DSEC_API_KEY`);
   else say(`  clients:  . ${keyFile}`);
 }
 
 export const up = define(inputs, async ({ data, port, host, config: file, set }) => {
+  const config = loadConfig(LiveConfig, { file, overrides: set }).value;
   const daemon = startDaemon({
-    config: loadConfig(LiveConfig, { file, overrides: set }).value,
+    config,
     folder: resolve(data ?? defaultDataFolder()),
     host: host ?? "127.0.0.1",
     port: port ?? defaultPort,
@@ -54,7 +58,7 @@ export const up = define(inputs, async ({ data, port, host, config: file, set })
   });
   const serve = Effect.gen(function* () {
     const running = yield* daemon;
-    yield* Effect.all([stopAsked, Effect.sync(() => greet(running))], { concurrency: 2 });
+    yield* Effect.all([stopAsked, Effect.sync(() => greet(running, config))], { concurrency: 2 });
     return running.edge.countSandboxes();
   });
   const left = await runEffect(Effect.scoped(serve));
