@@ -1,10 +1,7 @@
 // Builds the world of one call in new namespaces, to match what the OCI runtime gives a container.
 #include "launcher.h"
 
-#include <net/if.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
@@ -14,13 +11,6 @@ static void mount_new(const char *type, const char *target, unsigned long flags,
                       const char *options) {
   mkdir(target, 0755);
   must(mount(type, target, type, flags, options), "mount %s on %s", type, target);
-}
-
-static void raise_loopback(void) {
-  int probe = (int)must(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "make a socket");
-  struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
-  must(ioctl(probe, SIOCSIFFLAGS, &loopback), "bring up the loopback");
-  close(probe);
 }
 
 static void mount_devices(int shared_memory_mib) {
@@ -54,7 +44,6 @@ static void mount_devices(int shared_memory_mib) {
 
 static void mount_proc(const Request *settings) {
   mount_new("proc", "proc", INERT, NULL);
-  FOR_FIELDS(setting, settings, "sysctl") must(write_setting(AT_FDCWD, setting), "set %s", setting);
   FOR_FIELDS(path, settings, "mask") {
     struct stat status;
     int found = stat(path, &status);
@@ -65,11 +54,22 @@ static void mount_proc(const Request *settings) {
   }
 }
 
+// Node and others size their heaps by these. The cgroup's other files would tell of earlier calls.
+static void show_limits(const Request *settings) {
+  must(mount("/limits", "sys/fs/cgroup", NULL, MS_BIND, NULL), "bind /sys/fs/cgroup");
+  FOR_FIELDS(path, settings, "shown-limit") {
+    char source[256], target[128];
+    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    snprintf(source, sizeof source, "%s/%s", field(settings, "shown-cgroup"), name);
+    snprintf(target, sizeof target, "sys/fs/cgroup/%s", path);
+    must(mount(source, target, NULL, MS_BIND, NULL), "bind %s", source);
+  }
+}
+
 void become_agent(const Request *settings, const Handover *handover, int disk_mib,
                   int shared_memory_mib) {
   const char *hostname = field(settings, "hostname");
   must(sethostname(hostname, strlen(hostname)), "set the hostname");
-  raise_loopback();
   char options[64];
   snprintf(options, sizeof options, "mode=700,size=%dm", disk_mib);
   must(mount("tmpfs", "/store", "tmpfs", MS_NODEV, options), "mount the call's disk");
@@ -79,9 +79,7 @@ void become_agent(const Request *settings, const Handover *handover, int disk_mi
   mount_proc(settings);
   // The container's own is read-only and masked, and shows a network that no call uses.
   must(mount("/sys", "sys", NULL, MS_BIND | MS_REC, NULL), "bind /sys");
-  // Node and others size their heaps by it. It is the call's own, and new.
-  const char *cgroup = field(settings, "shown-cgroup");
-  must(mount(cgroup, field(settings, "shown-at"), NULL, MS_BIND, NULL), "bind %s", cgroup);
+  show_limits(settings);
 
   hand_over(handover);
   char *arguments[MAX_ARGUMENTS + 1];

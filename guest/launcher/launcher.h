@@ -77,6 +77,9 @@ void end_namespace(int process, const Request *request);
 // Tells a process from a later one with its id. Zero if it is gone.
 unsigned long long start_ticks_of(pid_t pid);
 
+// network.c: a descriptor of a network namespace that no call has left a mark on.
+int unused_network(const Request *settings);
+
 // call.c: turns the calling process, the first of new namespaces, into the agent of one call.
 _Noreturn void become_agent(const Request *settings, const Handover *handover, int disk_mib,
                             int shared_memory_mib);

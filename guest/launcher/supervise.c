@@ -1,5 +1,5 @@
-// The first process of a pooled container. It gives each call new namespaces, new files and a new
-// agent, so there is nothing to wipe. It lives outside them, where no call can reach it.
+// The first process of a pooled container. It gives each call new files, a new agent and namespaces
+// that are new or unused, so there is nothing to wipe. It lives outside them, out of every call's reach.
 #include "launcher.h"
 
 #include <sched.h>
@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-enum { CONTROL_FD = 3, BOX_FD = 4, CGROUP_TIMEOUT_MS = 60000 };
+enum { CONTROL_FD = 3, BOX_FD = 4, CGROUP_TIMEOUT_MS = 60000, CLEAN_BYTES = 2 << 20 };
 
 static Request settings, request;
 static int driver = -1;
@@ -19,7 +19,7 @@ static int failure_pipe;
 static struct {
   // Zero while no call is prepared.
   pid_t agent;
-  int disk_mib, shared_memory_mib;
+  int disk_mib, memory_mib, shared_memory_mib;
   // The sandbox that has claimed it, or empty while it is spare.
   char id[256];
 } call;
@@ -34,15 +34,17 @@ static void report_to_driver(const char *message) {
 }
 
 static void prepare_call(void) {
-  FOR_FIELDS(cgroup, &settings, "cgroup") must(mkdir(cgroup, 0755), "make the call's cgroup");
+  if (mkdir(field(&settings, "cgroup"), 0755) < 0 && errno != EEXIST) must(-1, "make a cgroup");
+  int network = unused_network(&settings);
   Handover handover = open_handover(&settings, BOX_FD);
   int failures[2];
   must(pipe2(failures, O_CLOEXEC), "make a pipe");
-  long namespaces = CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWNET;
+  long namespaces = CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS;
   call.agent = (pid_t)must(syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0), "clone");
   if (call.agent == 0) {
     failure_pipe = fcntl(failures[1], F_DUPFD_CLOEXEC, 3 + MAX_HANDED_FDS);
     on_failure = report_to_supervisor;
+    must(setns(network, CLONE_NEWNET), "enter the call's network");
     become_agent(&settings, &handover, call.disk_mib, call.shared_memory_mib);
   }
   for (int at = 0; at < handover.count; at++) close(handover.fds[at]);
@@ -52,14 +54,24 @@ static void prepare_call(void) {
   close(failures[0]);
 }
 
+static void drop_cgroup(void) {
+  remove_cgroup(field(&settings, "cgroup"), now_ms() + CGROUP_TIMEOUT_MS);
+}
+
+// What a call leaves charged to its cgroup must not count against the next.
+static bool is_cgroup_clean(void) {
+  char bytes[32];
+  bool is_read = read_text(AT_FDCWD, field(&settings, "usage"), bytes, sizeof bytes) > 0;
+  return is_read && atoll(bytes) <= CLEAN_BYTES;
+}
+
 static void end_call(void) {
   if (call.agent == 0) return;
   int agent = (int)must(syscall(SYS_pidfd_open, call.agent, 0), "open the call's agent");
   end_namespace(agent, &settings);
   close(agent);
   must(waitpid(call.agent, NULL, 0), "wait for the call's agent");
-  int64_t deadline_ms = now_ms() + CGROUP_TIMEOUT_MS;
-  FOR_FIELDS(cgroup, &settings, "cgroup") remove_cgroup(cgroup, deadline_ms);
+  if (!is_cgroup_clean()) drop_cgroup();
   call.agent = 0;
   call.id[0] = '\0';
 }
@@ -74,12 +86,15 @@ static bool has_agent_ended(void) {
 static void ensure_prepared(void) {
   if (call.id[0]) fail("the container is busy with %s", call.id);
   int disk_mib = atoi(field(&request, "disk-mib"));
-  int shared_memory_mib = atoi(field(&request, "shared-memory-mib"));
-  bool fits = disk_mib == call.disk_mib && shared_memory_mib == call.shared_memory_mib;
+  int memory_mib = atoi(field(&request, "memory-mib"));
+  bool fits = disk_mib == call.disk_mib && memory_mib == call.memory_mib;
   if (call.agent != 0 && fits && !has_agent_ended()) return;
   end_call();
+  // The kernel takes other limits on memory only in an order that depends on the old ones.
+  drop_cgroup();
   call.disk_mib = disk_mib;
-  call.shared_memory_mib = shared_memory_mib;
+  call.memory_mib = memory_mib;
+  call.shared_memory_mib = atoi(field(&request, "shared-memory-mib"));
   prepare_call();
 }
 
@@ -102,6 +117,19 @@ static void answer(void) {
   if (is_release) prepare_call();
 }
 
+static void make_mount_points(void) {
+  bool has_failed = mkdir("/store", 0700) || mkdir("/call", 0700) || mkdir("/empty", 0555) ||
+                    mkdir("/limits", 0555);
+  int limits = open_folder("/limits");
+  FOR_FIELDS(path, &settings, "shown-limit") {
+    // On v1 they are in the folder of their hierarchy.
+    if (strchr(path, '/')) mkdirat(limits, "memory", 0555);
+    has_failed |= mknodat(limits, path, S_IFREG, 0) < 0;
+  }
+  if (has_failed) must(-1, "make the mount points");
+  close(limits);
+}
+
 static void settle_in(char **arguments) {
   for (; *arguments; arguments++) {
     size_t length = strlen(*arguments) + 1;
@@ -114,9 +142,7 @@ static void settle_in(char **arguments) {
   for (int fd = 3; fd < 3 + MAX_HANDED_FDS; fd++) fcntl(fd, F_SETFD, FD_CLOEXEC);
   FOR_FIELDS(cgroup, &settings, "lasting-cgroup") must(mkdir(cgroup, 0755), "make a cgroup");
   umask(022);
-  if (mkdir("/store", 0700) || mkdir("/call", 0700) || mkdir("/empty", 0555)) {
-    must(-1, "make the mount points");
-  }
+  make_mount_points();
   must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "make the mounts private");
   must(mount(NULL, "/", NULL, MS_BIND | MS_REMOUNT | MS_RDONLY | MS_NODEV, NULL), "seal the root");
 }

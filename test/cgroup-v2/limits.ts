@@ -19,7 +19,8 @@ function placeTests(guest, backend, run) {
     const { stdout } = await run(
       "cat /proc/self/cgroup; cd /sys/fs/cgroup; echo max > pids.max; mkdir sub; cat pids.max; ls -d */",
     );
-    expect(stdout).toBe("0::/\n16\n");
+    // A call is shown only its limits on memory and CPU.
+    expect(stdout).toBe(backend === "fncall" ? "0::/\n" : "0::/\n16\n");
   });
 }
 

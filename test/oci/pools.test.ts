@@ -1,6 +1,6 @@
-import { writeFileSync } from "node:fs";
+import { closeSync, existsSync, openSync, readdirSync, readlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterEach, beforeAll, beforeEach, expect, it, vi } from "vitest";
+import { afterEach, beforeAll, beforeEach, expect, it, onTestFinished, vi } from "vitest";
 import { describeLive, makeBusyboxRoot } from "../live/machine.ts";
 import { attach, blueprintOf, buildGuestPrograms, clearSite, imageFolder } from "./rig.ts";
 import { leftovers, makeSite, nothing, openDriver, processesOf, runtimes } from "./rig.ts";
@@ -47,6 +47,37 @@ for (const runtime of runtimes) {
       expect(boxes()).toEqual([box]);
     });
 
+    it.each([
+      ["true", true],
+      ["httpd -p 80", true],
+      ["timeout 0.2 nslookup name 127.0.0.1", false],
+      ["nc 127.0.0.1 9", false],
+    ])("after `%s`, keeps the network namespace: %s", async (script, isKept) => {
+      const look = "cd /proc/net; cat dev snmp snmp6 netstat tcp udp unix; head -1 sockstat";
+      const clean = await call(look);
+      // Held open, as the kernel would give a freed namespace's number to the next.
+      const supervisor = processesOf(site).find((it) => it.command.endsWith("supervise"));
+      const fds = readdirSync(`/proc/${supervisor.pid}/fd`).map(
+        (it) => `/proc/${supervisor.pid}/fd/${it}`,
+      );
+      const held = fds.find((it) => existsSync(it) && readlinkSync(it).startsWith("net:"));
+      const [name, fd] = [readlinkSync(held), openSync(held)];
+      onTestFinished(() => closeSync(fd));
+      await call(script);
+      expect((await call("readlink /proc/self/ns/net")).text === name).toBe(isKept);
+      expect((await call(look)).text).toBe(clean.text);
+    });
+
+    it("does not charge a call for memory that the one before it has left", async () => {
+      const small = { memoryMiB: 32 };
+      const allocate = "dd if=/dev/zero of=/dev/null bs=24M count=1";
+      for (let turn = 0; turn < 5; turn++) {
+        expect((await call("dd if=/dev/zero of=/a bs=1M count=24", small)).exitCode).toBe(0);
+        expect((await call(allocate, small)).exitCode).toBe(0);
+      }
+      expect((await call("find /sys/fs/cgroup -type f | grep -vE 'limit|max|high'")).text).toBe("");
+    });
+
     it("gives each call its own limits and counters", async () => {
       const allocate = "dd if=/dev/zero of=/dev/null bs=40M count=1";
       const fill = "dd if=/dev/zero of=/a bs=1M count=20";
@@ -55,7 +86,7 @@ for (const runtime of runtimes) {
       expect((await call(fill, { diskMiB: 8 })).text).toMatch(/No space left/);
       expect((await call(fill)).exitCode).toBe(0);
       const { instance } = await start();
-      expect((await instance.measure()).memoryMiB).toBe(0);
+      expect((await instance.measure()).memoryMiB).toBeLessThanOrEqual(2);
       expect(boxes()).toHaveLength(1);
     });
 

@@ -5,15 +5,7 @@ import { programPath } from "../../programs.ts";
 import { type CgroupTree, limitsOf, noCpuLimit } from "../cgroups/tree.ts";
 import type { Blueprint } from "../driver.ts";
 import { type Boxes, commandCgroupOf, type FirstProcess, Handover, pooledPrefix } from "./boxes.ts";
-import {
-  hostname,
-  maskedPaths,
-  type Mount,
-  newMount,
-  readOnlyBind,
-  sharedMemoryMiB,
-  sysctls,
-} from "./config.ts";
+import { hostname, maskedPaths, readOnlyBind, sharedMemoryMiB, sysctls } from "./config.ts";
 import { agentArguments, commandCgroups } from "./container.ts";
 import { entriesOf, type Fields, Requester } from "./requests.ts";
 
@@ -31,26 +23,18 @@ function reach(tree: CgroupTree, path: string): string {
   return `/proc/self/fd/${firstCgroupFd + at}${path.slice(parents[at]?.length)}`;
 }
 
-function shownAt({ version }: CgroupTree): string {
-  return version === 2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/memory";
-}
-
-/** For each call to be shown its own memory cgroup. On v1 that needs a mount point to go on. */
-function cgroupMounts(tree: CgroupTree): Mount[] {
-  const all = readOnlyBind(tree.folder("memory", "sandboxes"), memoryCgroupsPath);
-  if (tree.version === 2) return [all];
-  const empty = ["/sys/fs/cgroup", shownAt(tree)].map((it) =>
-    newMount("tmpfs", it, "ro", "size=4k"),
-  );
-  return [all, ...empty];
-}
+/** Within /sys/fs/cgroup. Node reads a limit only if it finds the soft one too. */
+const shownLimits = {
+  1: ["memory/memory.limit_in_bytes", "memory/memory.soft_limit_in_bytes"],
+  2: ["memory.max", "memory.high", "cpu.max"],
+};
 
 function callSettings(boxes: Boxes, name: string): Fields {
   const { tree } = boxes;
   const cgroup = commandCgroupOf(name);
   const handover = new Handover();
-  // Memory's peaks, OOM counts and charges would carry over, so each call gets that cgroup anew.
-  // The others of v1 hold nothing that a call can read, and setting a quota refills it.
+  // The memory cgroup is made anew if a call leaves charges in it. The others of v1 hold nothing
+  // that a call can read, and setting a quota refills it.
   const memory = tree.folder("memory", "sandboxes", cgroup);
   const others = commandCgroups(tree, cgroup).filter((it) => it !== memory);
   const inProc = (paths: readonly string[]): string[] =>
@@ -67,15 +51,20 @@ function callSettings(boxes: Boxes, name: string): Fields {
     unthrottle: reach(tree, boxes.settingIn(cgroup, noCpuLimit(tree.version))),
     mask: inProc(maskedPaths),
     "shown-cgroup": `${memoryCgroupsPath}/${cgroup}`,
-    "shown-at": shownAt(tree).slice(1),
+    "shown-limit": shownLimits[tree.version],
+    usage: `${reach(tree, memory)}/memory.${tree.version === 1 ? "usage_in_bytes" : "current"}`,
     sysctl: Object.entries(sysctls).map(
-      ([key, value]) => `proc/sys/${key.replaceAll(".", "/")}=${value}`,
+      ([key, value]) => `/proc/sys/${key.replaceAll(".", "/")}=${value}`,
     ),
   };
 }
 
 function sizesOf({ diskMiB, memoryMiB }: Blueprint): Fields {
-  return { "disk-mib": diskMiB, "shared-memory-mib": sharedMemoryMiB(memoryMiB) };
+  return {
+    "disk-mib": diskMiB,
+    "memory-mib": memoryMiB,
+    "shared-memory-mib": sharedMemoryMiB(memoryMiB),
+  };
 }
 
 export class PooledBox {
@@ -121,7 +110,7 @@ export class PooledBox {
       mounts: [
         readOnlyBind(programPath("dsec-launcher"), supervisorPath),
         readOnlyBind(image, "/image"),
-        ...cgroupMounts(boxes.tree),
+        readOnlyBind(boxes.tree.folder("memory", "sandboxes"), memoryCgroupsPath),
       ],
       // For each call's devices and the overlay's deletions, and for its loopback.
       capabilities: ["CAP_MKNOD", "CAP_NET_ADMIN"],
