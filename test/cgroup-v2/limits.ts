@@ -101,18 +101,20 @@ export function limitTests(guest, backend) {
     expect(seen).toEqual({ count: "16", refusal: "sandbox-full", after: "a\n" });
   });
 
-  it("leaves no process and no used cgroup when it is removed", async () => {
+  it("leaves no process and no memory when it is removed", async () => {
     const seen = await guest.run(async ({ kept, exists, shell }) => {
       const { box, pid, agent, cgroup } = kept.sandbox;
       const { outcome } = await box.remove();
-      // A pool makes a new cgroup of the same name for its next call.
-      const kills = shell(`grep 'oom_kill [1-9]' ${cgroup}/memory.events 2>/dev/null || true`);
+      // A pool may keep the cgroup for its next call.
+      const members = shell(`cat ${cgroup}/cgroup.procs 2>/dev/null || true`);
+      const chargedMiB = shell(`cat ${cgroup}/memory.current 2>/dev/null || true`) / 2 ** 20;
       const alive = [pid, agent].filter((it) =>
         shell(`cat /proc/${it}/cmdline 2>/dev/null || true`),
       );
-      return { outcome, alive, kills, hasCgroup: exists(cgroup) };
+      return { outcome, alive, members, chargedMiB, hasCgroup: exists(cgroup) };
     });
-    expect(seen).toMatchObject({ outcome: "stopped", alive: [], kills: "" });
+    expect(seen).toMatchObject({ outcome: "stopped", alive: [], members: "" });
+    expect(seen.chargedMiB).toBeLessThanOrEqual(2);
     if (backend === "container") expect(seen.hasCgroup).toBe(false);
   });
 }
