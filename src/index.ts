@@ -5,11 +5,14 @@ export type { Backend, NodeSpec, Outcome, SandboxSpec } from "./core/model.ts";
 export type {
   NodeView,
   OvercommitPolicy,
+  OwnPolicies,
   PlacementPolicy,
   Policies,
   PressurePolicy,
   QueuePolicy,
 } from "./core/policies/types.ts";
+export { plan, type PlanOptions } from "./lab/plan/plan.ts";
+export type { PlanResult } from "./lab/plan/result.ts";
 export { renderReport } from "./lab/report/html.ts";
 export * from "./sdk/index.ts";
 export { simulate, type SimulateOptions } from "./sim/api.ts";

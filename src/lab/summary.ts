@@ -16,7 +16,7 @@ const labelColumns = 15;
 const textColumns = 100 - labelColumns;
 
 /** Spells out whatever could move the cursor, forge a line or reverse the text around it. */
-function harmless(text: string): string {
+export function harmless(text: string): string {
   return text.replace(
     /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
@@ -38,7 +38,7 @@ function fill(pieces: readonly string[]): string[] {
   return [...lines, line];
 }
 
-function wrap(text: string): string[] {
+export function wrap(text: string): string[] {
   return fill(text.split(" "));
 }
 
@@ -188,7 +188,7 @@ function closingRows(result: SimulationResult): Row[] {
   ];
 }
 
-function formatSection(rows: readonly Row[]): string {
+export function formatSection(rows: readonly Row[]): string {
   return rows
     .flatMap(([label, lines]) =>
       lines.map((line, index) => (index === 0 ? label : "").padEnd(labelColumns) + line),

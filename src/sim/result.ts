@@ -123,6 +123,8 @@ export interface SimulationResult {
     readonly peakMemoryRequestedGiB: number;
     readonly peakMemoryUsedGiB: number;
     readonly meanMemoryUsedGiB: number;
+    readonly peakDiskRequestedGiB: number;
+    readonly peakGpusRequested: number;
   };
   readonly placement: {
     readonly offers: number;
@@ -130,6 +132,8 @@ export interface SimulationResult {
     /** The most sandboxes requested and not yet ready. */
     readonly peakWaiting: number;
     readonly cloudStarts: number;
+    /** Of the unplaceable: those that no node could hold alone, so that more nodes cannot help. */
+    readonly unsuited: number;
   };
   readonly pressure: {
     readonly reclaims: number;

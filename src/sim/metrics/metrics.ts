@@ -1,4 +1,6 @@
 /** Counts what happens, in memory that does not grow with the run. */
+import { suits } from "../../core/fit.ts";
+import type { NodeSpec } from "../../core/model.ts";
 import type { Clock } from "../engine/engine.ts";
 import { Histogram } from "../histogram.ts";
 import { type Ending, type Guest, Time } from "../host/guest.ts";
@@ -30,6 +32,9 @@ export class Totals {
   rejected = 0;
   offers = 0;
   refusals = 0;
+  unsuited = 0;
+  peakDiskMiB = 0;
+  peakGpuMilli = 0;
   reclaims = 0;
   reclaimedMiB = 0;
   pauses = 0;
@@ -97,11 +102,15 @@ export class Metrics {
   readonly memoryUsedMiB = new Level();
   readonly recorder;
   private readonly clock: Clock;
+  private readonly nodeKinds: readonly NodeSpec[];
+  private diskMiB = 0;
+  private gpuMilli = 0;
   private secondEndsAtMs = 0;
   private createsThisSecond = 0;
 
   constructor(scenario: Scenario, clock: Clock) {
     this.clock = clock;
+    this.nodeKinds = [...new Set(scenario.nodes.map(({ spec }) => spec))];
     this.nodes = scenario.nodes.map(({ spec: { cloud } }) => {
       return { cloud, started: 0, sandboxes: 0, peakSandboxes: 0, peakUsedMiB: 0 };
     });
@@ -199,12 +208,18 @@ export class Metrics {
     this.losses[ending]++;
     this.totals.lostWorkMs += progressMs(guest);
     if (!isRejection(ending)) return;
+    if (ending === "unplaceable" && !this.suitsSomeNode(guest)) this.totals.unsuited++;
     this.totals.rejected++;
     project.rejected++;
   }
 
   noteJobClosed(job: Job): void {
     if (job.name !== "") this.jobSeconds.record((job.lastEndAtMs - job.firstRequestAtMs) / 1000);
+  }
+
+  private suitsSomeNode({ spec }: Guest): boolean {
+    const diskMiB = spec.layers.reduce((total, layer) => total + layer.diskMiB, spec.diskMiB);
+    return this.nodeKinds.some((node) => suits(node, spec) && diskMiB <= node.diskMiB);
   }
 
   private countLive({ host, spec }: Guest, project: ProjectTally, sign: 1 | -1): void {
@@ -215,6 +230,9 @@ export class Metrics {
     if (host!.tally.cloud) return;
     this.cpuRequestedMilli.add(sign * spec.cpuMilli, nowMs);
     this.memoryRequestedMiB.add(sign * spec.memoryMiB, nowMs);
+    const { totals } = this;
+    totals.peakDiskMiB = Math.max(totals.peakDiskMiB, (this.diskMiB += sign * spec.diskMiB));
+    totals.peakGpuMilli = Math.max(totals.peakGpuMilli, (this.gpuMilli += sign * spec.gpuMilli));
   }
 
   private projectOf({ project }: Job): ProjectTally {

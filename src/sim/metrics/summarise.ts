@@ -1,6 +1,5 @@
 /** Turns a finished run into its result. */
 import type { ProjectResult, SimulationResult, SloCheck, Timeline } from "../result.ts";
-import type { Scenario } from "../scenario/load.ts";
 import type { World } from "../world.ts";
 import { causes, type Metrics } from "./metrics.ts";
 import { merged } from "./timeline.ts";
@@ -9,6 +8,9 @@ const maxPoints = 1024;
 const maxProjects = 100;
 const stragglerShareOfPeak = 0.005;
 const msPerHour = 3_600_000;
+
+export const uncheckedRatioNote =
+  "slo.jobCompletionP99Ratio was not checked: it needs a run on an unlimited cluster, which dsec plan makes.";
 
 export interface RunFacts {
   readonly workload: string;
@@ -99,10 +101,16 @@ function outcomesOf(metrics: Metrics): Outcomes {
   };
 }
 
+function cloudStartsOf({ nodes }: Metrics): number {
+  return nodes.reduce((sum, node) => sum + (node.cloud ? node.started : 0), 0);
+}
+
 function sloOf(
-  { slo }: Scenario,
+  { scenario: { slo }, metrics }: World,
   { sandboxes, startLatencySeconds, slowdown }: Outcomes,
 ): SloCheck[] {
+  const { losses } = metrics;
+  const platformKills = losses.evicted + losses["kernel-oom"] + losses.failed;
   const latencySeconds = slo.startLatencyP99 === undefined ? undefined : slo.startLatencyP99 / 1000;
   const checks = [
     ["rejected", slo.rejected, sandboxes.rejected],
@@ -110,6 +118,8 @@ function sloOf(
     ["lost", slo.lost, sandboxes.lost],
     ["start latency p99 (s)", latencySeconds, startLatencySeconds.p99],
     ["slowdown p99", slo.slowdownP99, slowdown.p99],
+    ["platform kill share", slo.platformKillShare, platformKills / (sandboxes.requested || 1)],
+    ["cloud starts", slo.cloudStarts, cloudStartsOf(metrics)],
   ] as const;
   return checks.flatMap(([name, limit, measured]) =>
     limit === undefined ? [] : [{ name, limit, measured, met: measured <= limit }],
@@ -134,7 +144,8 @@ function mechanismsOf({ metrics, scenario }: World): Mechanisms {
       offers: totals.offers,
       refusals: totals.refusals,
       peakWaiting: metrics.waiting.peak,
-      cloudStarts: metrics.nodes.reduce((sum, node) => sum + (node.cloud ? node.started : 0), 0),
+      cloudStarts: cloudStartsOf(metrics),
+      unsuited: totals.unsuited,
     },
     pressure: {
       reclaims: totals.reclaims,
@@ -171,6 +182,9 @@ export function summarise(world: World, facts: RunFacts): SimulationResult {
     spanMs > 0 ? recorder.values[area].slice(0, steps).reduce((a, b) => a + b) / spanMs : 0;
   const cutNote = `Charts and means end after ${(endMs / msPerHour).toPrecision(3)} h, when under ${100 * stragglerShareOfPeak}% of the peak is left; all other figures cover the whole run.`;
   const outcomes = outcomesOf(metrics);
+  const notes = [...facts.notes];
+  if (scenario.slo.jobCompletionP99Ratio !== undefined) notes.push(uncheckedRatioNote);
+  if (steps < recorder.steps) notes.push(cutNote);
   return {
     formatVersion: 1,
     scenario: scenarioOf(world, facts.workload),
@@ -188,11 +202,13 @@ export function summarise(world: World, facts: RunFacts): SimulationResult {
       peakMemoryRequestedGiB: metrics.memoryRequestedMiB.peak / 1024,
       peakMemoryUsedGiB: metrics.memoryUsedMiB.peak / 1024,
       meanMemoryUsedGiB: meanOf("memoryUsedArea") / 1024,
+      peakDiskRequestedGiB: metrics.totals.peakDiskMiB / 1024,
+      peakGpusRequested: metrics.totals.peakGpuMilli / 1000,
     },
     ...mechanismsOf(world),
-    slo: sloOf(scenario, outcomes),
+    slo: sloOf(world, outcomes),
     projects: projectsOf(metrics),
-    notes: steps < recorder.steps ? [...facts.notes, cutNote] : facts.notes,
+    notes,
     simulatedSeconds: engine.nowMs / 1000,
     events: engine.events,
     wallSeconds: facts.wallSeconds,

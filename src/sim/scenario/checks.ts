@@ -6,7 +6,7 @@ import type { ScenarioFile } from "./schema.ts";
 
 export type Problem = readonly [path: readonly (string | number)[], cause: string];
 
-const maxViews = 1_000_000;
+export const maxViews = 1_000_000;
 const maxGeneratedSandboxes = 1_000_000_000;
 
 function* clusterProblems(

@@ -7,6 +7,7 @@ export interface NodePlan {
   readonly pool: string;
   readonly physicalCpuMilli: number;
   readonly physicalMemoryMiB: number;
+  readonly pricePerHour?: number | undefined;
   readonly spec: NodeSpec;
 }
 
@@ -58,6 +59,7 @@ export function planNodes(cluster: Cluster, pools: readonly Pool[], costs: Costs
       pool: pool.name ?? `pool ${index + 1}`,
       physicalCpuMilli,
       physicalMemoryMiB,
+      pricePerHour: pool.pricePerHour ?? cluster.pricePerHour,
       spec,
     };
     return new Array<NodePlan>(pool.nodes).fill(plan);

@@ -8,6 +8,7 @@ import {
   integerBetween,
   numberBetween,
   PeriodMs,
+  Share,
   SizeMiB,
   withDefault,
 } from "../../core/fields.ts";
@@ -21,6 +22,7 @@ export const maxNodes = 20_000;
 const NodeCount = integerBetween(1, maxNodes);
 const Count = integerBetween(0, 1e12);
 const SandboxLimit = integerBetween(1, 1e9);
+const Price = numberBetween(0, 1e9);
 const Backends = Schema.NonEmptyArray(Backend);
 
 /** What a pool leaves out, it takes from the cluster. */
@@ -34,6 +36,7 @@ const Pool = Schema.Struct({
   maxSandboxes: Schema.optional(SandboxLimit),
   labels: Schema.optional(Labels),
   backends: Schema.optional(Backends),
+  pricePerHour: Schema.optional(Price),
   cloud: withDefault(Schema.Boolean, false),
 });
 export type Pool = typeof Pool.Type;
@@ -48,6 +51,8 @@ const Cluster = Schema.Struct({
   maxSandboxes: withDefault(SandboxLimit, 1e6),
   labels: withDefault(Labels, {}),
   backends: withDefault(Backends, ["fncall", "container", "microvm", "vm"]),
+  /** Of one node, in any currency. */
+  pricePerHour: Schema.optional(Price),
   pools: withDefault(Schema.Array(Pool), []),
   /** An Alibaba openb node list, whose nodes join the pools. */
   nodeList: Schema.optional(Schema.NonEmptyString),
@@ -90,6 +95,11 @@ const Slo = Schema.Struct({
   lost: Schema.optional(Count),
   startLatencyP99: Schema.optional(DurationMs),
   slowdownP99: Schema.optional(numberBetween(1, 1e6)),
+  /** Evicted, killed by a node's kernel or failed, over all that were requested. */
+  platformKillShare: Schema.optional(Share),
+  cloudStarts: Schema.optional(Count),
+  /** Over an unlimited cluster's. That takes a second run, so only `dsec plan` checks it. */
+  jobCompletionP99Ratio: Schema.optional(numberBetween(1, 1e6)),
 });
 
 export const ScenarioFile = Schema.Struct({

@@ -1,0 +1,46 @@
+import { setFlagsFromString } from "node:v8";
+import { define, flag, jsonFlag, parsed } from "./definition.ts";
+import { exitCodes } from "./failure.ts";
+import { runEffect } from "./run-effect.ts";
+import { scenarioInputs, withScenario } from "./scenario-input.ts";
+import { formatOption } from "./trace-input.ts";
+
+const inputs = {
+  ...scenarioInputs,
+  trace: flag("--trace", "FILE", "Replay this trace in place of the scenario's workload."),
+  format: formatOption,
+  find: parsed(
+    flag("--find", "nodes|load", "The fewest nodes (default), or the most load for the cluster."),
+    "nodes or load",
+    (text) => (["nodes", "load"] as const).find((it) => it === text),
+  ),
+  seeds: parsed(
+    flag("--seeds", "N", "Require this many seeds to meet the SLO, and show their range."),
+    "a whole number from 1 to 100",
+    (text) => (/^([1-9]\d?|100)$/.test(text) ? Number(text) : undefined),
+  ),
+  json: jsonFlag,
+};
+
+export const plan = define(inputs, async ({ json, find, seeds, ...rest }) => {
+  const [planner, { describePlanRun, formatPlan }] = await Promise.all([
+    import("../lab/plan/plan.ts"),
+    import("../lab/plan/text.ts"),
+  ]);
+  // By default the engine lets garbage grow to four times the live heap.
+  setFlagsFromString("--heap-growing-percent=30");
+  const result = await withScenario(rest, (source) =>
+    runEffect(
+      planner.plan({
+        ...source,
+        find,
+        seeds,
+        onRun: (run) => void process.stderr.write(`${describePlanRun(run)}\n`),
+      }),
+    ),
+  );
+  process.stdout.write(`${json ? JSON.stringify(result, null, 2) : formatPlan(result)}\n`);
+  if (result.met) return;
+  if (json) process.stderr.write(`Nothing meets the SLO. ${result.reason}\n`);
+  process.exitCode = exitCodes.failure;
+});
