@@ -1,0 +1,47 @@
+import { bisect, mean, sampleStandardDeviation } from "simple-statistics";
+
+export interface Estimate {
+  readonly n: number;
+  /** Null without a sample. */
+  readonly mean: number | null;
+  /** These three are null with fewer than two samples. */
+  readonly sd: number | null;
+  /** The mean's 95% confidence interval. */
+  readonly low: number | null;
+  readonly high: number | null;
+}
+
+/** P(|T| < t) at the angle atan(t / sqrt(degrees)): a finite series, for whole degrees. */
+function centralProbability(angle: number, degrees: number): number {
+  const isOdd = degrees % 2 === 1;
+  let term = isOdd ? Math.cos(angle) : 1;
+  let sum = 0;
+  for (let power = degrees % 2; power <= degrees - 2; power += 2) {
+    sum += term;
+    term *= (Math.cos(angle) ** 2 * (power + 1)) / (power + 2);
+  }
+  return isOdd ? (2 / Math.PI) * (angle + Math.sin(angle) * sum) : Math.sin(angle) * sum;
+}
+
+const quantileByDegrees = new Map<number, number>();
+
+/** The 97.5th percentile of Student's t, which simple-statistics lacks. */
+export function tQuantile(degrees: number): number {
+  if (!quantileByDegrees.has(degrees)) {
+    const excess = (angle: number): number => centralProbability(angle, degrees) - 0.95;
+    const angle = bisect(excess, 0, Math.PI / 2, 100, 1e-12);
+    quantileByDegrees.set(degrees, Math.sqrt(degrees) * Math.tan(angle));
+  }
+  return quantileByDegrees.get(degrees)!;
+}
+
+export function estimate(samples: number[]): Estimate {
+  const n = samples.length;
+  if (n < 2) return { n, mean: samples[0] ?? null, sd: null, low: null, high: null };
+  // Rounding must not give equal samples a spread.
+  const isConstant = samples.every((it) => it === samples[0]);
+  const centre = isConstant ? samples[0]! : mean(samples);
+  const sd = isConstant ? 0 : sampleStandardDeviation(samples);
+  const margin = (tQuantile(n - 1) * sd) / Math.sqrt(n);
+  return { n, mean: centre, sd, low: centre - margin, high: centre + margin };
+}

@@ -1,0 +1,76 @@
+/** The output folder. Processes on many machines may share it, since every write is a rename. */
+import * as Option from "effect/Option";
+import * as Schema from "effect/Schema";
+import { randomUUID } from "node:crypto";
+import { accessSync, constants, mkdirSync, readdirSync, readFileSync } from "node:fs";
+import { renameSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { refuse } from "../../config/written.ts";
+import type { Measurement } from "./task.ts";
+
+const decodeRun = Schema.decodeUnknownOption(
+  Schema.parseJson(
+    Schema.Struct({
+      formatVersion: Schema.Literal(1),
+      key: Schema.String,
+      numbers: Schema.Record({ key: Schema.String, value: Schema.Number }),
+      notes: Schema.Array(Schema.String),
+    }),
+  ),
+);
+
+export class Store {
+  private readonly folder: string;
+
+  constructor(folder: string) {
+    this.folder = folder;
+    try {
+      mkdirSync(join(folder, "runs"), { recursive: true });
+      for (const it of [folder, join(folder, "runs")]) accessSync(it, constants.W_OK);
+    } catch (error) {
+      refuse(folder, `cannot write results here: ${(error as Error).message}`);
+    }
+  }
+
+  /** Whole or not at all. Gives the file's path. */
+  write(name: string, text: string): string {
+    const path = join(this.folder, name);
+    const draft = `${path}.${randomUUID()}.tmp`;
+    try {
+      writeFileSync(draft, text, { flush: true });
+      renameSync(draft, path);
+    } catch (error) {
+      rmSync(draft, { force: true });
+      refuse(path, `cannot write this file: ${(error as Error).message}`);
+    }
+    return path;
+  }
+
+  save(key: string, measurement: Measurement): void {
+    this.write(`runs/${key}.json`, JSON.stringify({ formatVersion: 1, key, ...measurement }));
+  }
+
+  /** A damaged file counts as absent, so its run is repeated. */
+  load(key: string): Measurement | undefined {
+    let text;
+    try {
+      text = readFileSync(join(this.folder, `runs/${key}.json`), "utf8");
+    } catch {
+      return undefined;
+    }
+    const stored = Option.getOrUndefined(decodeRun(text));
+    return stored?.key === key ? stored : undefined;
+  }
+
+  /** Lets a merge tell which shard a missing run belongs to. */
+  noteShardCount(sweepKey: string, count: number): void {
+    this.write(`runs/${sweepKey}.${count}.shards`, "");
+  }
+
+  shardCounts(sweepKey: string): number[] {
+    return readdirSync(join(this.folder, "runs")).flatMap((name) => {
+      const [, key, count] = /^(\w+)\.([1-9]\d*)\.shards$/.exec(name) ?? [];
+      return key === sweepKey ? [Number(count)] : [];
+    });
+  }
+}
