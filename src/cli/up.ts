@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect";
 import { resolve } from "node:path";
 import { loadConfig } from "../config/load.ts";
+import { loadNamedModule, resolvedPolicy } from "../config/policy-module.ts";
 import { LiveConfig } from "../runtime/config.ts";
 import { type Daemon, startDaemon } from "../runtime/up.ts";
 import { defaultPort } from "../sdk/api/limits.ts";
@@ -38,6 +39,7 @@ function greet({ url, keyFile, edge }: Daemon, { policy }: LiveConfig): void {
     `  backends: ${Object.keys(backends).sort().join(", ")} (drivers: ${edge.drivers.join(", ")})`,
   );
   say(`  room:     ${cpuMilli / 1000} cores, ${memoryMiB} MiB, ${maxSandboxes} sandboxes`);
+  if (policy.module !== undefined) say(`  module:   ${policy.module}`);
   if (policy.warmUp.memoryCharge === 1) {
     say("  policy:   new sandboxes count in full, so few fit at first; see policy.warmUp");
   }
@@ -47,9 +49,11 @@ function greet({ url, keyFile, edge }: Daemon, { policy }: LiveConfig): void {
 }
 
 export const up = define(inputs, async ({ data, port, host, config: file, set }) => {
-  const config = loadConfig(LiveConfig, { file, overrides: set }).value;
+  const loaded = loadConfig(LiveConfig, { file, overrides: set });
+  const config = { ...loaded.value, policy: resolvedPolicy(loaded) };
   const daemon = startDaemon({
     config,
+    policyModule: await loadNamedModule(loaded),
     folder: resolve(data ?? defaultDataFolder()),
     host: host ?? "127.0.0.1",
     port: port ?? defaultPort,

@@ -15,11 +15,13 @@ import { nodeKind } from "./node/controller.ts";
 import { initialNode, type NodeOptions } from "./node/state.ts";
 import { placerKind } from "./placer/placer.ts";
 import { initialPlacer, type PlacerOptions } from "./placer/state.ts";
+import type { OnFault } from "./policies/faults.ts";
+import { guardOvercommit, guardPlacement, guardPressure, guardQueueing } from "./policies/guard.ts";
 import { overcommitPolicies } from "./policies/overcommit.ts";
 import { placementPolicy } from "./policies/placement.ts";
 import { pressurePolicy } from "./policies/pressure.ts";
 import { queuePolicy } from "./policies/queueing.ts";
-import type { Policies } from "./policies/types.ts";
+import type { OwnPolicies, Policies } from "./policies/types.ts";
 import type * as Protocol from "./protocol.ts";
 import { initialLedger, ledgerKind } from "./quota/ledger.ts";
 import { quotasOf } from "./quota/projects.ts";
@@ -75,19 +77,41 @@ function makeCore(settings: PolicySettings, policies: Policies): CoreService {
 /** The policies that the settings name, except where `own` gives one. */
 function policyLayers(
   settings: PolicySettings,
-  own: Partial<Policies>,
+  own: OwnPolicies,
+  onFault: OnFault | undefined,
 ): Layer.Layer<Placement | Overcommit | Pressure | Queueing> {
+  const { placement, pressure, queueing } = own;
+  const overcommit = { ...overcommitPolicies(settings.overcommit) };
+  for (const resource of ["cpu", "memory"] as const) {
+    const policy = own.overcommit?.[resource];
+    if (policy) overcommit[resource] = guardOvercommit(resource, policy, onFault);
+  }
+  const namedPressure = pressurePolicy(settings.pressure);
   return Layer.mergeAll(
-    Layer.succeed(Placement, own.placement ?? placementPolicy(settings.placement)),
-    Layer.succeed(Overcommit, own.overcommit ?? overcommitPolicies(settings.overcommit)),
-    Layer.succeed(Pressure, own.pressure ?? pressurePolicy(settings.pressure)),
-    Layer.succeed(Queueing, own.queueing ?? queuePolicy(settings.queueing)),
+    Layer.succeed(
+      Placement,
+      placement ? guardPlacement(placement, onFault) : placementPolicy(settings.placement),
+    ),
+    Layer.succeed(Overcommit, overcommit),
+    Layer.succeed(
+      Pressure,
+      pressure ? guardPressure(pressure, namedPressure, onFault) : namedPressure,
+    ),
+    Layer.succeed(
+      Queueing,
+      queueing ? guardQueueing(queueing, onFault) : queuePolicy(settings.queueing),
+    ),
   );
 }
 
+/**
+ * With `onFault`, the core falls back when one of `own` fails. Without it, the machine throws an
+ * `InputError`, and is in no state to go on.
+ */
 export function coreLayer(
   settings: PolicySettings,
-  own: Partial<Policies> = {},
+  own: OwnPolicies = {},
+  onFault?: OnFault,
 ): Layer.Layer<Core> {
   const policies = Effect.all({
     placement: Placement,
@@ -96,5 +120,5 @@ export function coreLayer(
     queueing: Queueing,
   });
   const core = Effect.map(policies, (chosen) => makeCore(settings, chosen));
-  return Layer.provide(Layer.effect(Core, core), policyLayers(settings, own));
+  return Layer.provide(Layer.effect(Core, core), policyLayers(settings, own, onFault));
 }

@@ -60,6 +60,8 @@ const ProtocolSettings = Schema.Struct({
 });
 
 export const PolicySettings = Schema.Struct({
+  /** A file of the user's own policies. A driver loads it, and hands them to `coreLayer`. */
+  module: Schema.optional(Schema.String),
   placement: withDefault(PlacementChoice, { name: "power-of-k" }),
   overcommit: withDefault(OvercommitChoice, { name: "per-resource" }),
   pressure: withDefault(PressureChoice, {}),

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect";
 import type * as Scope from "effect/Scope";
 import { join } from "node:path";
+import type { PolicyModule } from "../config/policy-module.ts";
 import { attemptInput, type InputError } from "../core/errors.ts";
 import type { Machine } from "../core/machine.ts";
 import type { LiveConfig } from "./config.ts";
@@ -14,6 +15,8 @@ export type Opened<A> = Effect.Effect<A, InputError, Scope.Scope>;
 /** What a gateway and an edge are both started with. */
 export interface Surroundings {
   readonly config: LiveConfig;
+  /** What `config.policy.module` names, loaded. */
+  readonly policyModule?: PolicyModule | undefined;
   /** The data folder, which exists. */
   readonly folder: string;
   readonly warn: Warn;
@@ -43,12 +46,19 @@ export function every(
 export function recorded<Event, Command>(
   machine: Machine<Event, Command>,
   kind: RecorderOptions["kind"],
-  { config, folder, warn }: Surroundings,
+  { config, policyModule, folder, warn }: Surroundings,
 ): Opened<Machine<Event, Command>> {
   if (config.recording === 0) return Effect.succeed(machine);
   const place = { folder: join(folder, "recordings", kind), maxBytes: config.recording * 2 ** 20 };
   return opened(
-    () => recordMachine(machine, { ...place, kind, policy: config.policy, warn }),
+    () =>
+      recordMachine(machine, {
+        ...place,
+        kind,
+        policy: config.policy,
+        moduleHash: policyModule?.hash,
+        warn,
+      }),
     (recorder) => recorder.close(),
   );
 }

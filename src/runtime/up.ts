@@ -13,10 +13,12 @@ import type { Address } from "./gateway/http/server.ts";
 import { migrations, type Store, type Tables } from "./gateway/tables.ts";
 import { openLayerStore } from "./images/layer-store.ts";
 import { Link, localTransports, type Transport } from "./link/link.ts";
+import { warnOfFaults } from "./policy-warnings.ts";
 import { messageOf } from "./problem.ts";
 import { opened, type Surroundings } from "./resources.ts";
 import { migrate } from "./store/migrate.ts";
 import { openSqlite } from "./store/sqlite.ts";
+import { nowMs } from "./time.ts";
 
 export interface UpOptions extends Surroundings, Address {
   readonly adminKey: string | undefined;
@@ -57,6 +59,7 @@ function urlOf(host: string, port: number): string {
 /** Closing the scope leaves the sandboxes running, for the next start to adopt. */
 export function startDaemon(options: UpOptions): Effect.Effect<Daemon, InputError, Scope.Scope> {
   const { folder, config, warn, transports = localTransports() } = options;
+  const core = coreLayer(config.policy, options.policyModule?.policies, warnOfFaults(warn, nowMs));
   return Effect.gen(function* () {
     // First, as its lock keeps a second daemon away from all the rest.
     const sql = yield* opened(
@@ -75,5 +78,5 @@ export function startDaemon(options: UpOptions): Effect.Effect<Daemon, InputErro
     const edge = yield* startEdge(options, new Link(transports[1], warn), layers);
     yield* gateway.serve;
     return { url, keyFile, edge };
-  }).pipe(Effect.provide(coreLayer(config.policy)));
+  }).pipe(Effect.provide(core));
 }

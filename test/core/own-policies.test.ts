@@ -23,7 +23,6 @@ describe("a user's own policy", () => {
     ["half", (seen) => seen.requested / 2, 2 * GiB],
     ["less than is in use", () => -1, GiB],
     ["more than was asked for", () => Infinity, 4 * GiB],
-    ["NaN", () => NaN, 4 * GiB],
   ])("predicts a peak of %s, within bounds", (name, predictPeak, peakMiB) => {
     const overcommit = { cpu: { name: "none", ratio: 1 }, memory: { name, predictPeak } };
     const node = oneNode({ warmUp: { period: "0s" } }, {}, { overcommit });

@@ -9,14 +9,25 @@ import { tempFolder } from "../sim/run.ts";
 const livePolicy = { overcommit: { name: "per-resource" }, projects: { team: { sandboxes: 500 } } };
 
 /** A real placer, ledger and nodes. The first of each kind is recorded. */
-export function recordedCluster({ data = tempFolder(), maxBytes = 2 ** 26, nodes = 1 } = {}) {
-  const rig = cluster(nodes, livePolicy, { reportsEveryChange: true, startMs: liveStartMs });
+export function recordedCluster({
+  data = tempFolder(),
+  maxBytes = 2 ** 26,
+  nodes = 1,
+  module,
+} = {}) {
+  const policy = module === undefined ? livePolicy : { ...livePolicy, module: module.path };
+  const rig = cluster(nodes, policy, {
+    reportsEveryChange: true,
+    startMs: liveStartMs,
+    own: module?.policies,
+    onFault: () => undefined,
+  });
   const hosts = { placer: rig.placers[0], node: rig.nodes[0].host, ledger: rig.ledger };
   const warnings = [];
   const seen = { events: 0, decisions: 0 };
   const recorders = Object.entries(hosts).map(([kind, host]) => {
     const folder = join(data, "recordings", kind);
-    const options = { folder, kind, policy: rig.core.settings, maxBytes };
+    const options = { folder, kind, policy: rig.core.settings, moduleHash: module?.hash, maxBytes };
     const recorder = recordMachine(host.machine, { ...options, warn: (it) => warnings.push(it) });
     host.validates = false;
     host.machine = {

@@ -1,5 +1,6 @@
 /** The node controller: the last word on what runs on one node. */
 import type { MachineKind } from "../machine.ts";
+import { checkpointName } from "../policies/guard.ts";
 import type { Ask, AskJob, NodeCommand, NodeEvent, Sample, SandboxUse } from "../protocol.ts";
 import { earliestMs } from "../support/deadlines.ts";
 import { find, itemsOf } from "../support/serial-table.ts";
@@ -159,6 +160,7 @@ export const nodeKind: MachineKind<NodeState, NodeEvent, NodeCommand> = {
   name: "node controller",
   handle,
   wakeAtMs: (state) => Math.min(state.heartbeatAtMs, earliestMs(state.deadlines)),
-  policyNames: ({ overcommit }) => `${overcommit.cpu.name}, ${overcommit.memory.name}`,
+  policyNames: ({ overcommit }) =>
+    `${checkpointName(overcommit.cpu)}, ${checkpointName(overcommit.memory)}`,
   adapt: adaptNode,
 };

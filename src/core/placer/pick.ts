@@ -1,10 +1,13 @@
 /** Chooses a node for one sandbox. */
 import { abilitiesFor, roundingSlack, suits } from "../fit.ts";
 import type { SandboxSpec } from "../model.ts";
-import type { OvercommitPolicy } from "../policies/types.ts";
+import { placementPolicy } from "../policies/placement.ts";
+import type { OvercommitPolicy, PlacementPolicy } from "../policies/types.ts";
 import { integerBelow } from "../support/random.ts";
 import type { Member, Placer, Request, View } from "./state.ts";
 import { addFootprint, emptyFootprint, hasMemoryFor } from "./views.ts";
+
+const fallbackPlacement = placementPolicy({ name: "power-of-k", k: 3 });
 
 export function hasRoom(placer: Placer, view: View, spec: SandboxSpec): boolean {
   return (
@@ -22,8 +25,12 @@ export function hasRoom(placer: Placer, view: View, spec: SandboxSpec): boolean 
 }
 
 /** Draws until the sample is full, so null means that no node has room. */
-function bestOf(placer: Placer, views: View[], spec: SandboxSpec): View | null {
-  const policy = placer.policies.placement;
+function bestOf(
+  placer: Placer,
+  views: View[],
+  spec: SandboxSpec,
+  policy: PlacementPolicy = placer.policies.placement,
+): View | null {
   const { random, placement } = placer.state;
   const draws = policy.sampleSize < views.length;
   let best: View | null = null;
@@ -37,6 +44,9 @@ function bestOf(placer: Placer, views: View[], spec: SandboxSpec): View | null {
     if (!hasRoom(placer, view, spec)) continue;
     found++;
     const score = policy.score(view, spec, placement);
+    // A user's policy has failed. Its other scores are on a scale of their own, so all are dropped.
+    if (Number.isNaN(score) && policy !== fallbackPlacement)
+      return bestOf(placer, views, spec, fallbackPlacement);
     if (best === null || score < bestScore) {
       best = view;
       bestScore = score;

@@ -1,5 +1,6 @@
 /** The placer proposes nodes from stale reports. The node has the last word. */
 import type { MachineKind } from "../machine.ts";
+import { checkpointName } from "../policies/guard.ts";
 import type { PlacerCommand, PlacerEvent } from "../protocol.ts";
 import { applyGrant, checkLeases } from "./leases.ts";
 import { cancel, drain, drainIfRoomOn, expireWaiting } from "./queue.ts";
@@ -62,7 +63,7 @@ export const placerKind: MachineKind<PlacerState, PlacerEvent, PlacerCommand> = 
   handle,
   wakeAtMs: ({ due }) =>
     Math.min(due.answersMs, due.queueMs, due.retryMs, due.leasesMs, due.healthMs, due.usageMs),
-  policyNames: (policies) => policies.placement.name,
+  policyNames: (policies) => checkpointName(policies.placement),
   adapt: (state, { policies }, policiesDiffer) =>
     policiesDiffer ? { ...state, placement: policies.placement.initialState?.() } : state,
 };

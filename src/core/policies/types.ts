@@ -104,3 +104,8 @@ export interface Policies {
   readonly pressure: PressurePolicy;
   readonly queueing: QueuePolicy;
 }
+
+/** A user's policies. What is left out stays as the `policy:` block has it. */
+export interface OwnPolicies extends Partial<Omit<Policies, "overcommit">> {
+  readonly overcommit?: Partial<Policies["overcommit"]>;
+}

@@ -19,6 +19,8 @@ export interface Header {
   readonly core: CoreVersion;
   readonly policy: PolicySettings;
   readonly policyHash: string;
+  /** Of the source of `policy.module`, which is an absolute path. */
+  readonly moduleHash?: string | undefined;
   /** The machine before the segment's first event. */
   readonly checkpoint: string;
 }

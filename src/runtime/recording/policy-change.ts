@@ -3,6 +3,7 @@ import * as Either from "effect/Either";
 import * as Schema from "effect/Schema";
 import { isDeepStrictEqual } from "node:util";
 import { loadConfig } from "../../config/load.ts";
+import { resolvedPolicy } from "../../config/policy-module.ts";
 import { withDefault } from "../../core/fields.ts";
 import { PolicySettings } from "../../core/settings.ts";
 import { refuseAt } from "./segment-reader.ts";
@@ -38,11 +39,11 @@ export type PolicyChooser = (recorded: unknown, place: string) => PolicySettings
 
 export function policyChooser({ config, set = [] }: PolicyChange): PolicyChooser {
   const fromFile =
-    config === undefined ? null : loadConfig(AnyFileWithPolicy, { file: config }).value.policy;
+    config === undefined ? null : resolvedPolicy(loadConfig(AnyFileWithPolicy, { file: config }));
   return (recorded, place) => {
     const policy = fromFile ?? checked(recorded, place);
     if (set.length === 0) return policy;
     const value = { policy: written(policy) };
-    return loadConfig(OnlyPolicy, { value, overrides: set }).value.policy;
+    return resolvedPolicy(loadConfig(OnlyPolicy, { value, overrides: set }));
   };
 }

@@ -10,6 +10,7 @@ export interface RecorderOptions {
   readonly kind: RecordedKind;
   /** The settings that the machine runs under. */
   readonly policy: PolicySettings;
+  readonly moduleHash?: string | undefined;
   /** For the folder. It is exceeded only to hold one segment of twice a checkpoint's size. */
   readonly maxBytes: number;
   warn(message: string): void;
@@ -84,7 +85,7 @@ class Recorder<Event, Command> implements RecordedMachine<Event, Command> {
   }
 
   private openSegment(): void {
-    const { folder, kind, policy, maxBytes } = this.options;
+    const { folder, kind, policy, moduleHash, maxBytes } = this.options;
     try {
       const header: Header = {
         format: formatVersion,
@@ -92,6 +93,7 @@ class Recorder<Event, Command> implements RecordedMachine<Event, Command> {
         core: coreVersion,
         policy,
         policyHash: hashPolicy(policy),
+        moduleHash,
         checkpoint: this.machine.checkpoint(),
       };
       this.segment = new SegmentWriter(folder, maxBytes, `${JSON.stringify(header)}\n`);

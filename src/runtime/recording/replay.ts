@@ -2,10 +2,14 @@
 import * as Effect from "effect/Effect";
 import * as Either from "effect/Either";
 import { type FileHandle, open } from "node:fs/promises";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
+import { loadPolicyModule, type PolicyModule } from "../../config/policy-module.ts";
 import { Core, coreLayer } from "../../core/core.ts";
+import { InputError } from "../../core/errors.ts";
 import type { Machine } from "../../core/machine.ts";
+import type { OnFault } from "../../core/policies/faults.ts";
+import { warnOfFaults } from "../policy-warnings.ts";
 import { coreVersion } from "./core-version.ts";
 import {
   hashPolicy,
@@ -47,6 +51,8 @@ export interface ReplayResult {
 interface Replay {
   readonly result: ReplayResult;
   readonly policyFor: PolicyChooser;
+  readonly modules: Map<string, PolicyModule>;
+  readonly onFault: OnFault;
   warn(message: string): void;
   hasChangedPolicy: boolean;
 }
@@ -60,7 +66,27 @@ const restorers = {
 } as const;
 const maxListings = 5;
 
-function restore(replay: Replay, header: Header, place: string): AnyMachine {
+async function moduleAt(
+  replay: Replay,
+  path: string,
+  header: Header,
+  place: string,
+): Promise<PolicyModule> {
+  const isRecorded = path === header.policy.module;
+  let module = replay.modules.get(path);
+  module ??= await loadPolicyModule(resolve(path)).catch((error: unknown) => {
+    if (!isRecorded || !(error instanceof InputError)) throw error;
+    const advice = "if it has moved, give --set policy.module=FILE";
+    return refuseAt(place, `the recording needs its policy module; ${advice}\n${error.message}`);
+  });
+  replay.modules.set(path, module);
+  if (isRecorded && module.hash !== header.moduleHash) {
+    replay.warn(`${path} has changed since it was recorded, and may decide otherwise`);
+  }
+  return module;
+}
+
+async function restore(replay: Replay, header: Header, place: string): Promise<AnyMachine> {
   const { core: recordedCore, policy: recorded } = header;
   if (!isDeepStrictEqual(recordedCore, coreVersion)) {
     replay.warn(
@@ -71,10 +97,19 @@ function restore(replay: Replay, header: Header, place: string): AnyMachine {
   const isEdited = hashPolicy(recorded) !== header.policyHash;
   if (isEdited) replay.warn(`${place}: the recorded policy no longer matches its hash`);
   const policy = replay.policyFor(recorded, place);
-  const changesPolicy = isEdited || !isDeepStrictEqual(policy, recorded);
+  const module =
+    policy.module === undefined ? undefined : await moduleAt(replay, policy.module, header, place);
+  // A module is known by its source, wherever it is now.
+  const changesPolicy =
+    isEdited ||
+    !isDeepStrictEqual(
+      { ...policy, module: module?.hash },
+      { ...recorded, module: header.moduleHash },
+    );
   replay.hasChangedPolicy ||= changesPolicy;
 
-  const core = Effect.runSync(Effect.provide(Core, coreLayer(policy)));
+  const layer = coreLayer(policy, module?.policies, replay.onFault);
+  const core = Effect.runSync(Effect.provide(Core, layer));
   let restored;
   try {
     const restoring: Effect.Effect<AnyMachine, Error> = core[restorers[header.kind]](
@@ -132,7 +167,7 @@ async function replaySegment(replay: Replay, kind: RecordedKind, path: string): 
     let machine: AnyMachine | undefined;
     for await (const line of linesOf(file, path)) {
       if (machine === undefined) {
-        machine = restore(replay, parseHeader(line, kind), line.place);
+        machine = await restore(replay, parseHeader(line, kind), line.place);
         replay.result.segments++;
       } else if (!replayEntry(replay, machine, path, line)) {
         replay.warn(`${line.place}: the core failed on this event; the segment's rest is skipped`);
@@ -170,6 +205,12 @@ export async function replayRecordings(options: ReplayOptions): Promise<ReplayRe
   const replay: Replay = {
     result: { decisions: 0, mismatches: 0, events: 0, segments: 0, firstMismatch: null },
     policyFor: policyChooser(options),
+    modules: new Map(),
+    // With the clock stopped, each method is warned of once.
+    onFault: warnOfFaults(
+      (message) => replay.warn(message),
+      () => 0,
+    ),
     warn(message) {
       if (!said.has(message)) options.warn(message);
       said.add(message);

@@ -1,6 +1,8 @@
 import { basename, extname } from "node:path";
 import { loadConfig, type Loaded } from "../../config/load.ts";
+import { loadNamedModule, resolvedPolicy } from "../../config/policy-module.ts";
 import { InputError } from "../../core/errors.ts";
+import type { OwnPolicies } from "../../core/policies/types.ts";
 import { firstProblem, type Problem } from "./checks.ts";
 import { type NodePlan, planNodes, poolsOf } from "./nodes.ts";
 import { maxNodes, type Pool, ScenarioFile } from "./schema.ts";
@@ -9,6 +11,8 @@ import { maxNodes, type Pool, ScenarioFile } from "./schema.ts";
 export interface Scenario extends ScenarioFile {
   readonly name: string;
   readonly nodes: readonly NodePlan[];
+  /** Of the source of `policy.module`, if there is one. */
+  readonly policyModuleHash?: string;
 }
 
 export interface ScenarioSource {
@@ -36,8 +40,12 @@ async function listedPools(loaded: Loaded<ScenarioFile>): Promise<Pool[]> {
   }));
 }
 
-/** Rejects with an `InputError`. */
-export async function readScenario({ file, value, set }: ScenarioSource): Promise<Scenario> {
+/** Rejects with an `InputError`. `own` is what the scenario's `policy.module` exports. */
+export async function readScenarioAndPolicies({
+  file,
+  value,
+  set,
+}: ScenarioSource): Promise<{ scenario: Scenario; own: OwnPolicies }> {
   const loaded = loadConfig(ScenarioFile, { file, value, overrides: set, includes: ["costs"] });
   const refuse = (...[path, cause]: Problem): never => {
     throw new InputError({ message: `${loaded.placeOf(path)}: ${path.join(".")}: ${cause}` });
@@ -52,5 +60,14 @@ export async function readScenario({ file, value, set }: ScenarioSource): Promis
   const trace = workload.trace && loaded.resolvePath(["workload", "trace"], workload.trace);
   const namedAfter = file ?? trace ?? "default";
   const name = loaded.value.name ?? basename(namedAfter, extname(namedAfter));
-  return { ...loaded.value, name, nodes, workload: { ...workload, trace } };
+  const policy = resolvedPolicy(loaded);
+  const scenario = { ...loaded.value, name, nodes, policy, workload: { ...workload, trace } };
+  const module = await loadNamedModule(loaded);
+  if (module === undefined) return { scenario, own: {} };
+  return { scenario: { ...scenario, policyModuleHash: module.hash }, own: module.policies };
+}
+
+/** Plain data. The policy module is run too, so that a mistake in it shows before any work. */
+export async function readScenario(source: ScenarioSource): Promise<Scenario> {
+  return (await readScenarioAndPolicies(source)).scenario;
 }

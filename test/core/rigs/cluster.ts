@@ -104,8 +104,8 @@ class ClusterRig {
 }
 
 /** `nodes` is a count of default nodes, or each node's fields. Reports come every five seconds. */
-export function cluster(nodes, policy = {}, { own, ...options } = {}) {
-  const core = coreOf({ overcommit: { name: "none" }, ...policy }, own);
+export function cluster(nodes, policy = {}, { own, onFault, ...options } = {}) {
+  const core = coreOf({ overcommit: { name: "none" }, ...policy }, own, onFault);
   const specs = typeof nodes === "number" ? times(nodes, () => ({})) : nodes;
   return new ClusterRig(core, specs, options);
 }

@@ -160,8 +160,8 @@ export class NodeRig {
 }
 
 /** It has had its first sample, and has another every five seconds. */
-export function oneNode(policy = {}, spec = {}, own = {}) {
-  const core = coreOf({ overcommit: { name: "none" }, ...policy }, own);
+export function oneNode(policy = {}, spec = {}, own = {}, onFault = undefined) {
+  const core = coreOf({ overcommit: { name: "none" }, ...policy }, own, onFault);
   const node = new NodeRig({ core, clock: new Clock() }, { id: 0, spec: nodeSpec(spec) });
   node.pass(0);
   return node;

@@ -10,9 +10,9 @@ export const GiB = 1024;
 export const liveStartMs = 1_798_000_000_000.37;
 
 /** `policy` is the `policy:` block as a user writes it. */
-export function coreOf(policy = {}, own = {}) {
+export function coreOf(policy = {}, own = {}, onFault = undefined) {
   const settings = Schema.decodeUnknownSync(PolicySettings, { onExcessProperty: "error" })(policy);
-  return Effect.runSync(Effect.provide(Core, coreLayer(settings, own)));
+  return Effect.runSync(Effect.provide(Core, coreLayer(settings, own, onFault)));
 }
 
 export function sandbox(fields = {}) {
