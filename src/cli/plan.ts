@@ -1,6 +1,7 @@
 import { setFlagsFromString } from "node:v8";
 import { define, flag, jsonFlag, parsed } from "./definition.ts";
 import { exitCodes } from "./failure.ts";
+import { makeProgressBar } from "./progress.ts";
 import { runEffect } from "./run-effect.ts";
 import { scenarioInputs, withScenario } from "./scenario-input.ts";
 import { formatOption } from "./trace-input.ts";
@@ -29,16 +30,22 @@ export const plan = define(inputs, async ({ json, find, seeds, ...rest }) => {
   ]);
   // By default the engine lets garbage grow to four times the live heap.
   setFlagsFromString("--heap-growing-percent=30");
+  let bar = makeProgressBar(process.stderr);
   const result = await withScenario(rest, (source) =>
     runEffect(
       planner.plan({
         ...source,
         find,
         seeds,
-        onRun: (run) => void process.stderr.write(`${describePlanRun(run)}\n`),
+        onProgress: (progress) => bar.update(progress),
+        onRun: (run) => {
+          bar.finish();
+          process.stderr.write(`${describePlanRun(run)}\n`);
+          bar = makeProgressBar(process.stderr);
+        },
       }),
     ),
-  );
+  ).finally(() => bar.finish());
   process.stdout.write(`${json ? JSON.stringify(result, null, 2) : formatPlan(result)}\n`);
   if (result.met) return;
   if (json) process.stderr.write(`Nothing meets the SLO. ${result.reason}\n`);

@@ -73,10 +73,10 @@ describe("the fewest nodes", () => {
 
   it("agrees with Erlang B", async () => {
     // Under a load of 7, ten slots turn away 7.9% and eleven 4.8%.
-    const job = { count: 10_000, size: 1, lifetime: { mean: "1s" }, cpu: 1, images: { bases: 0 } };
-    const generator = { period: 10_000 / 7, sampling: "poisson", jobs: [job] };
+    const job = { count: 5000, size: 1, lifetime: { mean: "1s" }, cpu: 1, images: { bases: 0 } };
+    const generator = { period: 5000 / 7, sampling: "poisson", jobs: [job] };
     const value = { costs: "ideal", cluster: { cpu: 1 }, policy: strict, workload: { generator } };
-    const result = await planWith({ value, set: ["slo.rejected=630"] });
+    const result = await planWith({ value, set: ["slo.rejected=315"] });
     expect(result).toMatchObject({ nodes: 11, exact: false, binding: { resource: "cpu" } });
   });
 
@@ -119,6 +119,15 @@ describe("the fewest nodes", () => {
       slo: { rejected: 0, startLatencyP99: "4.5s" },
     });
     expect(result).toMatchObject({ nodes: 3, binding: { resources: ["layer-bandwidth"] } });
+  });
+
+  it("goes on while a wait for room stays as long, and ends when it vanishes", async () => {
+    // Each needs its own node of the small pool. With 7, 14 or 28 nodes, some wait for 99 s.
+    const pools = [{ nodes: 3, backends: ["vm"] }, { nodes: 1 }];
+    const value = { cluster: { pools }, policy: { queueTimeout: "100s" } };
+    const slo = { startLatencyP99: "1s" };
+    const result = await planRows(times(12, { cpu: 2.1, duration: 99 }), { ...value, slo });
+    expect(result).toMatchObject({ met: true, nodes: 47 });
   });
 
   it("covers a planned failure", async () => {

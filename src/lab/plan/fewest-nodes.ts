@@ -6,6 +6,7 @@ import type { Scenario } from "../../sim/scenario/load.ts";
 import { maxNodes } from "../../sim/scenario/schema.ts";
 import { formatCount } from "../format.ts";
 import { describeFailure, explainUnlimited, explainUnsuited, type Hopeless } from "./reasons.ts";
+import { roomOnNodes } from "./relax.ts";
 import { findEdge } from "./search.ts";
 import { type Point, shortfall, type Trial, type Trials } from "./trials.ts";
 
@@ -65,9 +66,10 @@ function holdsEveryRequest({ slo, policy, costs, failures }: Scenario, trial: Tr
 
 /** Watches the misses on the way up, and tells when more nodes cannot help. */
 function makeJudge(
-  whole: Scenario,
+  trials: Trials,
   best: SimulationResult,
-): (trial: Trial) => Hopeless | undefined {
+): (trial: Trial) => Promise<Hopeless | undefined> {
+  const { whole } = trials.options;
   const own = whole.nodes.filter(({ spec }) => !spec.cloud);
   const kinds = [...new Set(own)];
   const rarest = Math.min(...kinds.map((kind) => own.filter((it) => it === kind).length));
@@ -76,7 +78,7 @@ function makeJudge(
   const nodeEach = (best.peakConcurrent + best.placement.peakWaiting) * (own.length / rarest);
   let last: Trial | undefined;
   let stalls = 0;
-  return (trial) => {
+  return async (trial) => {
     const { sandboxes, placement } = trial.result;
     const unsuited = trial.nodes >= everyPool ? explainUnsuited(trial) : undefined;
     if (unsuited !== undefined || trial.nodes < ample) return unsuited;
@@ -92,6 +94,11 @@ function makeJudge(
     stalls = gains || (isCrowded && trial.nodes < nodeEach) ? 0 : stalls + 1;
     last = trial;
     if (stalls < stallsAllowed) return undefined;
+    // A wait for room can stay as long over many sizes, and then vanish.
+    const point = { nodes: trial.nodes, load: 1 };
+    if (trial.nodes < nodeEach && (await trials.run(point, trial.seed, roomOnNodes)).met) {
+      return undefined;
+    }
     const reason = `Doubling the cluster twice, to ${size}, hardly helped: ${describeFailure(trial)}.`;
     return { reason, trial };
   };
@@ -117,7 +124,7 @@ export async function fewestNodes(
   const most = mostNodes(whole);
   // Requests far above the use must not send the first run to thousands of nodes.
   const guess = known ?? Math.min(toHold(false), byRequests ? most : 2 * toHold(true));
-  const judge = makeJudge(whole, yardsticks[0]!);
+  const judge = makeJudge(trials, yardsticks[0]!);
   let hopeless: Hopeless | undefined;
   const written = Math.max(given.nodes.length, whole.nodes.length);
   if (guess > 4 * written) {
@@ -133,7 +140,7 @@ export async function fewestNodes(
     firstStep: known !== undefined || byRequests ? 1 : Math.ceil(guess / 4),
     maxStep: (from) => from,
     meets: async (size) => (await missAt(size)) === undefined,
-    givesUp: async (size) => (hopeless = judge((await missAt(size))!)) !== undefined,
+    givesUp: async (size) => (hopeless = await judge((await missAt(size))!)) !== undefined,
   });
   if (nodes === null) {
     if (hopeless !== undefined) return hopeless;

@@ -5,7 +5,7 @@ import { attemptInput, InputError } from "../../core/errors.ts";
 import type { OwnPolicies } from "../../core/policies/types.ts";
 import { overlaid } from "../../sim/api.ts";
 import { uncheckedRatioNote } from "../../sim/metrics/summarise.ts";
-import { runScenario } from "../../sim/run.ts";
+import { type Progress, runScenario } from "../../sim/run.ts";
 import {
   readScenario,
   readScenarioAndPolicies,
@@ -26,6 +26,8 @@ export interface PlanOptions extends ScenarioSource {
   readonly seeds?: number | undefined;
   /** Your own policies, in place of those that the scenario names. */
   readonly policies?: OwnPolicies | undefined;
+  /** Of the simulation that is under way. */
+  readonly onProgress?: ((progress: Progress) => void) | undefined;
   /** Called after each simulation. */
   readonly onRun?: ((run: PlanRun) => void) | undefined;
 }
@@ -75,7 +77,7 @@ async function prepare(
       signal.throwIfAborted();
       const layer = coreLayer(scenario.policy, isUnlimited ? {} : overlaid(own, policies));
       const core = Effect.runSync(Effect.provide(Core, layer));
-      return runScenario(scenario, core, { signal });
+      return runScenario(scenario, core, { signal, onProgress: options.onProgress });
     },
   });
 }

@@ -6,6 +6,9 @@ import type { Resource } from "./result.ts";
 // The most that a scenario may ask for.
 const endless = { cpuMilli: 1e12, sizeMiB: 2 ** 40, count: 1e9, perSecond: 2 ** 40 };
 
+/** What every added node brings more of. */
+export const roomOnNodes = ["cpu", "memory", "disk", "gpus", "slots", "start-rate"] as const;
+
 function withNodes(scenario: Scenario, change: (node: NodePlan) => NodePlan): Scenario {
   const changed = new Map([...new Set(scenario.nodes)].map((node) => [node, change(node)]));
   // The cloud pool does not grow with the cluster, so it stays as it is.
@@ -81,6 +84,5 @@ export function unlimited(scenario: Scenario): Scenario {
       pool: { ...policy.pool, maxSize: endless.count },
     },
   };
-  const perNode = ["cpu", "memory", "disk", "gpus", "slots", "start-rate"] as const;
-  return withBandwidth(relaxed(small, perNode), costs.storageBandwidth);
+  return withBandwidth(relaxed(small, roomOnNodes), costs.storageBandwidth);
 }
