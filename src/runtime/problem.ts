@@ -1,4 +1,7 @@
+import { messageOf } from "../archive/errors.ts";
 import type { Problem, ProblemCode } from "../sdk/api/problems.ts";
+
+export { messageOf };
 
 /** A request that cannot be served, as the client will hear of it. */
 export class ProblemError extends Error {
@@ -20,10 +23,6 @@ export function fieldProblem(
   code: ProblemCode = "invalid",
 ): ProblemError {
   return new ProblemError({ code, field, message: `${field}: ${cause}` });
-}
-
-export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
 }
 
 /** What a client hears of an error that nothing foresaw. The operator hears of it too. */

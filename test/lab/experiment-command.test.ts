@@ -59,24 +59,27 @@ it("reports a crash, keeps the other runs, and repeats a damaged one", async () 
   expect((await experiment(folder)).json).toMatchObject({ counts: { reused: 0 }, runs: json.runs });
 });
 
-it.runIf(process.platform === "linux")("survives kill -9, and leaves no child", async () => {
-  const hang = `fs.writeFileSync("pid", String(process.pid)); while (fs.existsSync("hang"));`;
-  const folder = sweepWith(hang, "good: {}, slow: { policy.module: p.ts }");
-  writeFileSync(join(folder, "hang"), "");
-  const parent = spawn(bin, ["experiment", "e.yaml", "--jobs", "1"], { cwd: folder });
-  onTestFinished(() => void parent.kill("SIGKILL"));
-  const pid = await vi.waitUntil(
-    () => existsSync(join(folder, "pid")) && readFileSync(join(folder, "pid"), "utf8"),
-    patiently,
-  );
-  expect(isRunning(pid)).toBe(true);
-  parent.kill("SIGKILL");
-  await vi.waitUntil(() => !isRunning(pid), patiently);
+it.runIf(process.platform === "linux")(
+  "survives kill -9, and leaves no child (needs Linux)",
+  async () => {
+    const hang = `fs.writeFileSync("pid", String(process.pid)); while (fs.existsSync("hang"));`;
+    const folder = sweepWith(hang, "good: {}, slow: { policy.module: p.ts }");
+    writeFileSync(join(folder, "hang"), "");
+    const parent = spawn(bin, ["experiment", "e.yaml", "--jobs", "1"], { cwd: folder });
+    onTestFinished(() => void parent.kill("SIGKILL"));
+    const pid = await vi.waitUntil(
+      () => existsSync(join(folder, "pid")) && readFileSync(join(folder, "pid"), "utf8"),
+      patiently,
+    );
+    expect(isRunning(pid)).toBe(true);
+    parent.kill("SIGKILL");
+    await vi.waitUntil(() => !isRunning(pid), patiently);
 
-  rmSync(join(folder, "hang"));
-  const { code, json } = await experiment(folder);
-  expect([code, json.counts]).toEqual([0, { total: 2, reused: 1, failed: 0, missing: 0 }]);
-});
+    rmSync(join(folder, "hang"));
+    const { code, json } = await experiment(folder);
+    expect([code, json.counts]).toEqual([0, { total: 2, reused: 1, failed: 0, missing: 0 }]);
+  },
+);
 
 it.each([
   [["--shard", "2/2"], "I is from 0 to N-1"],

@@ -1,6 +1,6 @@
 import { formatCount } from "../format.ts";
 import { card, type Content, type Fact, factList, markup, type Markup } from "../report/markup.ts";
-import { section, table, trusted } from "../report/markup.ts";
+import { pageHead, section, table, trusted } from "../report/markup.ts";
 import { pageStyle } from "../report/style.ts";
 import { intervalChart, intervalStyle, type Row } from "./intervals.ts";
 import type { Results } from "./results.ts";
@@ -73,16 +73,13 @@ function header({ title, question, factors, seeds, runs }: Results): Markup {
 
 /** One page without a script, which holds all it needs. */
 export function renderExperiment(results: Results): string {
-  return markup`<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>${results.title} · dsec experiment</title>
-<link rel="icon" href="data:,">
-<style>${trusted(pageStyle + intervalStyle)}</style>
-</head>
+  const policy = trusted("default-src 'none'; style-src 'unsafe-inline'; img-src data:");
+  const head = pageHead(
+    `${results.title} · dsec experiment`,
+    policy,
+    trusted(pageStyle + intervalStyle),
+  );
+  return markup`${head}
 <body>
 ${header(results)}
 <main>${caveats(results)}${results.metrics.map((it) => metricSection(results, it))}</main>

@@ -4,7 +4,7 @@ import { describeRun } from "../findings.ts";
 import { formatDuration } from "../format.ts";
 import { reportScript, reportStyle } from "./assets.ts";
 import { figure } from "./figure.ts";
-import { card, markup, section, trusted, type Content } from "./markup.ts";
+import { card, markup, pageHead, section, trusted, type Content } from "./markup.ts";
 import { nodeMemoryChart, nodeSandboxesChart } from "./node-charts.ts";
 import { headlineFigures, notesCard, pageHeader, sloCard } from "./overview.ts";
 import {
@@ -67,16 +67,12 @@ export function renderReport(result: SimulationResult): string {
   const scriptHash = createHash("sha256").update(script).digest("base64");
   // The browser itself then enforces that the page fetches nothing and runs only our script.
   const policy = `default-src 'none'; script-src 'sha256-${scriptHash}'; style-src 'unsafe-inline'; img-src data:`;
-  return markup`<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="${policy}">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>${result.scenario.name} · dsec simulation</title>
-<link rel="icon" href="data:,">
-<style>${trusted(reportStyle())}</style>
-</head>
+  const head = pageHead(
+    `${result.scenario.name} · dsec simulation`,
+    policy,
+    trusted(reportStyle()),
+  );
+  return markup`${head}
 <body>
 ${pageHeader(result)}
 <main>

@@ -58,3 +58,17 @@ export function section(title: string, cards: readonly Markup[]): Content {
   if (cards.length === 0) return "";
   return markup`<section><h2>${title}</h2><div class="cards">${cards}</div></section>\n`;
 }
+
+/** The start of a page, up to its body. `policy` is its Content-Security-Policy. */
+export function pageHead(title: string, policy: Content, style: Markup): Markup {
+  return markup`<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="${policy}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>${title}</title>
+<link rel="icon" href="data:,">
+<style>${style}</style>
+</head>`;
+}

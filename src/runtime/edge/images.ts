@@ -36,7 +36,9 @@ export class UsedRoots implements RootCache {
   }
 
   keepOnly(images: readonly Layers[]): Promise<void> {
-    return this.cache.keepOnly([...images, ...this.recent()]);
+    // An image that is kept counts as used, since a warm pool needs no unpacking to go on.
+    for (const layers of images) this.note(layers);
+    return this.cache.keepOnly(this.recent());
   }
 }
 
@@ -52,9 +54,7 @@ export function imageRequests(
       for (const { record } of node.sandboxes.values()) {
         if ("layers" in record.setup.root) roots.note(record.setup.root.layers);
       }
-      // An image that is kept counts as used, since a warm pool needs no unpacking to go on.
-      for (const layers of images) roots.note(layers);
-      await roots.keepOnly([]);
+      await roots.keepOnly(images);
       return [...new Set(roots.recent().flatMap((layers) => layers.map(({ digest }) => digest)))];
     },
   };

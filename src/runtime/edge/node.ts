@@ -13,6 +13,7 @@ import type {
 } from "../../core/protocol.ts";
 import type { Driver, Ending } from "../backends/driver.ts";
 import { LiveMachine } from "../drive.ts";
+import { formatId } from "../link/ids.ts";
 import type { LinkToGateway } from "../link/link.ts";
 import type { Setup, ToEdge } from "../link/messages.ts";
 import { messageOf, type Warn } from "../problem.ts";
@@ -108,7 +109,7 @@ export class LiveNode implements SandboxContext {
       const own = records.filter((record) => record.driver === driver.name);
       const instances = await driver.recover(own.map(blueprintOf));
       for (const record of own) {
-        const instance = instances.get(blueprintOf(record).id);
+        const instance = instances.get(formatId(record.id));
         if (instance === undefined) continue;
         orphans.delete(record);
         const { id, spec } = record;

@@ -1,6 +1,7 @@
 /** Writes down all that a machine hears and orders, so that `dsec replay` can check it offline. */
 import type { Machine } from "../../core/machine.ts";
 import type { PolicySettings } from "../../core/settings.ts";
+import { messageOf } from "../problem.ts";
 import { coreVersion } from "./core-version.ts";
 import { formatVersion, hashPolicy, type Header, type RecordedKind } from "./format.ts";
 import { SegmentWriter } from "./segment-writer.ts";
@@ -136,9 +137,8 @@ class Recorder<Event, Command> implements RecordedMachine<Event, Command> {
     this.resumeAtMs = this.nowMs + retryAfterMs;
     if (this.hasWarned) return;
     this.hasWarned = true;
-    const cause = error instanceof Error ? error.message : String(error);
     this.options.warn(
-      `cannot record to ${this.options.folder}: ${cause}. Sandboxes are not affected, ` +
+      `cannot record to ${this.options.folder}: ${messageOf(error)}. Sandboxes are not affected, ` +
         `and recording is tried again every ${retryAfterMs / 1000} s.`,
     );
   }
