@@ -98,8 +98,9 @@ static int attach(int disk, int marks) {
     }
     // Another process may take or remove the device before we have it.
     bool is_race = errno == EBUSY || errno == ENXIO || errno == ENOENT || errno == ENODEV;
+    // Before waiting: while we hold it open, its owner cannot clear it.
+    if (is_race && loop >= 0) close(loop);
     if (!is_race || !wait_a_moment(deadline_ms)) must(-1, "attach loop device %d", number);
-    if (loop >= 0) close(loop);
   }
 }
 

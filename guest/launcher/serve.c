@@ -3,26 +3,33 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
 enum { MAX_WORKERS = 64 };
 
-static struct {
+typedef struct {
+  // Zero while the place is free.
   pid_t pid;
   char tag[24];
-} workers[MAX_WORKERS];
+  char failure[MAX_REPLY_BYTES];
+} Worker;
+
+// In memory that the server shares with them.
+static Worker *workers, *newest;
 static int worker_count;
 static Request request;
 
-static void reply_with_failure(const char *message) {
-  send_reply(STDOUT_FILENO, field(&request, "tag"), false, message);
-  _exit(0);
+// The server replies once this process has gone, and with it its mounts and their loop device.
+static void leave_failure(const char *message) {
+  snprintf(newest->failure, sizeof newest->failure, "%s", message);
+  _exit(1);
 }
 
 static _Noreturn void work(void) {
-  on_failure = reply_with_failure;
+  on_failure = leave_failure;
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, NULL);
@@ -40,6 +47,8 @@ static _Noreturn void work(void) {
 
 static void start_worker(void) {
   const char *tag = field(&request, "tag");
+  for (newest = workers; newest->pid != 0;) newest++;
+  strcpy(newest->failure, "the launcher was killed");
   pid_t pid = fork();
   if (pid == 0) work();
   if (pid < 0) {
@@ -48,8 +57,9 @@ static void start_worker(void) {
     send_reply(STDOUT_FILENO, tag, false, message);
     return;
   }
-  workers[worker_count].pid = pid;
-  snprintf(workers[worker_count++].tag, sizeof workers->tag, "%s", tag);
+  newest->pid = pid;
+  snprintf(newest->tag, sizeof newest->tag, "%s", tag);
+  worker_count++;
 }
 
 static void reap(int signals) {
@@ -57,10 +67,11 @@ static void reap(int signals) {
   must(read(signals, &ignored, sizeof ignored), "read a signal");
   int status;
   for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-    for (int at = 0; at < worker_count; at++) {
-      if (workers[at].pid != pid) continue;
-      if (status != 0) send_reply(STDOUT_FILENO, workers[at].tag, false, "the launcher was killed");
-      workers[at] = workers[--worker_count];
+    for (Worker *worker = workers; worker < workers + MAX_WORKERS; worker++) {
+      if (worker->pid != pid) continue;
+      if (status != 0) send_reply(STDOUT_FILENO, worker->tag, false, worker->failure);
+      worker->pid = 0;
+      worker_count--;
       break;
     }
   }
@@ -72,6 +83,9 @@ int serve(char **homes) {
   // Containers become our children, so none stays a zombie where init does not reap.
   must(prctl(PR_SET_CHILD_SUBREAPER, 1), "become a subreaper");
   umask(022);
+  int sharing = MAP_SHARED | MAP_ANONYMOUS;
+  workers = mmap(NULL, MAX_WORKERS * sizeof *workers, PROT_READ | PROT_WRITE, sharing, -1, 0);
+  if (workers == MAP_FAILED) must(-1, "make room for the workers");
   sigset_t children;
   sigemptyset(&children);
   sigaddset(&children, SIGCHLD);

@@ -103,6 +103,18 @@ export function processesOf({ edgeName }) {
 
 export const nothing = { processes: [], cgroups: [], boxes: [], loops: [], mounts: [] };
 
+/** A device clears at its last close, and any other program may have it open for a moment. */
+function lastingLoops(site) {
+  for (let waitedMs = 0; ; waitedMs += 20) {
+    const loops = readdirSync("/sys/block").filter((it) =>
+      readIfThere(`/sys/block/${it}/loop/backing_file`).includes(site.base),
+    );
+    const hasBoxes = readdirSync(join(site.folder, "boxes")).length > 0;
+    if (loops.length === 0 || hasBoxes || waitedMs >= 3000) return loops;
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);
+  }
+}
+
 /** All but the fork server and the cgroups that every sandbox shares. */
 export function leftovers(site) {
   return {
@@ -115,9 +127,7 @@ export function leftovers(site) {
         .map((it) => it.name),
     ),
     boxes: readdirSync(join(site.folder, "boxes")),
-    loops: readdirSync("/sys/block").filter((it) =>
-      readIfThere(`/sys/block/${it}/loop/backing_file`).includes(site.base),
-    ),
+    loops: lastingLoops(site),
     mounts: readIfThere("/proc/self/mountinfo")
       .split("\n")
       .filter((it) => it.includes(site.base)),
