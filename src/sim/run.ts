@@ -25,6 +25,8 @@ export interface Progress {
 export interface RunOptions {
   readonly onProgress?: ((progress: Progress) => void) | undefined;
   readonly signal?: AbortSignal | undefined;
+  /** Called once, before the workload starts. */
+  readonly watch?: ((world: World) => void) | undefined;
 }
 
 // Between slices the process can show progress and hear Ctrl-C.
@@ -153,6 +155,7 @@ export async function runScenario(
 ): Promise<SimulationResult> {
   const beganAtMs = performance.now();
   const world = new World(scenario, core);
+  options.watch?.(world);
   const { trace } = scenario.workload;
   const notes: string[] = [];
   const workload = await (trace === undefined
