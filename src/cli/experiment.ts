@@ -1,14 +1,16 @@
 import { availableParallelism } from "node:os";
-import { basename, extname } from "node:path";
-import { formatEstimate } from "../lab/experiment/intervals.ts";
+import { basename, extname, resolve } from "node:path";
 import type { Results } from "../lab/experiment/results.ts";
 import type { Shard } from "../lab/experiment/shards.ts";
+import type { Sweep } from "../lab/experiment/sweep.ts";
+import { metricRows, publishedRows } from "../lab/experiment/tables.ts";
 import { formatCount } from "../lab/format.ts";
-import { define, flag, jsonFlag, operand, parsed, refuse, toggle } from "./definition.ts";
+import { define, flag, jsonFlag, operand, parsed, refuse, repeated, toggle } from "./definition.ts";
 import { exitCodes } from "./failure.ts";
 import { printJson, printLines, printRows, say } from "./print.ts";
 import { cleanUpOnSignals } from "./signals.ts";
 
+const maxReasons = 20;
 const maxJobs = 1024;
 const maxShards = 100_000;
 
@@ -35,6 +37,9 @@ const inputs = {
     parseShard,
   ),
   merge: toggle("--merge", "Run nothing: report on the stored runs, and name missing shards."),
+  set: repeated(flag("--set", "PATH=VALUE", "Change one setting in every cell. May be repeated.")),
+  trace: flag("--trace", "FILE", "The trace of every cell."),
+  dryRun: toggle("--dry-run", "Check everything and print the counts, but run nothing."),
   json: jsonFlag,
 };
 
@@ -54,28 +59,44 @@ function makeStatusLine(): { show(text: string): void; erase(): void } {
   };
 }
 
-function printResults({ title, factors, metrics, seeds, baseline, summary }: Results): void {
-  const intervals = seeds.length > 1 ? ", ± 95% confidence" : "";
+function printResults(results: Results): void {
+  const { title, metrics, seeds, published, runs } = results;
+  const intervals = seeds.length > 1 ? ", with 95% confidence intervals" : "";
   printLines([title, `Simulated: means over ${formatCount(seeds.length, "seed")}${intervals}.`]);
-  const versus = baseline === null ? "" : `less ${baseline.factor}=${baseline.level}, paired`;
-  for (const metric of metrics) {
-    const rows = summary
-      .filter((it) => it.metric === metric)
-      .map((it) => {
-        const difference = it.difference === null ? "" : formatEstimate(it.difference, true);
-        return [...it.levels, String(it.n), formatEstimate(it), difference];
-      });
+  const tables = metrics.map((it) => metricRows(results, it));
+  if (published.length > 0) tables.push(publishedRows(results));
+  for (const rows of tables) {
     printLines([""]);
-    printRows([[...factors, "n", metric, versus], ...rows]);
+    printRows(rows);
+  }
+  for (const { levels, seed, unmet } of runs
+    .filter((it) => it.unmet !== null)
+    .slice(0, maxReasons)) {
+    say(`No answer: ${[...levels, `seed ${seed}`].join(", ")}: ${unmet}`);
   }
 }
 
-export const experiment = define(inputs, async ({ file, out, jobs, shard, merge, json }) => {
+function printDryRun({ cells, runs, experiment }: Sweep, json: boolean): void {
+  const counts = { cells: cells.length, seeds: experiment.seeds.length, total: runs.length };
+  if (json) return printJson({ formatVersion: 1, counts });
+  const size = `${formatCount(counts.cells, "cell")} × ${formatCount(counts.seeds, "seed")}`;
+  const work = experiment.search
+    ? formatCount(runs.length, "search", "searches")
+    : formatCount(runs.length, "run");
+  printLines([`${experiment.title}: ${size}, ${work}. Checked; nothing was run.`]);
+}
+
+export const experiment = define(inputs, async (given) => {
+  const { file, out, jobs, shard, merge, json, set, trace, dryRun } = given;
+  if (trace === "") refuse("--trace needs a value: FILE");
   if (merge && shard !== undefined) refuse("--merge cannot be combined with --shard");
   if (out === "") refuse("--out needs a value: DIR");
   const lab = await import("../lab/experiment/index.ts");
   cleanUpOnSignals();
-  const sweep = await lab.planSweep(lab.readExperiment(file));
+  const traceSetting =
+    trace === undefined ? [] : [`workload.trace=${JSON.stringify(resolve(trace))}`];
+  const sweep = await lab.planSweep(lab.readExperiment(file, [...set, ...traceSetting]));
+  if (dryRun) return printDryRun(sweep, json);
   const folder = out ?? `${basename(file, extname(file))}-results`;
   const store = new lab.Store(folder);
   const runs = shard === undefined ? sweep.runs : lab.claimShard(sweep, store, shard);
@@ -95,6 +116,7 @@ export const experiment = define(inputs, async ({ file, out, jobs, shard, merge,
       .execute(runs, store, outcomes, {
         jobs: jobs ?? availableParallelism(),
         workingFolder: sweep.experiment.folder,
+        timeoutMs: sweep.experiment.timeoutMs,
         onProgress: (ended, share) =>
           status.show(`${Math.floor(100 * share)}%  ${ended} of ${runs.length} runs`),
         onFailure(run, cause) {

@@ -45,7 +45,7 @@ it("merges shards into what dsec sim gives, and names a missing one", async () =
   const { code, json } = await experiment(folder, "--merge");
   expect([code, json.summary[0].n]).toEqual([0, 2]);
   expect(json.runs[1].values).toEqual([alone.lifetimeSeconds.mean]);
-  expect(readFileSync(join(folder, json.files.report), "utf8")).toContain('class="bar"');
+  expect(readFileSync(join(folder, json.files.report), "utf8")).toContain(" ± ");
 });
 
 it("reports a crash, keeps the other runs, and repeats a damaged one", async () => {

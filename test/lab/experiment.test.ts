@@ -2,7 +2,7 @@ import { cpSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import * as lab from "../../src/lab/experiment/index.ts";
-import { formatEstimate } from "../../src/lab/experiment/intervals.ts";
+import { formatEstimate } from "../../src/lab/experiment/tables.ts";
 import { estimate, tQuantile } from "../../src/lab/experiment/statistics.ts";
 import { perform } from "../../src/lab/experiment/task.ts";
 import { folderWith, root } from "../cli/bin.ts";
@@ -137,7 +137,9 @@ describe("a run's key", () => {
     const folder = folderWith({ ...files, "e.yaml": "scenario: s/s.yaml\nmetrics: [events]" });
     const [{ task }] = (await planIn(folder)).runs;
     writeFileSync(join(folder, "s/c.yaml"), "messageDelay: 2ms");
-    await expect(perform(task, 1, () => {})).rejects.toThrow("changed after the experiment began");
+    await expect(perform(task, 1, folder, () => {})).rejects.toThrow(
+      "changed after the experiment began",
+    );
   });
 });
 
@@ -163,8 +165,8 @@ describe("results", () => {
       [null, 200, 300],
     ]);
     const rows = lab.summaryCsv(results).trimEnd().split("\n");
-    expect(rows[1]).toMatch(/^1,8,events,3,21,10,-3.841\d+,45.841\d+,3,1,0,1,1$/);
-    expect(rows[2]).toMatch(/,2,-5,0,-5,-5$/);
+    expect(rows[1]).toMatch(/^1,8,events,3,21,10,-3.841\d+,45.841\d+,3,1,0,1,1,3,1.06\d+,/);
+    expect(rows[2]).toMatch(/,2,-5,0,-5,-5,2,0.979\d+,/);
     expect(rows[4]).toMatch(/^2,16,events,2,250,.*,,,,,$/);
     expect(lab.runsCsv(results)).toContain("\n2,16,1,failed,events,\n");
     expect(lab.renderExperiment(results)).toContain("1 of 12 runs have no result");

@@ -16,8 +16,8 @@ function finish(reply: Reply): void {
   process.send!(reply, () => process.exit(0));
 }
 
-process.once("message", ({ task, seed }: Order) => {
-  perform(task, seed, (share) => process.send!({ share } satisfies Reply)).then(
+process.once("message", ({ task, seed, storeFolder }: Order) => {
+  perform(task, seed, storeFolder, (share) => process.send!({ share } satisfies Reply)).then(
     (measurement) => finish({ measurement }),
     (error: unknown) =>
       finish({ failure: error instanceof InputError ? error.message : inspect(error) }),

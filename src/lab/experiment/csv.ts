@@ -8,6 +8,7 @@ const runColumns = ["seed", "status", "metric", "value"];
 const summaryColumns = [
   ...["metric", "n", "mean", "sd", "low", "high"],
   ...["diff_n", "diff_mean", "diff_sd", "diff_low", "diff_high"],
+  ...["ratio_n", "ratio_mean", "ratio_low", "ratio_high"],
 ];
 
 /** No factor may have one of these names. */
@@ -36,6 +37,7 @@ export function summaryCsv({ factors, summary }: Results): string {
     it.metric,
     ...valuesOf(it),
     ...valuesOf(it.difference),
+    ...(["n", "mean", "low", "high"] as const).map((key) => it.ratio?.[key] ?? null),
   ]);
   return toCsv([[...factors, ...summaryColumns], ...rows]);
 }

@@ -1,4 +1,5 @@
 /** Finishes the runs that the store lacks. */
+import { resolve } from "node:path";
 import { type Outcome, runAll } from "./pool.ts";
 import type { Store } from "./store.ts";
 import type { Run } from "./sweep.ts";
@@ -6,6 +7,7 @@ import type { Run } from "./sweep.ts";
 export interface ExecuteOptions {
   readonly jobs: number;
   readonly workingFolder: string;
+  readonly timeoutMs: number | undefined;
   /** `share` is from 0 to 1, and counts the finished part of runs under way. */
   readonly onProgress: (ended: number, share: number) => void;
   readonly onFailure: (run: Run, cause: string) => void;
@@ -25,7 +27,7 @@ export async function execute(
   runs: readonly Run[],
   store: Store,
   outcomes: Map<string, Outcome>,
-  { jobs, workingFolder, onProgress, onFailure }: ExecuteOptions,
+  { jobs, workingFolder, timeoutMs, onProgress, onFailure }: ExecuteOptions,
 ): Promise<void> {
   const shareByRun = new Map<Run, number>();
   const showProgress = (): void => {
@@ -36,6 +38,8 @@ export async function execute(
   await runAll(lacking, {
     jobs,
     workingFolder,
+    timeoutMs,
+    storeFolder: resolve(store.folder),
     onShare(run, share) {
       shareByRun.set(run, share || 0);
       showProgress();

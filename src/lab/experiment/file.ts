@@ -2,18 +2,27 @@
 import * as Schema from "effect/Schema";
 import { basename, dirname, extname, resolve } from "node:path";
 import { loadConfig } from "../../config/load.ts";
-import { parseOverride } from "../../config/overrides.ts";
-import { formatPath, listOf, quote } from "../../config/problems.ts";
-import { closestName, foldName } from "../../config/suggest.ts";
+import { formatPath } from "../../config/problems.ts";
 import { type Path, refuse } from "../../config/written.ts";
-import { integerBetween, withDefault } from "../../core/fields.ts";
+import { integerBetween, PeriodMs, withDefault } from "../../core/fields.ts";
 import type { ScenarioSource } from "../../sim/scenario/load.ts";
-import { ownColumns } from "./csv.ts";
+import { checkDistinct, checkNoneIsOverwritten, type Choice, type Factor } from "./factors.ts";
+import { type Fail, readChoice, readFactor, readFlagSetting, readSettings } from "./factors.ts";
+import { type Setting, Settings, WrittenFactor } from "./factors.ts";
+import type { Search } from "./measure.ts";
+import { type Published, readPublished, WrittenPublished } from "./published.ts";
 
-const limits = { seeds: 1000, factors: 16, cells: 2000, runs: 100_000, metrics: 50 } as const;
-
-const Settings = Schema.Record({ key: Schema.String, value: Schema.Unknown });
-const Arms = Schema.Record({ key: Schema.String, value: Settings });
+export const tracesPrefix = "$DSEC_TRACES/";
+// Under the longest that a timer can wait.
+const maxTimeoutMs = 24 * 86_400_000;
+const limits = {
+  seeds: 1000,
+  factors: 16,
+  cells: 2000,
+  runs: 100_000,
+  metrics: 50,
+  published: 200,
+} as const;
 
 const ExperimentFile = Schema.Struct({
   version: withDefault(
@@ -33,33 +42,17 @@ const ExperimentFile = Schema.Struct({
     ),
     5,
   ),
-  factors: withDefault(
-    Schema.Record({ key: Schema.String, value: Schema.Union(Schema.Array(Schema.Unknown), Arms) }),
-    {},
-  ),
+  factors: withDefault(Schema.Record({ key: Schema.String, value: WrittenFactor }), {}),
   metrics: Schema.NonEmptyArray(Schema.String),
   baseline: Schema.optional(Settings),
+  find: Schema.optional(Schema.Literal("nodes", "load")),
+  start: Schema.optional(Schema.Literal("estimate", "given")),
+  timeout: Schema.optional(
+    PeriodMs.pipe(Schema.filter((it) => it <= maxTimeoutMs || "the limit is 24d")),
+  ),
+  published: withDefault(Schema.Array(WrittenPublished), []),
 });
 type ExperimentFile = typeof ExperimentFile.Type;
-
-export interface Setting {
-  /** `PATH=VALUE`, as for `--set`. */
-  readonly text: string;
-  /** The path's steps, without letter case or word style. */
-  readonly steps: readonly string[];
-  /** Where the experiment file has it. */
-  readonly at: Path;
-}
-
-export interface Level {
-  readonly label: string;
-  readonly settings: readonly Setting[];
-}
-
-export interface Factor {
-  readonly name: string;
-  readonly levels: readonly Level[];
-}
 
 export interface Experiment {
   readonly file: string;
@@ -73,109 +66,42 @@ export interface Experiment {
   readonly seeds: readonly number[];
   readonly factors: readonly Factor[];
   readonly metrics: readonly string[];
-  /** Indexes. */
-  readonly baseline: { readonly factor: number; readonly level: number } | undefined;
+  readonly baseline: Choice | undefined;
+  readonly search: Search | undefined;
+  /** For each run. */
+  readonly timeoutMs: number | undefined;
+  readonly published: readonly Published[];
   readonly placeOf: (path: Path) => string;
 }
 
-type Fail = (at: Path, cause: string) => never;
-
-/** Plain JSON would turn `.inf` into null, which silently means the default. */
-function toJson(value: unknown): string {
-  return JSON.stringify(value, (_, it: unknown) =>
-    typeof it === "number" && !Number.isFinite(it) ? String(it) : it,
-  );
-}
-
-function labelOf(value: unknown): string {
-  if (typeof value !== "object" || value === null) return String(value);
-  if (Array.isArray(value)) return `[${value.map(labelOf).join(", ")}]`;
-  const entries = Object.entries(value).map(([key, it]) => `${key}: ${labelOf(it)}`);
-  return `{${entries.join(", ")}}`;
-}
-
-function readSetting(path: string, value: unknown, at: Path, fail: Fail): Setting {
-  let steps;
-  try {
-    steps = parseOverride(`${path}=0`).steps.map(foldName);
-  } catch {
-    return fail(at, "expected a path into the scenario, such as cluster.nodes");
+/** Lets a file name a public trace without saying where this machine keeps it. */
+function withTraces<Value>(value: Value): Value {
+  const folder = process.env["DSEC_TRACES"];
+  if (!folder) return value;
+  if (typeof value === "string" && value.startsWith(tracesPrefix)) {
+    return resolve(folder, value.slice(tracesPrefix.length)) as Value;
   }
-  if (steps[0] === "seed") fail(at, "an experiment takes its seeds from the key seeds");
-  return { text: `${path}=${toJson(value)}`, steps, at };
-}
-
-function readSettings(settings: typeof Settings.Type, at: Path, fail: Fail): Setting[] {
-  return Object.entries(settings).map(([path, it]) => readSetting(path, it, [...at, path], fail));
-}
-
-function checkDistinct(items: readonly (string | number)[], at: Path, fail: Fail): void {
-  const seen = new Set<string | number>();
-  for (const [index, item] of items.entries()) {
-    if (seen.has(item)) fail([...at, index], `${quote(String(item))} is given twice`);
-    seen.add(item);
-  }
-}
-
-function readFactor(name: string, written: ExperimentFile["factors"][string], fail: Fail): Factor {
-  const at = ["factors", name];
-  const levels: Level[] = Array.isArray(written)
-    ? written.map((value: unknown, index) => ({
-        label: labelOf(value),
-        settings: [readSetting(name, value, [...at, index], fail)],
-      }))
-    : Object.entries(written as typeof Arms.Type).map(([label, settings]) => ({
-        label,
-        settings: readSettings(settings, [...at, label], fail),
-      }));
-  if (levels.length === 0) fail(at, "expected at least one value or arm");
-  if (ownColumns.includes(name)) fail(at, "the CSV files have a column of this name");
-  const labels = levels.map((it) => it.label);
-  checkDistinct(labels, at, fail);
-  return { name, levels };
-}
-
-/** A factor that a later one overwrites would seem to have no effect. */
-function checkNoneIsOverwritten(factors: readonly Factor[], fail: Fail): void {
-  const setterByPath = new Map<string, string>();
-  for (const { name, levels } of factors) {
-    const settings = levels.flatMap((it) => it.settings);
-    for (const { steps, at } of settings) {
-      const earlier = setterByPath.get(JSON.stringify(steps));
-      if (earlier === undefined) continue;
-      fail(at, `this overwrites what the earlier factor ${quote(earlier)} sets`);
-    }
-    for (const { steps } of settings) {
-      steps.forEach((_, last) => setterByPath.set(JSON.stringify(steps.slice(0, last + 1)), name));
-    }
-  }
-}
-
-function indexIn(names: readonly string[], name: string, at: Path, fail: Fail): number {
-  if (names.includes(name)) return names.indexOf(name);
-  const near = closestName(name, names);
-  const hint = near === undefined ? `expected ${listOf(names, "or")}` : `did you mean ${near}?`;
-  return fail(at, `${quote(name)} is not among the factors and their levels; ${hint}`);
+  if (typeof value !== "object" || value === null) return value;
+  if (Array.isArray(value)) return value.map(withTraces) as Value;
+  return Object.fromEntries(
+    Object.entries(value).map(([key, it]) => [key, withTraces(it)]),
+  ) as Value;
 }
 
 function readBaseline(
   written: typeof Settings.Type,
   factors: readonly Factor[],
   fail: Fail,
-): Experiment["baseline"] {
-  const [entry, ...more] = Object.entries(written);
-  if (entry === undefined || more.length > 0 || factors.length === 0) {
+): Choice {
+  if (Object.keys(written).length === 0 || factors.length === 0) {
     fail(["baseline"], "expected one of the factors and one of its levels, as { FACTOR: LEVEL }");
   }
-  const at = ["baseline", entry[0]];
-  const names = factors.map((it) => it.name);
-  const factor = indexIn(names, entry[0], at, fail);
-  const labels = factors[factor]!.levels.map((it) => it.label);
-  return { factor, level: indexIn(labels, labelOf(entry[1]), at, fail) };
+  return readChoice(written, factors, ["baseline"], fail);
 }
 
 function checkSize(
   experiment: Pick<Experiment, "seeds" | "factors" | "metrics">,
+  file: ExperimentFile,
   fail: Fail,
 ): void {
   const { seeds, factors, metrics } = experiment;
@@ -183,6 +109,7 @@ function checkSize(
   const sizes = [
     ["seeds", "seeds", seeds.length],
     ["metrics", "metrics", metrics.length],
+    ["published", "published", file.published.length],
     ["factors", "factors", factors.length],
     ["factors", "cells", cells],
     ["factors", "runs", cells * seeds.length],
@@ -192,11 +119,11 @@ function checkSize(
   }
 }
 
-/** Throws an `InputError`. */
-export function readExperiment(file: string): Experiment {
+/** `set` holds `PATH=VALUE` strings for every cell. Throws an `InputError`. */
+export function readExperiment(file: string, set: readonly string[] = []): Experiment {
   const { value, placeOf, resolvePath } = loadConfig(ExperimentFile, { file });
   const fail: Fail = (at, cause) => refuse(placeOf(at), `${formatPath(at)}: ${cause}`);
-  const { scenario = null, metrics, question } = value;
+  const { scenario = null, metrics, question, find, start } = value;
   if (typeof scenario !== "string" && (typeof scenario !== "object" || Array.isArray(scenario))) {
     fail(["scenario"], "expected a file name or a map");
   }
@@ -204,11 +131,17 @@ export function readExperiment(file: string): Experiment {
     typeof value.seeds === "number"
       ? Array.from({ length: value.seeds }, (_, index) => index + 1)
       : value.seeds;
-  const factors = Object.entries(value.factors).map(([name, it]) => readFactor(name, it, fail));
-  checkSize({ seeds, factors, metrics }, fail);
+  const factors = Object.entries(value.factors).map(([name, it]) =>
+    readFactor(name, withTraces(it), fail),
+  );
+  checkSize({ seeds, factors, metrics }, value, fail);
   checkDistinct(seeds, ["seeds"], fail);
   checkDistinct(metrics, ["metrics"], fail);
   checkNoneIsOverwritten(factors, fail);
+  if (start !== undefined && find === undefined)
+    fail(["start"], "this needs find: nodes or find: load");
+  const baseline = value.baseline && readBaseline(value.baseline, factors, fail);
+  const design = { factors, metrics, baseline };
   return {
     file,
     folder: dirname(resolve(file)),
@@ -217,12 +150,16 @@ export function readExperiment(file: string): Experiment {
     scenario:
       typeof scenario === "string"
         ? { file: resolvePath(["scenario"], scenario) }
-        : { value: scenario },
-    settings: readSettings(value.set, ["set"], fail),
+        : { value: withTraces(scenario) },
+    settings: [
+      ...readSettings(withTraces(value.set), ["set"], fail),
+      ...set.map((it) => readFlagSetting(it, factors)),
+    ],
     seeds,
-    factors,
-    metrics,
-    baseline: value.baseline && readBaseline(value.baseline, factors, fail),
+    ...design,
+    search: find && { find, start: start ?? "estimate" },
+    timeoutMs: value.timeout,
+    published: value.published.map((it, at) => readPublished(it, design, ["published", at], fail)),
     placeOf,
   };
 }

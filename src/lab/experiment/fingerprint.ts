@@ -28,12 +28,12 @@ export function isFile(path: string): boolean {
   }
 }
 
-/** The version, and the simulator's code too, since a checkout changes under one version. */
+/** The version, and the code that simulates and searches, since a checkout changes under one version. */
 export function readRelease(): { readonly version: string; readonly code: string } {
   const { version } = createRequire(import.meta.url)("../../../package.json") as {
     version: string;
   };
-  const texts = ["core", "config", "sim"].flatMap((name) => {
+  const texts = ["core", "config", "sim", "lab/plan"].flatMap((name) => {
     const folder = fileURLToPath(new URL(`../../${name}`, import.meta.url));
     return readdirSync(folder, { recursive: true, encoding: "utf8" })
       .filter((it) => moduleName.test(it) && !it.endsWith(".d.ts"))

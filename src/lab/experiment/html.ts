@@ -2,39 +2,27 @@ import { formatCount } from "../format.ts";
 import { card, type Content, type Fact, factList, markup, type Markup } from "../report/markup.ts";
 import { pageHead, section, table, trusted } from "../report/markup.ts";
 import { pageStyle } from "../report/style.ts";
-import { intervalChart, intervalStyle, type Row } from "./intervals.ts";
 import type { Results } from "./results.ts";
+import { describeBaseline, metricRows, publishedRows } from "./tables.ts";
 
 const maxListedRuns = 100;
+const ownStyle = `
+.failure { display: block; text-align: left; white-space: pre-wrap; }
+.figures { flex-basis: 100%; }
+`;
 
-function differenceCard({ factors, baseline, summary }: Results, metric: string): Markup[] {
-  const rows = summary.flatMap(({ levels, difference: estimate, ...rest }): Row[] => {
-    if (estimate === null || rest.metric !== metric) return [];
-    const isClear = (estimate.low ?? 0) > 0 || (estimate.high ?? 0) < 0;
-    return [{ levels, estimate, color: isClear ? "orange" : "muted" }];
-  });
-  if (baseline === null || rows.length === 0) return [];
-  const clear = rows.filter((it) => it.color === "orange").length;
-  const intervals = rows.filter((it) => it.estimate.low !== null).length;
-  const finding =
-    intervals === 0
-      ? "No interval, as that takes two pairs."
-      : `Intervals that exclude zero, in orange: ${clear} of ${intervals}.`;
-  const chart = intervalChart(`${metric}: differences`, factors, rows, "Difference");
-  const body = markup`<p>Paired by seed and by the other factors. ${finding}</p>${chart}`;
-  return [card(`Difference from ${baseline.factor} = ${baseline.level}`, body)];
+function tableCard(title: string, [headings = [], ...rows]: readonly string[][]): Markup {
+  return markup`<div class="card figures">${table(title, headings, rows)}</div>`;
 }
 
 function metricSection(results: Results, metric: string): Content {
-  const rows = results.summary
-    .filter((it) => it.metric === metric)
-    .map((it) => ({ levels: it.levels, estimate: it, color: "blue" }));
-  const caption = rows.some((it) => it.estimate.low !== null)
-    ? "Bars and ± are 95% confidence intervals."
-    : "No interval, as that takes two seeds.";
-  const chart = intervalChart(`${metric}: means`, results.factors, rows, "Mean");
-  const means = card("Mean over seeds", markup`<p>${caption}</p>${chart}`);
-  return section(metric, [means, ...differenceCard(results, metric)]);
+  return section(metric, [tableCard(metric, metricRows(results, metric))]);
+}
+
+function publishedSection(results: Results): Content {
+  if (results.published.length === 0) return "";
+  const title = "Against published figures";
+  return section(title, [tableCard(title, publishedRows(results))]);
 }
 
 function caveats({ runs, notes }: Results): Content {
@@ -51,19 +39,39 @@ function caveats({ runs, notes }: Results): Content {
 ${table("Runs without a result", ["Run", "Cause"], rows)}`;
     cards.push(card("Runs without a result", body));
   }
+  const unmet = runs.filter((it) => it.unmet !== null);
+  if (unmet.length > 0) {
+    const rows = unmet
+      .slice(0, maxListedRuns)
+      .map((it) => [
+        [...it.levels, `seed ${it.seed}`].join(", "),
+        markup`<span class="failure">${it.unmet!}</span>`,
+      ]);
+    const title = "Searches without an answer";
+    const body = markup`<p>These count in met and simulations, and in no other mean.</p>${table(title, ["Run", "Reason"], rows)}`;
+    cards.push(card(title, body));
+  }
   if (notes.length > 0) {
     cards.push(card("Notes", markup`<ul>${notes.map((it) => markup`<li>${it}</li>`)}</ul>`));
   }
   return section("Read first", cards);
 }
 
-function header({ title, question, factors, seeds, runs }: Results): Markup {
+function header(results: Results): Markup {
+  const { title, question, factors, seeds, runs, find } = results;
   const absent = runs.filter((it) => it.status !== "done").length;
   const warning = markup`<span class="badge missed">${absent} of ${runs.length} runs have no result</span>`;
   const cells = formatCount(runs.length / seeds.length, "cell");
   const facts: Fact[] = [
     ["Question", question],
     ["Factors", factors.join(" × ")],
+    ["Baseline", describeBaseline(results)],
+    [
+      "Search",
+      find === null
+        ? ""
+        : `Each run finds the ${find === "nodes" ? "fewest nodes" : "most load"} within the SLO`,
+    ],
     ["Runs", `${cells} × ${formatCount(seeds.length, "seed")}`],
   ];
   const given = facts.filter(([, text]) => text !== "");
@@ -77,14 +85,14 @@ export function renderExperiment(results: Results): string {
   const head = pageHead(
     `${results.title} · dsec experiment`,
     policy,
-    trusted(pageStyle + intervalStyle),
+    trusted(pageStyle + ownStyle),
   );
   return markup`${head}
 <body>
 ${header(results)}
-<main>${caveats(results)}${results.metrics.map((it) => metricSection(results, it))}</main>
+<main>${caveats(results)}${publishedSection(results)}${results.metrics.map((it) => metricSection(results, it))}</main>
 <footer>
-<p>Intervals are Student's t over seeds: they cover chance, not the model's error. They are not
+<p>Bars, ± and brackets are 95% intervals by Student's t over seeds: they cover chance, not the model's error. They are not
 corrected for many comparisons, so about one in twenty excludes zero where nothing differs.</p>
 <p>Simulated by dsec ${results.release}, which is independent of DeepSeek: these are not measurements
 of DeepSeek's DSec.</p>

@@ -1,16 +1,20 @@
 /** Runs tasks in child processes: one each, so that a crash or a leak touches no other run. */
 import { fork } from "node:child_process";
 import { fileURLToPath } from "node:url";
+import { formatDuration } from "../format.ts";
+import type { Measurement } from "./measure.ts";
 import type { Run } from "./sweep.ts";
-import type { Measurement } from "./task.ts";
 
-export type Order = Pick<Run, "task" | "seed">;
+export type Order = Pick<Run, "task" | "seed"> & { readonly storeFolder: string };
 export type Outcome = { readonly measurement: Measurement } | { readonly failure: string };
 export type Reply = Outcome | { readonly share: number };
 
 export interface PoolOptions {
   readonly jobs: number;
   readonly workingFolder: string;
+  /** Absolute. */
+  readonly storeFolder: string;
+  readonly timeoutMs: number | undefined;
   /** From 0 to 1. */
   readonly onShare: (run: Run, share: number) => void;
   /** If it throws, the other runs are killed. */
@@ -30,7 +34,12 @@ function runInChild(run: Run, options: PoolOptions, running: Set<() => void>): P
       stdio: ["ignore", "ignore", "pipe", "ipc"],
     });
     const kill = (): void => void child.kill("SIGKILL");
+    const { timeoutMs, storeFolder } = options;
+    const giveUp = (afterMs: number): void =>
+      settle({ failure: `it did not end within the timeout of ${formatDuration(afterMs / 1000)}` });
+    const timer = timeoutMs === undefined ? undefined : setTimeout(giveUp, timeoutMs, timeoutMs);
     const settle = (outcome: Outcome): void => {
+      clearTimeout(timer);
       running.delete(kill);
       kill();
       resolve(outcome);
@@ -52,7 +61,7 @@ function runInChild(run: Run, options: PoolOptions, running: Set<() => void>): P
       settle({ failure: `its process ${end}${hint}\n${lastWords}`.trimEnd() });
     });
     // A child that is already gone is reported by `close`, which knows why.
-    const order: Order = { task: run.task, seed: run.seed };
+    const order: Order = { task: run.task, seed: run.seed, storeFolder };
     if (child.connected) child.send(order, () => undefined);
   });
 }

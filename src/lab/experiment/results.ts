@@ -1,6 +1,7 @@
 /** A sweep's outcomes as figures: what `--json` prints, and all that the CSV and HTML are made of. */
 import type { Outcome } from "./pool.ts";
-import { type Estimate, estimate } from "./statistics.ts";
+import { compare, type Comparison } from "./published.ts";
+import { type Estimate, estimate, estimateRatio, type Interval } from "./statistics.ts";
 import type { Cell, Sweep } from "./sweep.ts";
 
 export interface RunResult {
@@ -11,6 +12,8 @@ export interface RunResult {
   /** One for each metric. */
   readonly values: readonly (number | null)[];
   readonly error: string | null;
+  /** Why a search found no answer. */
+  readonly unmet: string | null;
 }
 
 export interface Summary extends Estimate {
@@ -18,6 +21,10 @@ export interface Summary extends Estimate {
   readonly metric: string;
   /** This cell less its baseline, seed by seed. Null for a baseline, and without one. */
   readonly difference: Estimate | null;
+  /** This cell over its baseline. Null as above, and where a value is not positive. */
+  readonly ratio: Interval | null;
+  /** How many of the cell's searches found no answer. */
+  readonly unmet: number;
 }
 
 export interface Results {
@@ -28,7 +35,10 @@ export interface Results {
   readonly factors: readonly string[];
   readonly metrics: readonly string[];
   readonly seeds: readonly number[];
-  readonly baseline: { readonly factor: string; readonly level: string } | null;
+  readonly find: "nodes" | "load" | null;
+  /** Empty without one. */
+  readonly baseline: readonly { readonly factor: string; readonly level: string }[];
+  readonly published: readonly Comparison[];
   readonly summary: readonly Summary[];
   readonly runs: readonly RunResult[];
   readonly notes: readonly string[];
@@ -43,7 +53,8 @@ function listRuns(cell: Cell, metrics: readonly string[], outcomes: Outcomes): R
     const error = outcome && "failure" in outcome ? outcome.failure : null;
     const status = numbers ? "done" : outcome ? "failed" : "missing";
     const values = metrics.map((it) => numbers?.[it] ?? null);
-    return { levels: cell.labels, seed, status, values, error };
+    const unmet = outcome && "measurement" in outcome ? (outcome.measurement.unmet ?? null) : null;
+    return { levels: cell.labels, seed, status, values, error, unmet };
   });
 }
 
@@ -55,20 +66,28 @@ export function tabulate({ experiment, cells, version }: Sweep, outcomes: Outcom
   const runsByCell = new Map(
     cells.map((cell) => [JSON.stringify(cell.labels), listRuns(cell, metrics, outcomes)]),
   );
-  const factor = baseline && factors[baseline.factor]!;
-  const level = baseline && factor!.levels[baseline.level]!.label;
   const summary = cells.flatMap(({ labels: levels }) => {
     const runs = runsByCell.get(JSON.stringify(levels))!;
     const partners =
-      baseline && runsByCell.get(JSON.stringify(levels.with(baseline.factor, level!)));
+      baseline && runsByCell.get(JSON.stringify(levels.map((it, at) => baseline[at] ?? it)));
+    const unmet = runs.filter((it) => it.unmet !== null).length;
     return metrics.map((metric, column): Summary => {
       const values = runs.map((it) => it.values[column] ?? null);
-      const differences = values.flatMap((value, seedIndex) => {
+      const pairs = values.flatMap((value, seedIndex) => {
         const other = partners?.[seedIndex]!.values[column] ?? null;
-        return value === null || other === null ? [] : [value - other];
+        return value === null || other === null ? [] : [[value, other] as const];
       });
-      const difference = partners === undefined || partners === runs ? null : estimate(differences);
-      return { levels, metric, ...estimate(values.filter((it) => it !== null)), difference };
+      const isCompared = partners !== undefined && partners !== runs;
+      const difference = isCompared ? estimate(pairs.map(([value, other]) => value - other)) : null;
+      const ratio = isCompared ? estimateRatio(pairs) : null;
+      return {
+        levels,
+        metric,
+        ...estimate(values.filter((it) => it !== null)),
+        difference,
+        ratio,
+        unmet,
+      };
     });
   });
   const notes = cells
@@ -87,7 +106,11 @@ export function tabulate({ experiment, cells, version }: Sweep, outcomes: Outcom
     factors: factors.map((it) => it.name),
     metrics,
     seeds,
-    baseline: factor ? { factor: factor.name, level: level! } : null,
+    find: experiment.search?.find ?? null,
+    baseline: (baseline ?? []).flatMap((level, at) =>
+      level === undefined ? [] : [{ factor: factors[at]!.name, level }],
+    ),
+    published: experiment.published.map((it) => compare(it, summary)),
     summary,
     runs: [...runsByCell.values()].flat(),
     notes: seeds.length === 1 ? [oneSeed, ...distinct] : distinct,

@@ -45,3 +45,13 @@ export function estimate(samples: number[]): Estimate {
   const margin = (tQuantile(n - 1) * sd) / Math.sqrt(n);
   return { n, mean: centre, sd, low: centre - margin, high: centre + margin };
 }
+
+export type Interval = Omit<Estimate, "sd">;
+
+/** The geometric mean of the ratios. Null if a value is not positive, as dropping its pair would bias it. */
+export function estimateRatio(pairs: readonly (readonly [number, number])[]): Interval | null {
+  if (pairs.length === 0 || pairs.flat().some((it) => it <= 0)) return null;
+  const { n, mean, low, high } = estimate(pairs.map(([over, under]) => Math.log(over / under)));
+  const exp = (it: number | null): number | null => (it === null ? null : Math.exp(it));
+  return { n, mean: exp(mean), low: exp(low), high: exp(high) };
+}

@@ -4,9 +4,11 @@ import * as Schema from "effect/Schema";
 import { randomUUID } from "node:crypto";
 import { accessSync, constants, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { renameSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { refuse } from "../../config/written.ts";
-import type { Measurement } from "./task.ts";
+import type { SimulationResult } from "../../sim/result.ts";
+import { hashOf } from "./fingerprint.ts";
+import type { Measurement } from "./measure.ts";
 
 const decodeRun = Schema.decodeUnknownOption(
   Schema.parseJson(
@@ -15,12 +17,23 @@ const decodeRun = Schema.decodeUnknownOption(
       key: Schema.String,
       numbers: Schema.Record({ key: Schema.String, value: Schema.Number }),
       notes: Schema.Array(Schema.String),
+      unmet: Schema.optional(Schema.String),
+    }),
+  ),
+);
+
+const decodeUnlimited = Schema.decodeUnknownOption(
+  Schema.parseJson(
+    Schema.Struct({
+      formatVersion: Schema.Literal(1),
+      check: Schema.String,
+      result: Schema.Object,
     }),
   ),
 );
 
 export class Store {
-  private readonly folder: string;
+  readonly folder: string;
 
   constructor(folder: string) {
     this.folder = folder;
@@ -37,6 +50,7 @@ export class Store {
     const path = join(this.folder, name);
     const draft = `${path}.${randomUUID()}.tmp`;
     try {
+      mkdirSync(dirname(path), { recursive: true });
       writeFileSync(draft, text, { flush: true });
       renameSync(draft, path);
     } catch (error) {
@@ -50,16 +64,30 @@ export class Store {
     this.write(`runs/${key}.json`, JSON.stringify({ formatVersion: 1, key, ...measurement }));
   }
 
-  /** A damaged file counts as absent, so its run is repeated. */
-  load(key: string): Measurement | undefined {
-    let text;
+  private read(name: string): string | undefined {
     try {
-      text = readFileSync(join(this.folder, `runs/${key}.json`), "utf8");
+      return readFileSync(join(this.folder, name), "utf8");
     } catch {
       return undefined;
     }
-    const stored = Option.getOrUndefined(decodeRun(text));
+  }
+
+  /** A damaged file counts as absent, so its run is repeated. */
+  load(key: string): Measurement | undefined {
+    const stored = Option.getOrUndefined(decodeRun(this.read(`runs/${key}.json`)));
     return stored?.key === key ? stored : undefined;
+  }
+
+  saveUnlimited(key: string, result: SimulationResult): void {
+    const check = hashOf([key, JSON.stringify(result)]);
+    this.write(`runs/${key}.unlimited.json`, JSON.stringify({ formatVersion: 1, check, result }));
+  }
+
+  /** The key covers the code that wrote the result, so an intact one has today's shape. */
+  loadUnlimited(key: string): SimulationResult | undefined {
+    const stored = Option.getOrUndefined(decodeUnlimited(this.read(`runs/${key}.unlimited.json`)));
+    const isIntact = stored?.check === hashOf([key, JSON.stringify(stored?.result)]);
+    return isIntact ? (stored.result as SimulationResult) : undefined;
   }
 
   /** Lets a merge tell which shard a missing run belongs to. */

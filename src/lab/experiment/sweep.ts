@@ -3,9 +3,11 @@ import { listOf, quote, shorten } from "../../config/problems.ts";
 import { closestName } from "../../config/suggest.ts";
 import { refuse } from "../../config/written.ts";
 import { InputError } from "../../core/errors.ts";
-import type { Experiment, Level, Setting } from "./file.ts";
+import type { Level, Setting } from "./factors.ts";
+import { type Experiment, tracesPrefix } from "./file.ts";
 import { hashOf, readRelease } from "./fingerprint.ts";
-import { metricNames, type Task, TaskMaker } from "./task.ts";
+import { jobRatioMetric, metricNames, searchMetrics } from "./measure.ts";
+import { type Task, TaskMaker } from "./task.ts";
 
 export interface Run {
   /** Made of all that affects the run's numbers. */
@@ -35,6 +37,9 @@ export interface Sweep {
 function checkMetrics({ metrics, placeOf }: Experiment, known: readonly string[]): void {
   for (const [index, metric] of metrics.entries()) {
     if (known.includes(metric)) continue;
+    if (searchMetrics.includes(metric)) {
+      refuse(placeOf(["metrics", index]), `metrics: ${metric} needs find: nodes or find: load`);
+    }
     const parts = known.filter((it) => it.startsWith(`${metric}.`) || it.endsWith(`.${metric}`));
     const near = parts.length > 0 ? listOf(parts, "or") : closestName(metric, known);
     const groups = known.map((it) => it.replace(/\..*/, ".*"));
@@ -47,15 +52,16 @@ function checkMetrics({ metrics, placeOf }: Experiment, known: readonly string[]
 function withOwnPlace(line: string, experiment: Experiment, settings: readonly Setting[]): string {
   for (const { text, at } of settings) {
     const label = `--set ${shorten(text, 120)}`;
-    if (line.startsWith(`${label}:`)) return experiment.placeOf(at) + line.slice(label.length);
+    if (at && line.startsWith(`${label}:`))
+      return experiment.placeOf(at) + line.slice(label.length);
   }
   const inline = /^configuration(: ([^\s:]*).*)$/.exec(line);
   if (inline === null) return line;
   return experiment.placeOf(["scenario", ...(inline[2]!.match(/[^.[\]]+/g) ?? [])]) + inline[1]!;
 }
 
-async function makeCells(experiment: Experiment, release: unknown): Promise<Cell[]> {
-  const { factors, scenario, seeds, file } = experiment;
+async function makeCells(experiment: Experiment, release: string): Promise<Cell[]> {
+  const { factors, scenario, seeds, file, search } = experiment;
   const combinations = factors.reduce<Level[][]>(
     (rows, { levels }) => rows.flatMap((row) => levels.map((level) => [...row, level])),
     [[]],
@@ -67,15 +73,17 @@ async function makeCells(experiment: Experiment, release: unknown): Promise<Cell
     const names = factors.map(({ name }, index) => `${name}=${labels[index]}`);
     const settings = [...experiment.settings, ...levels.flatMap((it) => it.settings)];
     const task = await maker
-      .make({ ...scenario, set: settings.map((it) => it.text) })
+      .make({ ...scenario, set: settings.map((it) => it.text) }, search, release)
       .catch((error: unknown) => {
         if (!(error instanceof InputError)) throw error;
         const lines = error.message.split("\n").map((it) => withOwnPlace(it, experiment, settings));
+        if (error.message.includes(tracesPrefix))
+          lines.push("Set DSEC_TRACES to a folder of the public traces, or give --trace.");
         const where = names.length > 0 ? `the cell ${names.join(", ")}` : "the scenario";
         throw new InputError({ message: [...lines, `(in ${where} of ${file})`].join("\n") });
       });
     const runs = seeds.map((seed) => ({
-      key: hashOf([release, task.kind, task.fingerprint, seed]),
+      key: hashOf([release, search ?? "simulation", task.fingerprint, seed]),
       task,
       seed,
       name: [...names, `seed ${seed}`].join(", "),
@@ -87,12 +95,19 @@ async function makeCells(experiment: Experiment, release: unknown): Promise<Cell
 
 /** Rejects with an `InputError`. The working folder is the experiment's until it settles. */
 export async function planSweep(experiment: Experiment): Promise<Sweep> {
-  checkMetrics(experiment, await metricNames());
+  checkMetrics(experiment, await metricNames(experiment.search !== undefined));
   const release = readRelease();
   const workingFolder = process.cwd();
   // The loader takes a file name in an override or an object as relative to the working folder.
   process.chdir(experiment.folder);
-  const cells = await makeCells(experiment, release).finally(() => process.chdir(workingFolder));
+  const cells = await makeCells(experiment, hashOf(release)).finally(() =>
+    process.chdir(workingFolder),
+  );
+  const ratioAt = experiment.metrics.indexOf(jobRatioMetric);
+  if (ratioAt >= 0 && !cells.some((it) => it.runs[0]!.task.checksJobRatio)) {
+    const cause = `${jobRatioMetric} is measured only where the scenario sets that limit`;
+    refuse(experiment.placeOf(["metrics", ratioAt]), `metrics: ${cause}`);
+  }
   const runByKey = new Map(cells.flatMap((cell) => cell.runs.map((run) => [run.key, run])));
   return { experiment, version: release.version, cells, runs: [...runByKey.values()] };
 }

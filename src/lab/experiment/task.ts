@@ -1,21 +1,22 @@
-/**
- * What a run is. The rest of the runner knows only that a task and a seed give named numbers, so
- * another kind of task is a change to this file alone.
- */
-import * as Effect from "effect/Effect";
-import * as Either from "effect/Either";
+/** What a run is, and how its key follows the files that it reads. */
 import { existsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { refuse } from "../../config/written.ts";
 import { InputError } from "../../core/errors.ts";
-import { simulate, type SimulateOptions } from "../../sim/api.ts";
 import { readScenario, type Scenario, type ScenarioSource } from "../../sim/scenario/load.ts";
 import { openTrace } from "../../sim/trace/open.ts";
+import { prepare, type ShareUnlimited } from "../plan/plan.ts";
 import { Contents, hashOf, isFile } from "./fingerprint.ts";
+import { type Measurement, measureOnce, measureSearch, type Search } from "./measure.ts";
+import { Store } from "./store.ts";
 
 /** Plain data, as it travels to a child process. File names are relative to the working folder. */
 export interface Task {
-  readonly kind: "simulation";
+  /** Without it, the task is one simulation. */
+  readonly search: Search | undefined;
+  /** A hash of the code that performs it. */
+  readonly release: string;
+  readonly checksJobRatio: boolean;
   readonly source: ScenarioSource;
   /** Set if the trace is several tables, all of which count as its content. */
   readonly traceFolder: string | undefined;
@@ -23,34 +24,7 @@ export interface Task {
   readonly fingerprint: string;
 }
 
-export interface Measurement {
-  /** All that the run gave, so that asking for another metric repeats no run. */
-  readonly numbers: Readonly<Record<string, number>>;
-  readonly notes: readonly string[];
-}
-
 const formatsOfManyFiles = ["agentcgroup", "azure-vm"];
-
-function numbersIn(value: unknown, path: readonly string[]): [string, number][] {
-  if (typeof value === "number") return Number.isFinite(value) ? [[path.join("."), value]] : [];
-  if (typeof value !== "object" || value === null || Array.isArray(value)) return [];
-  return Object.entries(value).flatMap(([key, it]) => numbersIn(it, [...path, key]));
-}
-
-async function measure(options: SimulateOptions): Promise<Measurement> {
-  const outcome = await Effect.runPromise(Effect.either(simulate(options)));
-  if (Either.isLeft(outcome)) throw outcome.left;
-  const result = outcome.right;
-  const slo = { met: Number(result.slo.every((it) => it.met)) };
-  const figures = { ...result, formatVersion: undefined, timeline: undefined, slo };
-  return { numbers: Object.fromEntries(numbersIn(figures, [])), notes: result.notes };
-}
-
-/** Read off a simulation of one sandbox, so that no list has to follow the result's type. */
-export async function metricNames(): Promise<string[]> {
-  const workload = { generator: { jobs: [{ count: 1, size: 1, lifetime: 1 }] } };
-  return Object.keys((await measure({ value: { cluster: { nodes: 1 }, workload } })).numbers);
-}
 
 async function fingerprintOf(
   scenario: Scenario,
@@ -61,7 +35,9 @@ async function fingerprintOf(
   // Beside a file may lie logs that grow during the sweep.
   const names = traceFolder === workload.trace ? /^/ : /\.csv(\.gz)?$/i;
   const trace = traceFolder ? await contents.ofFolder(traceFolder, names) : workload.trace;
-  const rest = { ...scenario, name: "", seed: 0, nodes: [], workload: { ...workload, trace } };
+  // The module counts by its content, as every file does.
+  const ignored = { name: "", seed: 0, nodes: [], policyModuleHash: undefined };
+  const rest = { ...scenario, ...ignored, workload: { ...workload, trace } };
   return hashOf([nodes, await contents.inPlaceOfNames(rest)]);
 }
 
@@ -87,17 +63,20 @@ export class TaskMaker {
   }
 
   /** Rejects with an `InputError`. */
-  async make(source: ScenarioSource): Promise<Task> {
+  async make(source: ScenarioSource, search: Search | undefined, release: string): Promise<Task> {
     const scenario = await readScenario(source);
     const traceFolder = await this.checkTrace(scenario);
     const fingerprint = await fingerprintOf(scenario, traceFolder, this.contents);
-    return { kind: "simulation", source, traceFolder, fingerprint };
+    if (search) await prepare({ ...source, find: search.find }, new AbortController().signal, []);
+    const checksJobRatio = scenario.slo.jobCompletionP99Ratio !== undefined;
+    return { search, release, checksJobRatio, source, traceFolder, fingerprint };
   }
 }
 
 export async function perform(
-  { source, traceFolder, fingerprint }: Task,
+  { search, release, source, traceFolder, fingerprint }: Task,
   seed: number,
+  storeFolder: string,
   onShare: (share: number) => void,
 ): Promise<Measurement> {
   const checkUnchanged = async (): Promise<void> => {
@@ -107,7 +86,19 @@ export async function perform(
   };
   await checkUnchanged();
   const set = [...(source.set ?? []), `seed=${seed}`];
-  const measurement = await measure({ ...source, set, onProgress: (it) => onShare(it.share) });
+  const share: ShareUnlimited = async (scenario, run) => {
+    const store = new Store(storeFolder);
+    const key = hashOf([release, await fingerprintOf(scenario, traceFolder, new Contents()), seed]);
+    const stored = store.loadUnlimited(key);
+    if (stored !== undefined) return stored;
+    const result = await run();
+    await checkUnchanged();
+    store.saveUnlimited(key, result);
+    return result;
+  };
+  const measurement = search
+    ? await measureSearch({ ...source, set }, search, share)
+    : await measureOnce({ ...source, set, onProgress: (it) => onShare(it.share) }, share);
   // Or else the numbers of an edited file would be stored under the old file's key.
   await checkUnchanged();
   return measurement;

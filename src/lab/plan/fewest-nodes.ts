@@ -7,7 +7,7 @@ import { maxNodes } from "../../sim/scenario/schema.ts";
 import { formatCount } from "../format.ts";
 import { describeFailure, explainUnlimited, explainUnsuited, type Hopeless } from "./reasons.ts";
 import { roomOnNodes } from "./relax.ts";
-import { findEdge } from "./search.ts";
+import { findEdge, stepFromKnown } from "./search.ts";
 import { type Point, shortfall, type Trial, type Trials } from "./trials.ts";
 
 export interface Answer extends Point {
@@ -137,7 +137,7 @@ export async function fewestNodes(
     least: 1,
     most,
     guess,
-    firstStep: known !== undefined || byRequests ? 1 : Math.ceil(guess / 4),
+    firstStep: known !== undefined ? stepFromKnown : byRequests ? 1 : Math.ceil(guess / 4),
     maxStep: (from) => from,
     meets: async (size) => (await missAt(size)) === undefined,
     givesUp: async (size) => (hopeless = await judge((await missAt(size))!)) !== undefined,

@@ -1,7 +1,7 @@
 /** The search for the most load. */
 import type { Answer } from "./fewest-nodes.ts";
 import { describeFailure, type Hopeless } from "./reasons.ts";
-import { findEdge } from "./search.ts";
+import { findEdge, stepFromKnown } from "./search.ts";
 import type { Trials } from "./trials.ts";
 
 const stepRatio = 1.02;
@@ -24,7 +24,7 @@ export async function mostLoad(
     least: -farthestStep,
     most: farthestStep,
     guess: Math.round(-Math.log(known ?? 1) / Math.log(stepRatio)),
-    firstStep: known === undefined ? 16 : 1,
+    firstStep: known === undefined ? 16 : stepFromKnown,
     maxStep: () => stepsToDouble,
     meets: async (at) => (await trials.missAt({ nodes, load: loadAt(at) }, seeds)) === undefined,
   });

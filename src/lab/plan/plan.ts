@@ -5,10 +5,12 @@ import { attemptInput, InputError } from "../../core/errors.ts";
 import type { OwnPolicies } from "../../core/policies/types.ts";
 import { overlaid } from "../../sim/api.ts";
 import { uncheckedRatioNote } from "../../sim/metrics/summarise.ts";
+import type { SimulationResult } from "../../sim/result.ts";
 import { type Progress, runScenario } from "../../sim/run.ts";
 import {
   readScenario,
   readScenarioAndPolicies,
+  type Scenario,
   type ScenarioSource,
 } from "../../sim/scenario/load.ts";
 import { findBinding } from "./binding.ts";
@@ -39,10 +41,18 @@ function refuse(message: string): never {
   throw new InputError({ message });
 }
 
-async function prepare(
+/** Gives the result of a scenario on the unlimited cluster, by `run` or from an earlier run. */
+export type ShareUnlimited = (
+  scenario: Scenario,
+  run: () => Promise<SimulationResult>,
+) => Promise<SimulationResult>;
+
+/** Checks the options, and simulates nothing yet. */
+export async function prepare(
   options: PlanOptions,
   signal: AbortSignal,
   notes: string[],
+  share: ShareUnlimited = (_, run) => run(),
 ): Promise<Trials> {
   const { file, value, find = "nodes", seeds: count = 1, policies, onRun } = options;
   if (find !== "nodes" && find !== "load") refuse("find: expected nodes or load");
@@ -77,7 +87,9 @@ async function prepare(
       signal.throwIfAborted();
       const layer = coreLayer(scenario.policy, isUnlimited ? {} : overlaid(own, policies));
       const core = Effect.runSync(Effect.provide(Core, layer));
-      return runScenario(scenario, core, { signal, onProgress: options.onProgress });
+      const run = (): Promise<SimulationResult> =>
+        runScenario(scenario, core, { signal, onProgress: options.onProgress });
+      return isUnlimited ? share(scenario, run) : run();
     },
   });
 }
@@ -104,7 +116,7 @@ function sloRange(runs: readonly Trial[]): PlanResult["slo"] {
   });
 }
 
-function* cautionsOn({ result, slo }: Trial): Iterable<string> {
+export function* cautionsOn({ result, slo }: Trial): Iterable<string> {
   yield* result.notes.filter((note) => note !== uncheckedRatioNote);
   const { rejected, requested } = result.sandboxes;
   if (rejected > 0 && !slo.some(({ name }) => name === "rejected")) {

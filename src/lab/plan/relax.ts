@@ -1,4 +1,6 @@
 /** Scenarios with limits lifted: one at a time to find what binds, or all for a yardstick. */
+import * as Schema from "effect/Schema";
+import { PolicySettings } from "../../core/settings.ts";
 import type { Scenario } from "../../sim/scenario/load.ts";
 import type { NodePlan } from "../../sim/scenario/nodes.ts";
 import type { Resource } from "./result.ts";
@@ -62,12 +64,29 @@ export function relaxed(scenario: Scenario, resources: readonly Resource[]): Sce
   return resources.reduce((it, resource) => relaxations[resource](it), scenario);
 }
 
+/** Rules for a shortage decide nothing without one, so scenarios that differ in them become equal. */
+function policyWithoutShortage({ nodes, policy }: Scenario): PolicySettings {
+  const usual = Schema.decodeSync(PolicySettings)({ overcommit: { name: "none" } });
+  const hasCloud = nodes.some(({ spec }) => spec.cloud);
+  // A cloud node can still fill up, and a quota can still make requests wait.
+  const { overcommit, pressure, warmUp } = hasCloud ? policy : usual;
+  const { queueing } = hasCloud || Object.keys(policy.projects).length > 0 ? policy : usual;
+  return {
+    ...usual,
+    ...policy,
+    ...{ module: undefined, overcommit, pressure, warmUp, queueing },
+    placement: { name: "random" },
+    userIsolation: false,
+    pool: { ...policy.pool, maxSize: endless.count },
+  };
+}
+
 /**
  * One endless node of each own kind, which never fails. What more nodes cannot buy stays: quotas,
  * start costs, the storage's bandwidth and the cloud pool.
  */
 export function unlimited(scenario: Scenario): Scenario {
-  const { nodes, failures, policy, costs } = scenario;
+  const { nodes, failures, costs } = scenario;
   const small: Scenario = {
     ...scenario,
     nodes: [
@@ -75,14 +94,7 @@ export function unlimited(scenario: Scenario): Scenario {
       ...nodes.filter(({ spec }) => spec.cloud),
     ],
     failures: { ...failures, nodeEvery: undefined, placerEvery: undefined, planned: [] },
-    policy: {
-      ...policy,
-      placement: { name: "random" },
-      // An endless node has no use for a predictor, but a cloud node has.
-      overcommit: nodes.some(({ spec }) => spec.cloud) ? policy.overcommit : { name: "none" },
-      userIsolation: false,
-      pool: { ...policy.pool, maxSize: endless.count },
-    },
+    policy: policyWithoutShortage(scenario),
   };
   return withBandwidth(relaxed(small, roomOnNodes), costs.storageBandwidth);
 }

@@ -1,7 +1,11 @@
+/** Gives the steps 1, 1, 2, 4, as a known answer is seldom off by more than one. */
+export const stepFromKnown = 0.5;
+
 export interface Search {
   readonly least: number;
   readonly most: number;
   readonly guess: number;
+  /** Each step is twice the last, rounded up. */
   readonly firstStep: number;
   /** The longest step from a position. */
   readonly maxStep: (from: number) => number;
@@ -23,7 +27,7 @@ export async function findEdge(search: Search): Promise<number | null> {
   for (let step = search.firstStep; met - missed > 1; step *= 2) {
     if (await meets(at)) met = at;
     else missed = at;
-    const stride = Math.min(step, maxStep(at));
+    const stride = Math.min(Math.ceil(step), maxStep(at));
     if (met > most) {
       if (await givesUp?.(at)) return null;
       at = Math.min(most, at + stride);

@@ -1,6 +1,6 @@
 /** Runs variants of one scenario, each at most once, and keeps the record. */
 import { InputError } from "../../core/errors.ts";
-import type { SimulationResult } from "../../sim/result.ts";
+import type { SimulationResult, SloCheck } from "../../sim/result.ts";
 import { readScenario, type Scenario, type ScenarioSource } from "../../sim/scenario/load.ts";
 import { loadOverrides } from "./load.ts";
 import { relaxed, unlimited } from "./relax.ts";
@@ -25,6 +25,25 @@ export function shortfall({ slo }: PlanRun): number {
     (sum, { met, measured, limit }) => sum + (met ? 0 : (measured - limit) / (limit || 1)),
     0,
   );
+}
+
+export const jobRatioName = "job completion p99 ratio";
+
+/** `best` is the same seed's run on the unlimited cluster. */
+export function checkJobRatio(
+  limit: number,
+  result: SimulationResult,
+  best: SimulationResult,
+): SloCheck {
+  const bestSeconds = best.jobCompletionSeconds.p99;
+  if (bestSeconds === 0 && best.sandboxes.completed > 0) {
+    const cause = "the workload has no jobs that take time; a trace needs a job column";
+    throw new InputError({
+      message: `${result.scenario.name}: slo.jobCompletionP99Ratio: ${cause}`,
+    });
+  }
+  const measured = bestSeconds > 0 ? result.jobCompletionSeconds.p99 / bestSeconds : 1;
+  return { name: jobRatioName, limit, measured, met: measured <= limit };
 }
 
 export interface TrialsOptions {
@@ -90,13 +109,7 @@ export class Trials {
     const limit = scenario.slo.jobCompletionP99Ratio;
     if (limit !== undefined) {
       const best = wanted.unlimited ? result : (await this.runUnlimited(load, seed)).result;
-      if (best.jobCompletionSeconds.p99 === 0 && best.sandboxes.completed > 0) {
-        const cause = "the workload has no jobs that take time; a trace needs a job column";
-        throw new InputError({ message: `${scenario.name}: slo.jobCompletionP99Ratio: ${cause}` });
-      }
-      const bestSeconds = best.jobCompletionSeconds.p99;
-      const measured = bestSeconds > 0 ? result.jobCompletionSeconds.p99 / bestSeconds : 1;
-      slo.push({ name: "job completion p99 ratio", limit, measured, met: measured <= limit });
+      slo.push(checkJobRatio(limit, result, best));
     }
     const met = slo.every((check) => check.met);
     const trial = { ...wanted, nodes: result.scenario.nodes, met, slo, result };
