@@ -105,6 +105,8 @@ export interface SimulationResult {
   readonly losses: Readonly<Record<LossCause, number>>;
   /** Sandboxes between ready and ended, paused ones included. */
   readonly peakConcurrent: number;
+  /** After the first request. */
+  readonly peakConcurrentAtSeconds: number;
   readonly meanConcurrent: number;
   /** Sandboxes that became ready in the best whole second. */
   readonly peakCreatesPerSecond: number;
@@ -114,6 +116,12 @@ export interface SimulationResult {
   readonly startLatencySeconds: Distribution;
   /** A completed sandbox's lifetime, less the time its trainer was away, over its duration. */
   readonly slowdown: Distribution;
+  readonly slowdownByQos: {
+    readonly latencySensitive: Distribution;
+    readonly bestEffort: Distribution;
+  };
+  /** The first request to the last sandbox's end. */
+  readonly finishSeconds: number;
   /** A job's first request to its last sandbox's end. */
   readonly jobCompletionSeconds: Distribution;
   readonly jobs: number;
@@ -123,7 +131,11 @@ export interface SimulationResult {
     readonly peakMemoryRequestedGiB: number;
     readonly peakMemoryUsedGiB: number;
     readonly meanMemoryUsedGiB: number;
+    /** Integrated over the whole run. */
+    readonly memoryUsedGiBHours: number;
     readonly peakDiskRequestedGiB: number;
+    /** Layers and sandboxes' own writes, on all nodes. Pauses are left out. */
+    readonly diskWrittenGiB: number;
     readonly peakGpusRequested: number;
   };
   readonly placement: {

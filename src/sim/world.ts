@@ -153,8 +153,9 @@ export class World implements Sink {
   }
 
   private stopIfDone(): void {
-    if (this.isFed && this.guests.open + this.trainers.pendingRedo === 0)
-      this.engine.isStopped = true;
+    if (!this.isFed || this.guests.open + this.trainers.pendingRedo > 0) return;
+    this.engine.isStopped = true;
+    for (const host of this.hosts) host.unpacker?.halt();
   }
 
   private noteLeased(): void {

@@ -3,6 +3,7 @@ import type { Operate, Operation, Start } from "../../core/protocol.ts";
 import { mix } from "../../core/support/random.ts";
 import { find, remove } from "../../core/support/serial-table.ts";
 import { snap } from "../engine/engine.ts";
+import { privateLayers, sizeOf } from "./files.ts";
 import { type Guest, Time } from "./guest.ts";
 import type { Host } from "./host.ts";
 import { coldMiB, refreshResident } from "./memory.ts";
@@ -20,10 +21,21 @@ function tellDone(host: Host, guest: Guest, operation: Operation, ok: boolean): 
   host.tell({ _tag: "Done", serial: guest.serial, operation, ok, memoryMiB: guest.residentMiB });
 }
 
-function privateLayersMiB(host: Host, { spec, costs }: Guest): number {
-  const isUnpacked = host.world.scenario.costs.layers.loading === "tar";
-  if (costs.sharesLayers && !isUnpacked) return 0;
-  return spec.layers.slice(costs.sharesLayers ? 1 : 0).reduce((sum, it) => sum + it.memoryMiB, 0);
+function privateLayersMiB(host: Host, guest: Guest): number {
+  // A page cache starts empty, and grows as the guest reads.
+  if (guest.costs.pageCache) return 0;
+  return privateLayers(host, guest)?.reduce((sum, it) => sum + it.memoryMiB, 0) ?? 0;
+}
+
+function startOnceUnpacked(host: Host, guest: Guest, isWarm: boolean): void {
+  const { spec, costs, serial } = guest;
+  const isTar = host.world.scenario.costs.layers.loading === "tar";
+  host.unpacker!.prepare(spec.layers, isTar ? sizeOf(spec.layers.slice(1)) : 0, () => {
+    if (find(host.guests, serial) !== guest || guest.stage !== "starting") return;
+    const { nowMs } = host.engine;
+    const turnAtMs = isWarm ? nowMs : host.launchers[spec.backend].serve(1, nowMs);
+    finishAt(host, guest, "start", turnAtMs + (isWarm ? costs.warmStart : costs.start));
+  });
 }
 
 export function start(host: Host, { sandbox: { serial } }: Start): void {
@@ -42,6 +54,7 @@ export function start(host: Host, { sandbox: { serial } }: Start): void {
   const isWarm = spec.backend === "fncall" && host.pools.take(spec);
   if (spec.backend === "fncall") metrics.totals[isWarm ? "warmStarts" : "coldStarts"]++;
   host.refreshShared();
+  if (host.unpacker !== null) return startOnceUnpacked(host, guest, isWarm);
   const turnAtMs = isWarm ? nowMs : host.launchers[spec.backend].serve(1, nowMs);
   const beginsAtMs = Math.max(turnAtMs, host.layers.mountableAtMs);
   const readyAtMs = beginsAtMs + (isWarm ? costs.warmStart : costs.start);

@@ -5,11 +5,15 @@
  * change of load resets a few clocks, and touches no sandbox.
  */
 import { TimerHeap } from "../engine/timer-heap.ts";
+import type { CpuCosts } from "../scenario/costs.ts";
+import { interferes, shareOpenToBestEffort, slowdownsAt } from "./interference.ts";
 
 /** Tool shares are rounded to this many steps, so that few clocks are needed. */
 export const toolShareSteps = 50;
 // Even `SCHED_IDLE` is not starved outright.
 const leastShareOfCapacity = 0.01;
+// Slowed work keeps its thread for longer, which slows the rest a little more.
+const interferenceRounds = 8;
 
 export class Track {
   readonly toolSteps: number;
@@ -20,7 +24,7 @@ export class Track {
   /** Of the steps that did not end at their earliest time. */
   readonly lateTimers = new TimerHeap();
   readonly toolShare: number;
-  private rate = 1;
+  rate = 1;
   private anchorMs = 0;
   private anchorReading = 0;
 
@@ -59,18 +63,25 @@ export class Cpu {
   /** Over all tracks. */
   lateSteps = 0;
   private readonly capacityMilli: number;
+  private readonly costs: CpuCosts;
+  private readonly hasInterference: boolean;
+  private readonly hasClasses: boolean;
   private isContended = false;
 
-  constructor(capacityMilli: number) {
+  constructor(capacityMilli: number, costs: CpuCosts) {
     this.capacityMilli = capacityMilli;
+    this.costs = costs;
+    this.hasInterference = interferes(costs);
+    this.hasClasses = costs.qos !== "none";
   }
 
   get usedMilli(): number {
     return Math.min(this.demandMilli, this.capacityMilli);
   }
 
-  trackFor(toolSteps: number, isBestEffort: boolean): Track {
+  trackFor(toolSteps: number, asksBestEffort: boolean): Track {
     if (toolSteps <= 0) return this.wall;
+    const isBestEffort = asksBestEffort && this.hasClasses;
     const { tracks } = this;
     for (let at = 1; at < tracks.length; at++) {
       const track = tracks[at]!;
@@ -88,21 +99,56 @@ export class Cpu {
 
   /** Call once the demand of an instant is settled. */
   share(nowMs: number): void {
+    if (this.hasInterference) return this.shareWithInterference(nowMs);
     if (this.demandMilli <= this.capacityMilli && !this.isContended) return;
     this.isContended = this.demandMilli > this.capacityMilli;
     const leftMilli = this.capacityMilli - this.wall.demandMilli;
-    this.shareClass(true, leftMilli - this.shareClass(false, leftMilli, nowMs), nowMs);
+    this.shareClass(true, leftMilli - this.shareClass(false, leftMilli, 1, nowMs), 1, nowMs);
+  }
+
+  private shareWithInterference(nowMs: number): void {
+    const { capacityMilli, costs, wall } = this;
+    let slowdowns = { latencySensitive: 1, bestEffort: 1 };
+    let openShare = 1;
+    for (let round = 0; round < interferenceRounds; round++) {
+      const wantedMilli = wall.demandMilli + this.threadsMilli(false, slowdowns.latencySensitive);
+      const latencySensitive = Math.min(1, wantedMilli / capacityMilli);
+      openShare = shareOpenToBestEffort(costs, latencySensitive);
+      const wantedShare = this.threadsMilli(true, slowdowns.bestEffort) / capacityMilli;
+      const bestEffort = Math.min(openShare, wantedShare);
+      slowdowns = slowdownsAt(costs, { latencySensitive, bestEffort });
+    }
+    this.shareClass(false, capacityMilli - wall.demandMilli, slowdowns.latencySensitive, nowMs);
+    this.shareClass(true, openShare * capacityMilli, slowdowns.bestEffort, nowMs);
+  }
+
+  /** The threads that a class would keep busy if it never had to wait for one. */
+  private threadsMilli(isBestEffort: boolean, slowdown: number): number {
+    const { tracks } = this;
+    let workMilli = 0;
+    for (let at = 1; at < tracks.length; at++) {
+      const track = tracks[at]!;
+      if (track.isBestEffort !== isBestEffort) continue;
+      workMilli += track.demandMilli * track.rateUnder(slowdown);
+    }
+    return workMilli * slowdown;
   }
 
   /** Returns what the class uses. Its use falls convexly with the stretch, which suits Newton. */
-  private shareClass(isBestEffort: boolean, offeredMilli: number, nowMs: number): number {
-    const capacityMilli = Math.max(offeredMilli, leastShareOfCapacity * this.capacityMilli);
+  private shareClass(
+    isBestEffort: boolean,
+    offeredMilli: number,
+    slowdown: number,
+    nowMs: number,
+  ): number {
+    const capacityMilli =
+      Math.max(offeredMilli, leastShareOfCapacity * this.capacityMilli) / slowdown;
     const { tracks } = this;
     let demandMilli = 0;
     for (let at = 1; at < tracks.length; at++) {
       if (tracks[at]!.isBestEffort === isBestEffort) demandMilli += tracks[at]!.demandMilli;
     }
-    let stretch = Math.max(1, demandMilli / capacityMilli);
+    let stretch = Math.max(slowdown, demandMilli / capacityMilli);
     for (let round = 0; stretch > 1 && round < 20; round++) {
       let excessMilli = -capacityMilli;
       let slope = 0;

@@ -10,6 +10,7 @@ import type { LossCause } from "../result.ts";
 import type { BackendCosts } from "../scenario/costs.ts";
 import { type Job, type Rollout, segmentWidth, type SimSpec } from "../workload/rollout.ts";
 import type { Track } from "./cpu.ts";
+import type { Files } from "./files.ts";
 import type { Host } from "./host.ts";
 import { slotOf } from "./timers.ts";
 
@@ -78,7 +79,7 @@ export class Guest implements Rollout {
   stepToolSteps = 0;
   cpuMilli = 0;
   wantedMiB = 0;
-  /** Its own copies of layers. */
+  /** Its own copies of layers, or its page cache. */
   privateMiB = 0;
   reclaimedMiB = 0;
   residentMiB = 0;
@@ -95,6 +96,7 @@ export class Guest implements Rollout {
   /** `calls` only. */
   random: Random | null = null;
   isInTool = false;
+  files: Files | null = null;
 
   operation: Operation | null = null;
   spec: SimSpec = undefined as never;
@@ -153,7 +155,7 @@ export class GuestPool {
 
   give(guest: Guest): void {
     guest.stage = "free";
-    guest.host = guest.call = guest.operation = null;
+    guest.host = guest.call = guest.operation = guest.files = null;
     guest.isDirty = false;
     this.free.push(guest);
   }

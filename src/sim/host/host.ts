@@ -17,6 +17,7 @@ import { nextStep } from "./player.ts";
 import { WarmPools } from "./pools.ts";
 import { Sampler } from "./sampler.ts";
 import { operationTimer } from "./timers.ts";
+import { Unpacker } from "./unpacker.ts";
 
 /** For the ends that the core decided. */
 function endingOf(outcome: Outcome): Ending {
@@ -43,6 +44,8 @@ export class Host implements Actor {
   /** From the moment that a key is bound to them. */
   readonly guests = makeTable<Guest>();
   readonly layers: LayerStore;
+  /** Null where unpacking takes no time of its own. */
+  readonly unpacker: Unpacker | null;
   readonly pools = new WarmPools();
   readonly launchers: Readonly<Record<Backend, Link>>;
   readonly id: number;
@@ -61,8 +64,17 @@ export class Host implements Actor {
     this.engine = world.engine;
     this.capacityMiB = spec.memoryMiB;
     this.tally = world.metrics.nodes[id]!;
-    this.cpu = new Cpu(spec.cpuMilli);
-    this.layers = new LayerStore(costs, world.storage, world.metrics.totals, isListed);
+    this.cpu = new Cpu(spec.cpuMilli, costs.cpu);
+    const { loading, unpackSpeed, pullsAtOnce } = costs.layers;
+    const unpacks = unpackSpeed !== undefined && (loading === "full-pull" || loading === "tar");
+    this.unpacker = unpacks ? new Unpacker(this, unpackSpeed, pullsAtOnce) : null;
+    this.layers = new LayerStore(
+      costs,
+      world.storage,
+      world.metrics.totals,
+      isListed,
+      this.unpacker,
+    );
     this.launchers = {
       fncall: launcher("fncall"),
       container: launcher("container"),
@@ -130,6 +142,7 @@ export class Host implements Actor {
     // The placers must expect its next report at the normal time.
     this.sampleNow(0);
     this.isUp = false;
+    this.unpacker?.halt();
     this.world.engine.schedule(this, Infinity);
     for (const guest of itemsOf(this.guests)) {
       removeGuest(this, guest);

@@ -5,6 +5,7 @@ import type { Totals } from "../metrics/metrics.ts";
 import type { Costs } from "../scenario/costs.ts";
 import type { SimLayer } from "../workload/rollout.ts";
 import { Link } from "./link.ts";
+import type { Unpacker } from "./unpacker.ts";
 
 // A report names no more layers than this: those that were mounted last.
 const maxLayersListed = 1024;
@@ -31,11 +32,19 @@ export class LayerStore {
   private readonly totals: Totals;
   private readonly storage: Link;
   private readonly network: Link;
+  private readonly unpacker: Unpacker | null;
   /** Null unless the placement policy reads layers. */
   private readonly recent: Map<number, string> | null;
   private hasChanged = true;
 
-  constructor(costs: Costs, storage: Link, totals: Totals, isListed: boolean) {
+  constructor(
+    costs: Costs,
+    storage: Link,
+    totals: Totals,
+    isListed: boolean,
+    unpacker: Unpacker | null,
+  ) {
+    this.unpacker = unpacker;
     this.costs = costs.layers;
     this.totals = totals;
     this.storage = storage;
@@ -56,10 +65,9 @@ export class LayerStore {
         this.mountableAtMs = Math.max(this.mountableAtMs, loads.get(load, mountableField));
         this.readableAtMs = Math.max(this.readableAtMs, loads.get(load, readableField));
       }
-      if (this.costs.loading !== "tar" || at === 0) continue;
+      if (this.costs.loading !== "tar" || at === 0 || this.unpacker !== null) continue;
       // All but the base is unpacked anew for each sandbox.
-      this.totals.diskWrittenMiB += layer.sizeMiB;
-      this.mountableAtMs = Math.max(this.mountableAtMs, this.disk.serve(layer.sizeMiB, nowMs));
+      this.mountableAtMs = Math.max(this.mountableAtMs, this.write(layer.sizeMiB, nowMs));
     }
   }
 
@@ -153,7 +161,14 @@ export class LayerStore {
     if (this.recent?.delete(key) === true) this.hasChanged = true;
   }
 
-  private load({ sizeMiB }: SimLayer, nowMs: number): number {
+  private load(layer: SimLayer, nowMs: number): number {
+    this.totals.layerMisses++;
+    if (this.unpacker !== null) {
+      // The unpacker holds back the starts that need the layer.
+      this.unpacker.pull(layer);
+      return loaded;
+    }
+    const { sizeMiB } = layer;
     const { loading, metadataShare, readShare } = this.costs;
     const isLazy = loading === "on-demand";
     const load = this.loads.push();
@@ -161,18 +176,21 @@ export class LayerStore {
     const readableAtMs = isLazy ? this.fetch(sizeMiB * readShare, nowMs, false) : mountableAtMs;
     this.loads.set(load, mountableField, mountableAtMs);
     this.loads.set(load, readableField, readableAtMs);
-    this.totals.layerMisses++;
     return load;
   }
 
   /** Storage, network and disk work at once, so the slowest decides. */
-  private fetch(sizeMiB: number, nowMs: number, isUrgent: boolean): number {
+  fetch(sizeMiB: number, nowMs: number, isUrgent = false): number {
     this.totals.fetchedMiB += sizeMiB;
-    this.totals.diskWrittenMiB += sizeMiB;
     return Math.max(
       this.storage.serve(sizeMiB, nowMs, isUrgent),
       this.network.serve(sizeMiB, nowMs, isUrgent),
-      this.disk.serve(sizeMiB, nowMs, isUrgent),
+      this.write(sizeMiB, nowMs, isUrgent),
     );
+  }
+
+  write(sizeMiB: number, nowMs: number, isUrgent = false): number {
+    this.totals.diskWrittenMiB += sizeMiB;
+    return this.disk.serve(sizeMiB, nowMs, isUrgent);
   }
 }

@@ -4,6 +4,7 @@ import { snap } from "../engine/engine.ts";
 import { durationOf, segmentWidth } from "../workload/rollout.ts";
 import { cutCall } from "./calls.ts";
 import { toolShareSteps } from "./cpu.ts";
+import { Files } from "./files.ts";
 import { type Guest, Time } from "./guest.ts";
 import type { Host } from "./host.ts";
 import { refreshResident } from "./memory.ts";
@@ -87,26 +88,40 @@ function enterSegment(host: Host, guest: Guest): boolean {
   return true;
 }
 
+function waitForStorage(host: Host, guest: Guest, forMs: number): void {
+  guest.set(Time.stepLeft, forMs);
+  guest.stepCpuMilli = 0;
+  guest.stepToolSteps = waitingForStorage;
+  runStep(host, guest);
+}
+
 export function nextStep(host: Host, guest: Guest): void {
+  const { files } = guest;
   holdStep(host, guest);
+  if (files !== null) {
+    // A step's writes drain while it runs, and the next step waits for what is left of them.
+    const backlogMs = snap(files.writtenAtMs - host.engine.nowMs);
+    files.writtenAtMs = 0;
+    if (backlogMs > 0) return waitForStorage(host, guest, backlogMs);
+  }
   if (guest.get(Time.segmentLeft) <= 0) {
     if (guest.cursor === guest.end) return complete(host, guest);
     if (!enterSegment(host, guest)) return;
   }
-  if (guest.get(Time.stall) > 0) {
-    guest.set(Time.stepLeft, guest.get(Time.stall));
+  const stallMs = guest.get(Time.stall);
+  if (stallMs > 0) {
     guest.set(Time.stall, 0);
-    guest.stepCpuMilli = 0;
-    guest.stepToolSteps = waitingForStorage;
-    return runStep(host, guest);
+    return waitForStorage(host, guest, stallMs);
   }
   const segment = guest.cursor - segmentWidth;
   const toolShare = guest.numbers[segment + 3]!;
   guest.set(Time.stepLeft, guest.get(Time.segmentLeft));
   guest.stepCpuMilli = Math.min(guest.limitCpuMilli, guest.numbers[segment + 1]!);
   guest.stepToolSteps = toolShare > 0 ? Math.max(1, (toolShare * toolShareSteps + 0.5) | 0) : 0;
+  files?.cutSlice();
   if (guest.random !== null && toolShare > 0 && toolShare < 1)
     cutCall(guest, guest.random, toolShare);
+  files?.beginStep(guest.numbers[segment + 2]!, toolShare);
   guest.set(Time.segmentLeft, guest.get(Time.segmentLeft) - guest.get(Time.stepLeft));
   runStep(host, guest);
 }
@@ -115,6 +130,7 @@ export function beginScript(host: Host, guest: Guest): void {
   const { scenario } = host.world;
   guest.cursor = guest.first;
   guest.set(Time.duration, durationOf(guest));
+  guest.files = Files.of(host, guest);
   if (scenario.detail === "calls") {
     guest.random = reseed(guest.random ?? makeRandom(0, 0), ~scenario.seed, guest.stream);
     guest.isInTool = true;

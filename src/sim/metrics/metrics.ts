@@ -43,6 +43,7 @@ export class Totals {
   layerMisses = 0;
   fetchedMiB = 0;
   diskWrittenMiB = 0;
+  sandboxWrittenMiB = 0;
   warmStarts = 0;
   coldStarts = 0;
   nodeFailures = 0;
@@ -82,6 +83,7 @@ function riseOf(count: () => number): Column {
 
 export class Metrics {
   firstRequestAtMs = 0;
+  lastEndAtMs = 0;
   readonly totals = new Totals();
   readonly losses = Object.fromEntries(causes.map((it) => [it, 0])) as Record<LossCause, number>;
   readonly nodes: NodeTally[];
@@ -89,6 +91,8 @@ export class Metrics {
   readonly lifetimeSeconds = new Histogram();
   readonly startLatencySeconds = new Histogram();
   readonly slowdown = new Histogram();
+  readonly latencySensitiveSlowdown = new Histogram();
+  readonly bestEffortSlowdown = new Histogram();
   readonly jobSeconds = new Histogram();
   readonly concurrent = new Level();
   readonly paused = new Level();
@@ -188,12 +192,15 @@ export class Metrics {
     const tookMs = this.clock.nowMs - guest.get(Time.readyAt) - guest.get(Time.away);
     // Timers fall on whole microseconds, which would show in anything shorter.
     if (durationMs < 1) return;
-    this.slowdown.record(Math.abs(tookMs - durationMs) < roundingMs ? 1 : tookMs / durationMs);
+    const slowdown = Math.abs(tookMs - durationMs) < roundingMs ? 1 : tookMs / durationMs;
+    this.slowdown.record(slowdown);
+    (guest.isBestEffort ? this.bestEffortSlowdown : this.latencySensitiveSlowdown).record(slowdown);
   }
 
   noteEnded(guest: Guest, ending: Ending): void {
     const { nowMs } = this.clock;
     const project = this.projectOf(guest.job);
+    this.lastEndAtMs = nowMs;
     if (guest.get(Time.readyAt) < 0) this.waiting.add(-1, nowMs);
     else {
       this.lifetimeSeconds.record((nowMs - guest.get(Time.readyAt)) / 1000);

@@ -171,6 +171,28 @@ function mechanismsOf({ metrics, scenario }: World): Mechanisms {
   };
 }
 
+/** To a step of the recorder. */
+function peakConcurrentAtMs({ recorder, concurrent, firstRequestAtMs }: Metrics): number {
+  const step = recorder.values.concurrent.indexOf(concurrent.peak);
+  return Math.max(0, step * recorder.stepMs - firstRequestAtMs);
+}
+
+function resourcesOf(metrics: Metrics, meanMemoryUsedMiB: number): SimulationResult["resources"] {
+  const { totals, recorder } = metrics;
+  const memoryUsedMiBMs = recorder.values.memoryUsedArea.reduce((a, b) => a + b);
+  return {
+    peakCpuRequestedCores: metrics.cpuRequestedMilli.peak / 1000,
+    peakCpuDemandCores: metrics.cpuDemandMilli.peak / 1000,
+    peakMemoryRequestedGiB: metrics.memoryRequestedMiB.peak / 1024,
+    peakMemoryUsedGiB: metrics.memoryUsedMiB.peak / 1024,
+    meanMemoryUsedGiB: meanMemoryUsedMiB / 1024,
+    memoryUsedGiBHours: memoryUsedMiBMs / 1024 / msPerHour,
+    peakDiskRequestedGiB: totals.peakDiskMiB / 1024,
+    diskWrittenGiB: (totals.diskWrittenMiB + totals.sandboxWrittenMiB) / 1024,
+    peakGpusRequested: totals.peakGpuMilli / 1000,
+  };
+}
+
 export function summarise(world: World, facts: RunFacts): SimulationResult {
   const { metrics, scenario, engine } = world;
   const { recorder } = metrics;
@@ -191,20 +213,18 @@ export function summarise(world: World, facts: RunFacts): SimulationResult {
     ...outcomes,
     losses: metrics.losses,
     peakConcurrent: metrics.concurrent.peak,
+    peakConcurrentAtSeconds: peakConcurrentAtMs(metrics) / 1000,
     meanConcurrent: meanOf("concurrentArea"),
     peakCreatesPerSecond: metrics.createsInSecond.peak,
     lifetimeSeconds: metrics.lifetimeSeconds.summary(),
+    slowdownByQos: {
+      latencySensitive: metrics.latencySensitiveSlowdown.summary(),
+      bestEffort: metrics.bestEffortSlowdown.summary(),
+    },
+    finishSeconds: (metrics.lastEndAtMs - metrics.firstRequestAtMs) / 1000,
     jobCompletionSeconds: metrics.jobSeconds.summary(),
     jobs: metrics.jobSeconds.count,
-    resources: {
-      peakCpuRequestedCores: metrics.cpuRequestedMilli.peak / 1000,
-      peakCpuDemandCores: metrics.cpuDemandMilli.peak / 1000,
-      peakMemoryRequestedGiB: metrics.memoryRequestedMiB.peak / 1024,
-      peakMemoryUsedGiB: metrics.memoryUsedMiB.peak / 1024,
-      meanMemoryUsedGiB: meanOf("memoryUsedArea") / 1024,
-      peakDiskRequestedGiB: metrics.totals.peakDiskMiB / 1024,
-      peakGpusRequested: metrics.totals.peakGpuMilli / 1000,
-    },
+    resources: resourcesOf(metrics, meanOf("memoryUsedArea")),
     ...mechanismsOf(world),
     slo: sloOf(world, outcomes),
     projects: projectsOf(metrics),

@@ -4,6 +4,7 @@ import {
   BandwidthMiBPerSecond,
   CpuMilli,
   DurationMs,
+  integerBetween,
   numberBetween,
   Share,
   SizeMiB,
@@ -120,7 +121,32 @@ const backendCosts = (preset: BackendPreset) =>
     sharesLayers: withDefault(Schema.Boolean, preset.sharesLayers),
     /** Off, a guest holds its peak, as without free-page reporting. */
     returnsFreePages: withDefault(Schema.Boolean, preset.returnsFreePages),
-  });
+    /** On, what a sandbox reads and writes stays in its own memory, as in a guest kernel. */
+    pageCache: withDefault(Schema.Boolean, false),
+    /** The age at which the guest drops file pages that it no longer touches, as DAMON does. */
+    coldAfter: Schema.optional(DurationMs),
+    /** Of the size of shared layers: the guest's page structures, which are 1/64 under DAX. */
+    layerMapShare: withDefault(Share, 0),
+  }).pipe(
+    Schema.filter(({ pageCache, coldAfter, layerMapShare }) => {
+      if (pageCache || (coldAfter === undefined && layerMapShare === 0)) return true;
+      const key = coldAfter === undefined ? "layerMapShare" : "coldAfter";
+      return { path: [key], message: "needs pageCache: true" };
+    }),
+  );
+
+const CpuCosts = Schema.Struct({
+  /** A node's `cpu` counts threads. */
+  threadsPerCore: withDefault(integerBetween(1, 8), 1),
+  /** The extra time that a thread takes for each busy sibling. */
+  siblingSlowdown: withDefault(numberBetween(0, 1), 0.4),
+  /** The same through clock, cache and memory bus: none up to a load, and this at full load. */
+  sharedSlowdown: withDefault(numberBetween(0, 10), 0),
+  sharedAbove: withDefault(numberBetween(0, 0.99), 0),
+  /** How the kernel treats best-effort sandboxes. `core-scheduling` includes `sched-idle`. */
+  qos: withDefault(Schema.Literal("none", "sched-idle", "core-scheduling"), "sched-idle"),
+});
+export type CpuCosts = typeof CpuCosts.Type;
 
 const costsNamed = <Name extends string>(name: Name, preset: Preset) =>
   Schema.Struct({
@@ -149,9 +175,14 @@ const costsNamed = <Name extends string>(name: Name, preset: Preset) =>
         residentShare: withDefault(Share, preset.residentShare),
         /** On each node, for layers that no sandbox uses now. */
         cache: withDefault(SizeMiB, "500GiB"),
+        /** Of one thread that decompresses and unpacks. Without it, that takes no time or CPU. */
+        unpackSpeed: Schema.optional(BandwidthMiBPerSecond),
+        /** On each node, given an `unpackSpeed`. Docker's default is 3. */
+        pullsAtOnce: withDefault(integerBetween(1, 1e6), 3),
       }),
       {},
     ),
+    cpu: withDefault(CpuCosts, {}),
     fncall: withDefault(backendCosts(preset.fncall), {}),
     container: withDefault(backendCosts(preset.container), {}),
     microvm: withDefault(backendCosts(preset.microvm), {}),

@@ -53,6 +53,14 @@ const Images = Schema.Struct({
   fanOut: withDefault(spreadOf(numberBetween(1, maxJobSize)), 8),
 });
 
+const FileUse = Schema.Struct({
+  /** To the node's disk, by each sandbox, spread over its tool calls. */
+  writes: withDefault(SizeMiB, 0),
+  /** How long a guest with a page cache takes to read what it needs of its layers. */
+  readsOver: withDefault(DurationMs, "0s"),
+});
+export type FileUse = typeof FileUse.Type;
+
 export const JobClass = Schema.Struct({
   name: withDefault(Schema.NonEmptyString, "job"),
   backend: withDefault(Backend, "container"),
@@ -84,6 +92,8 @@ export const JobClass = Schema.Struct({
   use: withDefault(Use, {}),
   phases: withDefault(Phases, {}),
   images: withDefault(Images, {}),
+  /** In place of `workload.files`. */
+  files: Schema.optional(FileUse),
 }).pipe(
   Schema.filter(
     ({ surges }) =>
@@ -135,6 +145,7 @@ export const Workload = Schema.Struct({
   ),
   /** For rows that name an image and not its size. */
   imageSize: withDefault(SizeMiB, "1GiB"),
+  files: withDefault(FileUse, {}),
   generator: withDefault(Generator, {}),
   /** Zero means none. */
   idleTtl: withDefault(DurationMs, "0s"),

@@ -58,10 +58,12 @@ class JobMaker implements JobStream {
     const size = Math.min(maxJobSize, Math.max(1, Math.round(this.draw(kind.size, rank))));
     const base = this.specOf(`${kind.name}-${this.ordinal}-${index}`, random);
     const nextImage = this.imagesOf(base, random);
+    const job = new Job(base.job, base.project, stream);
+    job.files = kind.files ?? null;
     let spec = base;
     let usesLeft = 0;
     return {
-      job: new Job(base.job, base.project, stream),
+      job,
       size,
       inFlight: Math.round(size * this.draw(kind.inFlight, uniform(random))),
       submitsPerSecond: kind.submitsPerSecond,

@@ -3,6 +3,7 @@ import type { ImageLayer, SandboxSpec } from "../../core/model.ts";
 import type { Random } from "../../core/support/random.ts";
 import type { Clock } from "../engine/engine.ts";
 import type { Costs } from "../scenario/costs.ts";
+import type { FileUse } from "../scenario/workload.ts";
 
 export interface SimLayer extends ImageLayer {
   /** Above zero, unique in a run, and quicker to look up than `id`. */
@@ -99,6 +100,8 @@ export class Job {
   vainRestarts = 0;
   /** For its preemptions; it outlasts the pauses between a trace's rows. */
   random: Random | null = null;
+  /** In place of the workload's. */
+  files: FileUse | null = null;
   firstRequestAtMs = -1;
   lastEndAtMs = 0;
   /** Its trainer is preempted. */
