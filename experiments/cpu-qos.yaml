@@ -1,0 +1,55 @@
+# Experiment D of the DSec paper (arXiv:2609.22978v1, Fig. 13). See docs/paper.md.
+# Fitted: sched-idle and core-scheduling, at loads up to 30%. Held out: the loads of 40% and 50%,
+# and `none` at every load. Nothing here is random, so the seeds agree.
+title: CPU quality of service
+question: How much does best-effort load slow a latency-sensitive agent, under each protection?
+seeds: 3
+scenario:
+  cluster: { nodes: 1, cpu: 192, memory: 512GiB } # published; cpu counts threads
+  workload:
+    generator:
+      period: 10ms # assumed
+      jobs:
+        - name: agent # assumed: one agent that computes on one thread
+          count: 1
+          size: 1
+          cpu: 1
+          lifetime: 10m
+          use: { cpuMean: 100% }
+          phases: &busy { setup: 0s, test: 0s, burstyShare: 0, toolShare: 100% }
+          images: { bases: 0 }
+        - name: load # assumed: one sandbox for each thread, busy for a set share of the time
+          count: 1
+          size: 192
+          inFlight: 100%
+          bestEffortShare: 100%
+          cpu: 1
+          memory: 1GiB
+          lifetime: 30m
+          phases: *busy
+          images: { bases: 0 }
+  policy: # assumed
+    placement: { name: power-of-k, k: 3 }
+    overcommit: { name: static, ratio: 20 }
+    pressure: none
+  costs:
+    name: ideal # assumed: only the CPU matters here
+    cpu:
+      threadsPerCore: 2 # published
+      siblingSlowdown: 0.36 # fitted to sched-idle, at 10% to 30%
+      sharedSlowdown: 0.38 # fitted to core-scheduling, at 10% to 30%
+      sharedAbove: 0.12 # fitted likewise
+factors:
+  qos:
+    none: { costs.cpu.qos: none }
+    sched-idle: { costs.cpu.qos: sched-idle }
+    core-scheduling: { costs.cpu.qos: core-scheduling }
+  load: # published
+    0%: { workload.generator.jobs.1.use.cpuMean: 0% }
+    10%: { workload.generator.jobs.1.use.cpuMean: 10% }
+    20%: { workload.generator.jobs.1.use.cpuMean: 20% }
+    30%: { workload.generator.jobs.1.use.cpuMean: 30% }
+    40%: { workload.generator.jobs.1.use.cpuMean: 40% }
+    50%: { workload.generator.jobs.1.use.cpuMean: 50% }
+baseline: { load: 0% }
+metrics: [slowdownByQos.latencySensitive.mean]
