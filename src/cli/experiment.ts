@@ -1,5 +1,5 @@
 import { availableParallelism } from "node:os";
-import { basename, extname, resolve } from "node:path";
+import { basename, extname, join, resolve } from "node:path";
 import type { Results } from "../lab/experiment/results.ts";
 import type { Shard } from "../lab/experiment/shards.ts";
 import type { Sweep } from "../lab/experiment/sweep.ts";
@@ -133,15 +133,18 @@ export const experiment = define(inputs, async (given) => {
     say(`Shard ${shard.index}/${shard.count} has ended. When all have, run with --merge.`);
   } else {
     const results = lab.tabulate(sweep, outcomes);
+    const charts = await lab.drawCharts(sweep.experiment, results);
     const files = {
       runs: store.write("runs.csv", lab.runsCsv(results)),
       summary: store.write("summary.csv", lab.summaryCsv(results)),
-      report: store.write("report.html", lab.renderExperiment(results)),
+      report: store.write("report.html", lab.renderExperiment(results, charts)),
+      charts: store.writeCharts(charts),
     };
     if (json) printJson({ ...results, counts, missingShards, files });
     else printResults(results);
     for (const note of results.notes) say(`note: ${note}`);
-    say(`Wrote ${Object.values(files).join(", ")}`);
+    const drawn = `${formatCount(charts.length, "chart")} in ${join(folder, "charts")}`;
+    say(`Wrote ${files.runs}, ${files.summary}, ${files.report} and ${drawn}`);
   }
   const absent = counts.failed + counts.missing;
   if (absent === 0) return;

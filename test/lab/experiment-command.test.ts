@@ -55,8 +55,41 @@ it("reports a crash, keeps the other runs, and repeats a damaged one", async () 
   expect(err).toContain("Failed: arm=bad, seed 1: its process exited with code 9");
 
   const runs = join(folder, "e-results/runs");
-  writeFileSync(join(runs, readdirSync(runs)[0]), '{"formatVersion":1,');
+  writeFileSync(
+    join(
+      runs,
+      readdirSync(runs).find((it) => it.endsWith(".json")),
+    ),
+    '{"formatVersion":1,',
+  );
   expect((await experiment(folder)).json).toMatchObject({ counts: { reused: 0 }, runs: json.runs });
+});
+
+it("fails a run that never ends", async () => {
+  const folder = sweepWith("for (;;) {}", "stuck: { policy.module: p.ts }");
+  writeFileSync(join(folder, "e.yaml"), "\ntimeout: 500ms", { flag: "a" });
+  const { code, json } = await experiment(folder);
+  expect([code, json.runs[0].error]).toEqual([1, "it did not end within the timeout of 500 ms"]);
+});
+
+it("applies --set and --trace to every cell, and writes nothing on a dry run", async () => {
+  const folder = folderWith({
+    "in/e.yaml": "seeds: 1\nmetrics: [scenario.nodes, sandboxes.requested]",
+    "t.csv": "arrival,duration,cpu,memory\n0,5,1,64\n",
+  });
+  const args = [
+    "experiment",
+    "in/e.yaml",
+    "--json",
+    "--set",
+    "cluster.nodes=3",
+    "--trace",
+    "t.csv",
+  ];
+  const dry = await dsec(folder, ...args, "--dry-run");
+  expect(JSON.parse(dry.out).counts).toEqual({ cells: 1, seeds: 1, total: 1 });
+  expect(existsSync(join(folder, "e-results"))).toBe(false);
+  expect(JSON.parse((await dsec(folder, ...args)).out).runs[0].values).toEqual([3, 1]);
 });
 
 it.runIf(process.platform === "linux")(

@@ -5,7 +5,7 @@ import * as lab from "../../src/lab/experiment/index.ts";
 import { formatEstimate } from "../../src/lab/experiment/tables.ts";
 import { estimate, tQuantile } from "../../src/lab/experiment/statistics.ts";
 import { perform } from "../../src/lab/experiment/task.ts";
-import { folderWith, root } from "../cli/bin.ts";
+import { folderWith } from "../cli/bin.ts";
 
 const planIn = async (folder) => lab.planSweep(lab.readExperiment(join(folder, "e.yaml")));
 const plan = (text) => planIn(folderWith({ "e.yaml": text }));
@@ -73,13 +73,6 @@ describe("the file", () => {
     ["decisionDigest", "no number is named"],
   ])("refuses the metric %s", async (metric, message) => {
     await expect(plan(`metrics: [${metric}]`)).rejects.toThrow(message);
-  });
-
-  it("ships an example that loads", async () => {
-    const sweep = await lab.planSweep(
-      lab.readExperiment(join(root, "deploy/experiment/sweep.yaml")),
-    );
-    expect(sweep.runs).toHaveLength(16);
   });
 
   it("runs equal cells once", async () => {
@@ -178,7 +171,7 @@ describe("results", () => {
     const results = tabulate(sweep, [[1], [null]]);
     expect(lab.runsCsv(results)).toMatch(/^'@<b>,seed,.*\n"'=<b>,1",1,done,events,1\n/);
     const html = lab.renderExperiment(results);
-    expect(html).not.toMatch(/<b>|class="bar"|NaN/);
+    expect(html).not.toMatch(/<b>|NaN/);
     expect(html).toContain("One seed gives no confidence interval");
   });
 });

@@ -6,6 +6,7 @@ import { formatPath } from "../../config/problems.ts";
 import { type Path, refuse } from "../../config/written.ts";
 import { integerBetween, PeriodMs, withDefault } from "../../core/fields.ts";
 import type { ScenarioSource } from "../../sim/scenario/load.ts";
+import { type Chart, defaultCharts, readCharts, WrittenChart } from "./charts.ts";
 import { checkDistinct, checkNoneIsOverwritten, type Choice, type Factor } from "./factors.ts";
 import { type Fail, readChoice, readFactor, readFlagSetting, readSettings } from "./factors.ts";
 import { type Setting, Settings, WrittenFactor } from "./factors.ts";
@@ -22,6 +23,7 @@ const limits = {
   runs: 100_000,
   metrics: 50,
   published: 200,
+  charts: 50,
 } as const;
 
 const ExperimentFile = Schema.Struct({
@@ -50,6 +52,7 @@ const ExperimentFile = Schema.Struct({
   timeout: Schema.optional(
     PeriodMs.pipe(Schema.filter((it) => it <= maxTimeoutMs || "the limit is 24d")),
   ),
+  charts: Schema.optional(Schema.Array(WrittenChart)),
   published: withDefault(Schema.Array(WrittenPublished), []),
 });
 type ExperimentFile = typeof ExperimentFile.Type;
@@ -70,6 +73,9 @@ export interface Experiment {
   readonly search: Search | undefined;
   /** For each run. */
   readonly timeoutMs: number | undefined;
+  readonly charts: readonly Chart[];
+  /** Or else they are the default ones. */
+  readonly declaresCharts: boolean;
   readonly published: readonly Published[];
   readonly placeOf: (path: Path) => string;
 }
@@ -109,6 +115,7 @@ function checkSize(
   const sizes = [
     ["seeds", "seeds", seeds.length],
     ["metrics", "metrics", metrics.length],
+    ["charts", "charts", file.charts?.length ?? 0],
     ["published", "published", file.published.length],
     ["factors", "factors", factors.length],
     ["factors", "cells", cells],
@@ -158,6 +165,8 @@ export function readExperiment(file: string, set: readonly string[] = []): Exper
     seeds,
     ...design,
     search: find && { find, start: start ?? "estimate" },
+    charts: value.charts ? readCharts(value.charts, design, fail) : defaultCharts(design),
+    declaresCharts: value.charts !== undefined,
     timeoutMs: value.timeout,
     published: value.published.map((it, at) => readPublished(it, design, ["published", at], fail)),
     placeOf,

@@ -2,12 +2,14 @@ import { formatCount } from "../format.ts";
 import { card, type Content, type Fact, factList, markup, type Markup } from "../report/markup.ts";
 import { pageHead, section, table, trusted } from "../report/markup.ts";
 import { pageStyle } from "../report/style.ts";
+import type { DrawnChart } from "./draw.ts";
 import type { Results } from "./results.ts";
 import { describeBaseline, metricRows, publishedRows } from "./tables.ts";
 
 const maxListedRuns = 100;
 const ownStyle = `
 .failure { display: block; text-align: left; white-space: pre-wrap; }
+.chart { flex: 1 1 520px; align-self: start; min-width: 0; max-width: min(100%, 800px); width: 520px; border: 1px solid var(--rule); border-radius: 8px; }
 .figures { flex-basis: 100%; }
 `;
 
@@ -15,8 +17,14 @@ function tableCard(title: string, [headings = [], ...rows]: readonly string[][])
   return markup`<div class="card figures">${table(title, headings, rows)}</div>`;
 }
 
-function metricSection(results: Results, metric: string): Content {
-  return section(metric, [tableCard(metric, metricRows(results, metric))]);
+function chartCard({ svg, description }: DrawnChart): Markup {
+  const source = `data:image/svg+xml;base64,${Buffer.from(svg).toString("base64")}`;
+  return markup`<img class="chart" alt="${description}" src="${source}">\n`;
+}
+
+function metricSection(results: Results, metric: string, charts: readonly DrawnChart[]): Content {
+  const own = charts.filter((it) => it.metric === metric && !it.isDeclared);
+  return section(metric, [...own.map(chartCard), tableCard(metric, metricRows(results, metric))]);
 }
 
 function publishedSection(results: Results): Content {
@@ -80,7 +88,7 @@ function header(results: Results): Markup {
 }
 
 /** One page without a script, which holds all it needs. */
-export function renderExperiment(results: Results): string {
+export function renderExperiment(results: Results, charts: readonly DrawnChart[] = []): string {
   const policy = trusted("default-src 'none'; style-src 'unsafe-inline'; img-src data:");
   const head = pageHead(
     `${results.title} · dsec experiment`,
@@ -90,7 +98,7 @@ export function renderExperiment(results: Results): string {
   return markup`${head}
 <body>
 ${header(results)}
-<main>${caveats(results)}${publishedSection(results)}${results.metrics.map((it) => metricSection(results, it))}</main>
+<main>${caveats(results)}${section("Charts", charts.filter((it) => it.isDeclared).map(chartCard))}${publishedSection(results)}${results.metrics.map((it) => metricSection(results, it, charts))}</main>
 <footer>
 <p>Bars, ± and brackets are 95% intervals by Student's t over seeds: they cover chance, not the model's error. They are not
 corrected for many comparisons, so about one in twenty excludes zero where nothing differs.</p>

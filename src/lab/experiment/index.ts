@@ -1,5 +1,6 @@
 /** What the command needs, in one module that it can load late. */
 export { runsCsv, summaryCsv } from "./csv.ts";
+export { drawCharts } from "./draw.ts";
 export { execute, loadOutcomes } from "./execute.ts";
 export { readExperiment } from "./file.ts";
 export { renderExperiment } from "./html.ts";

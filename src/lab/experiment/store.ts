@@ -60,6 +60,18 @@ export class Store {
     return path;
   }
 
+  /** Removes the charts of an earlier report, which would pass for current ones. */
+  writeCharts(charts: readonly { readonly name: string; readonly svg: string }[]): string[] {
+    const folder = join(this.folder, "charts");
+    const earlier = this.read("runs/charts.txt")?.split("\n") ?? [];
+    for (const name of earlier.filter((it) => /^[a-z\d-]+$/.test(it))) {
+      if (!charts.some((it) => it.name === name))
+        rmSync(join(folder, `${name}.svg`), { force: true });
+    }
+    this.write("runs/charts.txt", charts.map((it) => it.name).join("\n"));
+    return charts.map(({ name, svg }) => this.write(`charts/${name}.svg`, svg));
+  }
+
   save(key: string, measurement: Measurement): void {
     this.write(`runs/${key}.json`, JSON.stringify({ formatVersion: 1, key, ...measurement }));
   }
