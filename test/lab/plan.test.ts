@@ -178,6 +178,34 @@ describe("no size", () => {
   });
 });
 
+describe("a node list", () => {
+  const rows = ["a,4000,16384,0,", "b,4000,16384,0,", "c,4000,16384,0,", "d,4000,16384,2,T4"];
+  const nodeList = () =>
+    tempFile("nodes.csv", ["sn,cpu_milli,memory_mib,gpu,model", ...rows].join("\n"));
+
+  // One node in four has two GPUs, and 11 is the first size that rounds to three of them.
+  it.each([undefined, 1])("keeps its proportions, from cluster.nodes %s", async (nodes) => {
+    const cluster = { nodeList: nodeList(), ...(nodes && { nodes }) };
+    const result = await planRows(times(6, { gpus: 1 }), { cluster });
+    expect(result).toMatchObject({ nodes: 11, binding: { resource: "gpus" } });
+    expect(result.cost.pools.map((it) => it.nodes)).toEqual([8, 3]);
+  });
+
+  it("says when none of its nodes suits", async () => {
+    const result = await planRows(times(2, { gpus: 4 }), { cluster: { nodeList: nodeList() } });
+    expect(result).toMatchObject({ met: false, reason: expect.stringContaining("unplaceable") });
+  });
+});
+
+it("plans with the policies of policy.module", async () => {
+  const module = tempFile(
+    "twice.ts",
+    'export const overcommit = { cpu: { name: "twice", ratio: 2 } };',
+  );
+  const result = await planRows(times(40), { policy: { module } });
+  expect(result).toMatchObject({ nodes: 5, exact: false, missed: { nodes: 4 } });
+});
+
 describe("the most load", () => {
   const cluster = { nodes: 10 };
 
