@@ -14,6 +14,8 @@ export const fontSize = 12;
 export const characterWidth = 6.8;
 export const publishedMark = { symbol: "diamond2", r: 6, strokeWidth: 1.5 } as const;
 
+// So that a line does not hide an earlier one with the same values.
+const dashes = ["none", "7 6", "2 5", "12 5 2 5"];
 const maxLabelledDots = 40;
 
 function formatTick(value: number): string {
@@ -146,7 +148,7 @@ export function linesPanel({ drawing, dots, spanned, looks, width }: Panel): Plo
     drawing.logX,
   );
   const place = { x: (it: Dot) => it.x?.mean, y: (it: Dot) => it.y?.mean };
-  const marks = [...looks].flatMap(([series, { color: stroke, symbol }]) => {
+  const marks = [...looks].flatMap(([series, { color: stroke, symbol }], at) => {
     const own = dots.filter((it) => it.series === series && it.x);
     if (!isFrontier) own.sort((a, b) => a.x!.mean - b.x!.mean);
     const drawn = own.filter((it) => it.y);
@@ -155,7 +157,12 @@ export function linesPanel({ drawing, dots, spanned, looks, width }: Panel): Plo
     const isJoined = !isFrontier || looks.size > 1 || own.every((it) => /^[-\d.]/.test(it.label));
     const labelled = isFrontier && dots.length <= maxLabelledDots ? drawn : [];
     return [
-      Plot.line(isJoined ? own : [], { ...place, stroke, strokeWidth: 1.8 }),
+      Plot.line(isJoined ? own : [], {
+        ...place,
+        stroke,
+        strokeWidth: 1.8,
+        strokeDasharray: dashes[at % dashes.length]!,
+      }),
       Plot.ruleX(
         drawn.filter((it) => it.y!.low < it.y!.high),
         {
