@@ -1,6 +1,6 @@
 # Experiment D of the DSec paper (arXiv:2609.22978v1, Fig. 13). See docs/paper.md.
 # Fitted: sched-idle and core-scheduling, at loads up to 30%. Held out: the loads of 40% and 50%,
-# and `none` at every load. Nothing here is random, so the seeds agree.
+# and `none` at every load. The load is steady, so the seeds agree almost exactly.
 title: CPU quality of service
 question: How much does best-effort load slow a latency-sensitive agent, under each protection?
 seeds: 3
@@ -52,4 +52,30 @@ factors:
     40%: { workload.generator.jobs.1.use.cpuMean: 40% }
     50%: { workload.generator.jobs.1.use.cpuMean: 50% }
 baseline: { load: 0% }
-metrics: [slowdownByQos.latencySensitive.mean]
+metrics: [&step slowdownByQos.latencySensitive.mean]
+# prettier-ignore
+published: # the rise in a step's time
+  - { cell: { qos: none, load: 10% }, metric: *step, as: difference, value: 0.05, note: predicted }
+  - { cell: { qos: none, load: 20% }, metric: *step, as: difference, value: 0.132, note: predicted }
+  - { cell: { qos: none, load: 30% }, metric: *step, as: difference, value: 0.218, note: predicted }
+  - { cell: { qos: none, load: 40% }, metric: *step, as: difference, value: 0.33, note: predicted }
+  - { cell: { qos: none, load: 50% }, metric: *step, as: difference, value: 0.452, note: predicted }
+  - { cell: { qos: sched-idle, load: 10% }, metric: *step, as: difference, value: 0.032, note: fitted }
+  - { cell: { qos: sched-idle, load: 20% }, metric: *step, as: difference, value: 0.106, note: fitted }
+  - { cell: { qos: sched-idle, load: 30% }, metric: *step, as: difference, value: 0.201, note: fitted }
+  - { cell: { qos: sched-idle, load: 40% }, metric: *step, as: difference, value: 0.284, note: predicted }
+  - { cell: { qos: sched-idle, load: 50% }, metric: *step, as: difference, value: 0.406, note: predicted }
+  - { cell: { qos: core-scheduling, load: 10% }, metric: *step, as: difference, value: 0, note: fitted }
+  - { cell: { qos: core-scheduling, load: 20% }, metric: *step, as: difference, value: 0.037, note: fitted }
+  - { cell: { qos: core-scheduling, load: 30% }, metric: *step, as: difference, value: 0.081, note: fitted }
+  - { cell: { qos: core-scheduling, load: 40% }, metric: *step, as: difference, value: 0.127, note: predicted }
+  - { cell: { qos: core-scheduling, load: 50% }, metric: *step, as: difference, value: 0.173, note: predicted }
+charts:
+  - name: latency
+    metric: *step
+    as: difference
+    x: load
+    series: qos
+    title: Slowdown of a latency-sensitive agent
+    xLabel: Best-effort load
+    yLabel: Rise in a step's time

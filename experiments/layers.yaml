@@ -52,3 +52,13 @@ factors:
     tar: { costs.layers.loading: tar }
 baseline: { provisioning: layers }
 metrics: [finishSeconds, resources.diskWrittenGiB]
+# prettier-ignore
+published: # in seconds and GiB
+  - { cell: { provisioning: tar }, metric: finishSeconds, as: ratio, value: 1.76, note: predicted }
+  - { cell: { provisioning: tar }, metric: resources.diskWrittenGiB, as: ratio, value: 5.5, note: predicted }
+  - { cell: { provisioning: tar }, metric: finishSeconds, value: 4740, note: predicted }
+  - { cell: { provisioning: layers }, metric: finishSeconds, value: 2700, note: fitted }
+  - { cell: { provisioning: tar }, metric: resources.diskWrittenGiB, value: 7544, note: predicted }
+  - { cell: { provisioning: layers }, metric: resources.diskWrittenGiB, value: 1350, note: fitted }
+charts:
+  - { name: finish, metric: finishSeconds, title: Time to finish the job, yLabel: Seconds }

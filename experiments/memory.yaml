@@ -19,48 +19,16 @@ scenario:
           cpu: 4 # published: the example request
           memory: 4GiB # published: the example request
           lifetime: # published: Fig. 7, up to p80; the end is assumed, as the job lasts 46 min
-            quantiles:
-              {
-                p0: 1s,
-                p5: 0.03m,
-                p10: 2.2m,
-                p20: 4.6m,
-                p30: 7.1m,
-                p40: 10.5m,
-                p50: 15.5m,
-                p60: 22.2m,
-                p70: 30m,
-                p80: 43.6m,
-                p100: 45m,
-              }
+            # prettier-ignore
+            quantiles: { p0: 1s, p5: 0.03m, p10: 2.2m, p20: 4.6m, p30: 7.1m, p40: 10.5m, p50: 15.5m, p60: 22.2m, p70: 30m, p80: 43.6m, p100: 45m }
           phases: { setup: 100s, test: 100s } # published: Fig. 3
           use: # published: Fig. 5, assumed to be without page cache; p0 and p100 assumed
             memoryMean:
-              quantiles:
-                {
-                  p0: 4%,
-                  p10: 6.8%,
-                  p25: 8.2%,
-                  p50: 10.6%,
-                  p75: 13.8%,
-                  p90: 17.9%,
-                  p95: 27%,
-                  p99: 31%,
-                  p100: 60%,
-                }
+              # prettier-ignore
+              quantiles: { p0: 4%, p10: 6.8%, p25: 8.2%, p50: 10.6%, p75: 13.8%, p90: 17.9%, p95: 27%, p99: 31%, p100: 60% }
             memoryPeak:
-              quantiles:
-                {
-                  p0: 5%,
-                  p10: 7.5%,
-                  p25: 9.6%,
-                  p50: 12.2%,
-                  p75: 15.9%,
-                  p90: 23.6%,
-                  p95: 33%,
-                  p99: 75%,
-                  p100: 100%,
-                }
+              # prettier-ignore
+              quantiles: { p0: 5%, p10: 7.5%, p25: 9.6%, p50: 12.2%, p75: 15.9%, p90: 23.6%, p95: 33%, p99: 75%, p100: 100% }
           images:
             bases: 2 # published
             basesPerJob: 1 # assumed
@@ -99,3 +67,27 @@ factors:
       costs.microvm.coldAfter: *age
 baseline: { memory: baseline }
 metrics: [resources.peakMemoryUsedGiB, resources.memoryUsedGiBHours]
+# prettier-ignore
+published: # a ratio is 1 less the saving; docs/paper.md gives the error of the saving, which is larger
+  - { cell: { memory: baseline }, metric: resources.peakMemoryUsedGiB, value: 3772, note: fitted }
+  - { cell: { memory: pmem }, metric: resources.peakMemoryUsedGiB, as: ratio, value: 0.598, note: predicted }
+  - { cell: { memory: reclaim }, metric: resources.peakMemoryUsedGiB, as: ratio, value: 0.943, note: predicted }
+  - { cell: { memory: both }, metric: resources.peakMemoryUsedGiB, as: ratio, value: 0.593, note: fitted }
+  - { cell: { memory: pmem }, metric: resources.memoryUsedGiBHours, as: ratio, value: 0.666, note: predicted }
+  - { cell: { memory: reclaim }, metric: resources.memoryUsedGiBHours, as: ratio, value: 0.788, note: predicted }
+  - { cell: { memory: both }, metric: resources.memoryUsedGiBHours, as: ratio, value: 0.59, note: fitted }
+charts:
+  - {
+      name: peak,
+      metric: resources.peakMemoryUsedGiB,
+      as: ratio,
+      title: Peak memory,
+      yLabel: Over the baseline,
+    }
+  - {
+      name: over-time,
+      metric: resources.memoryUsedGiBHours,
+      as: ratio,
+      title: Memory integrated over time,
+      yLabel: Over the baseline,
+    }

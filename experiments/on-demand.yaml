@@ -49,3 +49,19 @@ factors:
     full-pull: { costs.layers.loading: full-pull }
 baseline: { loading: on-demand }
 metrics: [finishSeconds, resources.diskWrittenGiB, peakConcurrent, peakConcurrentAtSeconds]
+# prettier-ignore
+published: # in seconds and GiB, for all ten nodes
+  - { cell: { loading: full-pull }, metric: finishSeconds, as: ratio, value: 1.71, note: predicted }
+  - { cell: { loading: full-pull }, metric: resources.diskWrittenGiB, as: inverse-ratio, value: 0.43, note: predicted }
+  - { cell: { loading: on-demand }, metric: finishSeconds, value: 2052, note: predicted }
+  - { cell: { loading: full-pull }, metric: finishSeconds, value: 3420, note: not fitted }
+  - { cell: { loading: cached }, metric: finishSeconds, value: 2022, note: fitted }
+  - { cell: { loading: on-demand }, metric: resources.diskWrittenGiB, value: 6547, note: predicted }
+  - { cell: { loading: full-pull }, metric: resources.diskWrittenGiB, value: 15320, note: fitted }
+  - { cell: { loading: cached }, metric: resources.diskWrittenGiB, value: 5569, note: fitted }
+  - { cell: { loading: full-pull }, metric: peakConcurrent, value: 6310, note: fitted }
+  - { cell: { loading: full-pull }, metric: peakConcurrentAtSeconds, value: 1170, note: fitted }
+  - { cell: { loading: cached }, metric: peakConcurrentAtSeconds, value: 138, note: fitted }
+charts:
+  - { name: finish, metric: finishSeconds, title: Time to finish the burst, yLabel: Seconds }
+  - { name: writes, metric: resources.diskWrittenGiB, title: Disk writes on ten nodes, yLabel: GiB }

@@ -188,7 +188,8 @@ function resourcesOf(metrics: Metrics, meanMemoryUsedMiB: number): SimulationRes
     meanMemoryUsedGiB: meanMemoryUsedMiB / 1024,
     memoryUsedGiBHours: memoryUsedMiBMs / 1024 / msPerHour,
     peakDiskRequestedGiB: totals.peakDiskMiB / 1024,
-    diskWrittenGiB: (totals.diskWrittenMiB + totals.sandboxWrittenMiB) / 1024,
+    // To a KiB, as the rounding errors of many slices would look like a difference between seeds.
+    diskWrittenGiB: Math.round(1024 * (totals.diskWrittenMiB + totals.sandboxWrittenMiB)) / 2 ** 20,
     peakGpusRequested: totals.peakGpuMilli / 1000,
   };
 }
