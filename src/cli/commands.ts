@@ -53,6 +53,8 @@ export const commands: readonly Entry[] = [
     async () => (await import("./experiment.ts")).experiment),
   entry("plan", "Find the fewest nodes, or the most load, that meets a scenario's SLO.",
     async () => (await import("./plan.ts")).plan),
+  entry("policy check", "Run your policies on generated scenarios, under invariant checkers.",
+    async () => (await import("./policy-check.ts")).policyCheck),
   entry("trace generate", "Write a scenario's workload as a trace, as if nothing ever waited.",
     async () => (await import("./trace-generate.ts")).traceGenerate),
   entry("trace convert", "Write a trace in the native format, sorted by arrival.",

@@ -1,6 +1,11 @@
 import { setFlagsFromString } from "node:v8";
+import type { ScenarioCheck } from "../lab/kit/check-scenario.ts";
 import type { SimulationResult } from "../sim/result.ts";
+import type { Progress } from "../sim/run.ts";
+import type { ScenarioSource } from "../sim/scenario/load.ts";
 import { define, flag, jsonFlag, refuse, toggle } from "./definition.ts";
+import { exitCodes } from "./failure.ts";
+import { printJson, printLines } from "./print.ts";
 import { makeProgressBar } from "./progress.ts";
 import { checkReportPath, writeReport } from "./report-file.ts";
 import { runEffect } from "./run-effect.ts";
@@ -11,6 +16,7 @@ const inputs = {
   ...scenarioInputs,
   trace: flag("--trace", "FILE", "Replay this trace in place of the scenario's workload."),
   format: formatOption,
+  check: toggle("--check", "Check the policy kit's invariants, and exit 1 at a violation."),
   json: jsonFlag,
   timeline: toggle("--timeline", "With --json, add the time series and each node's figures."),
   report: flag("--report", "FILE.html", "Write a self-contained report with charts."),
@@ -24,19 +30,39 @@ function toJson(result: SimulationResult, withTimeline: boolean): string {
   );
 }
 
-export const sim = define(inputs, async ({ json, timeline, report, ...rest }) => {
+async function run(
+  source: ScenarioSource,
+  check: boolean,
+  onProgress: (progress: Progress) => void,
+): Promise<ScenarioCheck | { result: SimulationResult; checked?: undefined }> {
+  const { readScenarioAndPolicies } = await import("../sim/scenario/load.ts");
+  const loaded = await readScenarioAndPolicies(source);
+  if (check || loaded.scenario.check !== undefined) {
+    const { checkLoaded } = await import("../lab/kit/check-scenario.ts");
+    return checkLoaded(loaded.scenario, { onProgress });
+  }
+  const { simulateLoaded } = await import("../sim/api.ts");
+  return { result: await runEffect(simulateLoaded(loaded, { onProgress })) };
+}
+
+export const sim = define(inputs, async ({ json, timeline, report, check, ...rest }) => {
   if (timeline && !json) refuse("--timeline needs --json");
-  const [{ simulate }, { formatSummary }] = await Promise.all([
-    import("../sim/api.ts"),
-    import("../lab/summary.ts"),
-  ]);
+  const { formatSummary } = await import("../lab/summary.ts");
   if (report !== undefined) await checkReportPath(report);
   // By default the engine lets garbage grow to four times the live heap, which for the day is 1 GiB.
   setFlagsFromString("--heap-growing-percent=30");
   const bar = makeProgressBar(process.stderr);
-  const result = await withScenario(rest, (source) =>
-    runEffect(simulate({ ...source, onProgress: (it) => bar.update(it) })),
+  const outcome = await withScenario(rest, (source) =>
+    run(source, check, (it) => bar.update(it)),
   ).finally(() => bar.finish());
+  if (outcome.result === undefined) {
+    const { violation } = outcome;
+    const { describeViolation } = await import("../lab/kit/text.ts");
+    process.exitCode = exitCodes.failure;
+    return json ? printJson({ violation }) : printLines([describeViolation(violation)]);
+  }
+  const { result, checked } = outcome;
+  if (checked !== undefined) process.stderr.write(`No violation of ${checked.join(", ")}.\n`);
   if (json) for (const note of result.notes) process.stderr.write(`note: ${note}\n`);
   process.stdout.write(`${json ? toJson(result, timeline) : formatSummary(result)}\n`);
   if (report === undefined) return;

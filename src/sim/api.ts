@@ -5,7 +5,7 @@ import { attemptInput, type InputError } from "../core/errors.ts";
 import type { OwnPolicies } from "../core/policies/types.ts";
 import type { SimulationResult } from "./result.ts";
 import { type Progress, runScenario } from "./run.ts";
-import { readScenarioAndPolicies, type ScenarioSource } from "./scenario/load.ts";
+import { readScenarioAndPolicies, type Scenario, type ScenarioSource } from "./scenario/load.ts";
 
 export interface SimulateOptions extends ScenarioSource {
   /** Your own policies, in place of those that the scenario names or its module exports. */
@@ -23,16 +23,21 @@ export function overlaid(under: OwnPolicies, over: OwnPolicies = {}): OwnPolicie
   };
 }
 
+export function simulateLoaded(
+  { scenario, own }: { readonly scenario: Scenario; readonly own: OwnPolicies },
+  { policies, onProgress }: Omit<SimulateOptions, keyof ScenarioSource>,
+): Effect.Effect<SimulationResult, InputError> {
+  return Effect.flatMap(Core, (core) =>
+    attemptInput((signal) => runScenario(scenario, core, { onProgress, signal })),
+  ).pipe(Effect.provide(coreLayer(scenario.policy, overlaid(own, policies))));
+}
+
 /** Runs a scenario to its end. The same scenario and seed give the same result. */
 export function simulate(
   options: SimulateOptions = {},
 ): Effect.Effect<SimulationResult, InputError> {
-  const { policies, onProgress } = options;
   return Effect.flatMap(
     attemptInput(() => readScenarioAndPolicies(options)),
-    ({ scenario, own }) =>
-      Effect.flatMap(Core, (core) =>
-        attemptInput((signal) => runScenario(scenario, core, { onProgress, signal })),
-      ).pipe(Effect.provide(coreLayer(scenario.policy, overlaid(own, policies)))),
+    (loaded) => simulateLoaded(loaded, options),
   );
 }

@@ -27,10 +27,13 @@ export interface RunOptions {
   readonly signal?: AbortSignal | undefined;
   /** Called once, before the workload starts. */
   readonly watch?: ((world: World) => void) | undefined;
+  /** Runs each short stretch of work in which the core may be called, so that it can time them. */
+  readonly supervise?: (<Value>(stretch: () => Value) => Value) | undefined;
 }
 
 // Between slices the process can show progress and hear Ctrl-C.
 const eventsPerSlice = 200_000;
+const eventsPerStretch = 1000;
 
 class Run {
   readonly world: World;
@@ -46,7 +49,14 @@ class Run {
 
   /** False if the caller must `breathe` and try again. */
   reaches(limitMs: number): boolean {
-    return this.world.engine.runThrough(limitMs, this.sliceEnd);
+    const { engine } = this.world;
+    const { supervise } = this.options;
+    if (supervise === undefined) return engine.runThrough(limitMs, this.sliceEnd);
+    while (engine.events < this.sliceEnd) {
+      if (supervise(() => engine.runThrough(limitMs, engine.events + eventsPerStretch)))
+        return true;
+    }
+    return false;
   }
 
   async breathe(): Promise<void> {
@@ -154,7 +164,8 @@ export async function runScenario(
   options: RunOptions = {},
 ): Promise<SimulationResult> {
   const beganAtMs = performance.now();
-  const world = new World(scenario, core);
+  const build = (): World => new World(scenario, core);
+  const world = options.supervise?.(build) ?? build();
   options.watch?.(world);
   const { trace } = scenario.workload;
   const notes: string[] = [];

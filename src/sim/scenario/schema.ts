@@ -102,6 +102,16 @@ const Slo = Schema.Struct({
   jobCompletionP99Ratio: Schema.optional(numberBetween(1, 1e6)),
 });
 
+/** Puts `dsec sim` under the policy kit's invariants. The simulator itself does not read it. */
+export const Check = Schema.Struct({
+  skip: withDefault(Schema.Array(Schema.NonEmptyString), []),
+  /** Of real time, after which a call counts as one that never returns. */
+  timeout: withDefault(
+    PeriodMs.pipe(Schema.filter((it) => it <= 3_600_000 || "expected at most 1h")),
+    "5s",
+  ),
+});
+
 export const ScenarioFile = Schema.Struct({
   version: withDefault(
     integerBetween(1, 1e6).pipe(
@@ -119,5 +129,6 @@ export const ScenarioFile = Schema.Struct({
   failures: withDefault(Failures, {}),
   trainers: withDefault(Trainers, {}),
   slo: withDefault(Slo, {}),
+  check: Schema.optional(Check),
 });
 export type ScenarioFile = typeof ScenarioFile.Type;

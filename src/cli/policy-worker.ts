@@ -1,0 +1,24 @@
+/** The thread of `dsec policy check`. A module that exits or fills the heap ends only this. */
+import { parentPort, workerData } from "node:worker_threads";
+import { InputError } from "../core/errors.ts";
+import {
+  type PolicyCheck,
+  type PolicyCheckOptions,
+  searchForFailure,
+} from "../lab/kit/check-policy.ts";
+
+export type Reply =
+  | { readonly stage: "loading" | "running" }
+  | { readonly check: PolicyCheck }
+  | { readonly refusal: string };
+
+const send = (reply: Reply): void => parentPort!.postMessage(reply);
+
+try {
+  send({ stage: "loading" });
+  const onLoaded = (): void => send({ stage: "running" });
+  send({ check: await searchForFailure(workerData as PolicyCheckOptions, { onLoaded }) });
+} catch (error) {
+  if (!(error instanceof InputError)) throw error;
+  send({ refusal: error.message });
+}

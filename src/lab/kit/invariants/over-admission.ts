@@ -1,0 +1,35 @@
+/**
+ * Any overcommit can be made to kill by a workload that is hostile enough, so kills alone prove
+ * nothing. A predictor is reckless when it kills many where ordinary ones are safe.
+ */
+import * as Schema from "effect/Schema";
+import { OvercommitChoice, overcommitPolicies } from "../../../core/policies/overcommit.ts";
+import type { SimulationResult } from "../../../sim/result.ts";
+import type { Checker } from "../checker.ts";
+
+const leastKills = 4;
+const leastKilledShare = 0.05;
+
+const ordinary = [
+  { name: "static", ratio: 4 },
+  { name: "percentile-sum" },
+  { name: "n-sigma" },
+].map((choice) => overcommitPolicies(Schema.decodeUnknownSync(OvercommitChoice)(choice)).memory);
+
+function killsIn({ losses }: SimulationResult): number {
+  return losses.evicted + losses["kernel-oom"];
+}
+
+export const noOverAdmission: Checker = (run) => ({
+  async finished(result) {
+    const kills = killsIn(result);
+    const { started } = result.sandboxes;
+    if (kills < Math.max(leastKills, leastKilledShare * started)) return;
+    for (const policy of ordinary) if (killsIn(await run.rerunWith(policy)) > 0) return;
+    const { name } = run.rules.policies.overcommit.memory;
+    const others = ordinary.map((it) => it.name).join(", ");
+    run.fail(
+      `under ${JSON.stringify(name)}, ${kills} of ${started} sandboxes were killed for lack of memory; under each of ${others}, none is`,
+    );
+  },
+});
