@@ -40,7 +40,10 @@ export const broken = {
     "valid-answers",
     placement("score: (node) => node.memoryUsedMiB / node.sandboxes"),
   ],
-  "puts both first": ["consistent-order", queueing("(a, b) => (a.priority >= b.priority ? -1 : 1)")],
+  "puts both first": [
+    "consistent-order",
+    queueing("(a, b) => (a.priority >= b.priority ? -1 : 1)"),
+  ],
   "orders in a circle": [
     "consistent-order",
     queueing("(a, b) => [a.order - b.order, -1, 1][(((a.order - b.order) % 3) + 3) % 3]"),

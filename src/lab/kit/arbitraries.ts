@@ -14,7 +14,7 @@ export type WorkloadValue = Block<"workload">;
 export type FaultsValue = Pick<ScenarioValue, "failures" | "trainers">;
 type JobValue = NonNullable<NonNullable<WorkloadValue["generator"]>["jobs"]>[number];
 
-function bound(name: string, value: number, least: number, most: number): number {
+export function bound(name: string, value: number, least: number, most: number): number {
   if (Number.isInteger(value) && value >= least && value <= most) return value;
   return refuse(name, `expected a whole number from ${least} to ${most}, got ${value}`);
 }
@@ -22,6 +22,10 @@ function bound(name: string, value: number, least: number, most: number): number
 const among = fc.constantFrom;
 const between = (min: number, max: number): Arbitrary<number> =>
   fc.noBias(fc.integer({ min, max }));
+
+/** Often the most, since a cluster that is never full tests little. */
+const upTo = (most: number): Arbitrary<number> =>
+  between(1, 2 * most).map((it) => Math.min(it, most));
 
 /** One time in `every`. Otherwise the key is left out. */
 function sometimes<Value>(every: number, value: Arbitrary<Value>): Arbitrary<Value | undefined> {
@@ -61,12 +65,12 @@ export function clusters({
     { backends: ["container"] as const },
   );
   const parts = record<{ nodes: number; special?: object } & ClusterValue>({
-    nodes: between(1, maxNodes),
+    nodes: between(0, maxNodes).map((it) => Math.max(1, it)),
     special: sometimes(2, special),
-    cpu: among(16, 32),
-    memory: among("16GiB", "32GiB"),
+    cpu: among(16, 16, 32),
+    memory: among("16GiB", "16GiB", "16GiB", "24GiB"),
     disk: sometimes(8, among("64GiB")),
-    maxSandboxes: sometimes(8, among(4, 12)),
+    maxSandboxes: sometimes(8, among(2, 6)),
     placers: maxPlacers > 1 ? sometimes(3, between(2, maxPlacers)) : among(undefined),
   });
   return parts.map(({ nodes, special, ...rest }) =>
@@ -77,7 +81,7 @@ export function clusters({
 }
 
 export interface WorkloadBounds {
-  /** Default 120. */
+  /** Default 100. */
   readonly maxSandboxes?: number;
   /** Default `a`, `b`, `c/x` and `c/y`. */
   readonly projects?: readonly string[];
@@ -115,63 +119,68 @@ function medleys(most: number, projects: readonly string[]): Arbitrary<WorkloadV
   return fc.tuple(jobs, among("1s", "3m")).map(([all, period]) => workloadOf(period, all));
 }
 
-/** Projects that want more than there is, of which some keep coming back. */
+/** Projects that each want a node for every sandbox, and keep coming back for more. */
 function rivalries(most: number, projects: readonly string[]): Arbitrary<WorkloadValue> {
   const maxJobs = Math.min(3, most);
   const job = record<JobValue>({
     count: among(1),
-    size: between(1, Math.min(40, Math.floor(most / maxJobs))),
-    projects: among(...projects.map((it) => [it] as const)),
-    priority: sometimes(4, among(1, 2)),
-    inFlight: among(0.3),
+    size: upTo(Math.min(32, Math.floor(most / maxJobs))),
+    priority: sometimes(6, among(1, 2)),
+    inFlight: among(0.25),
     group: among(1),
-    lifetime: among("30s", "1m"),
+    lifetime: among("110s"),
     cpu: among(16),
   });
   const jobs = fc.array(job, { minLength: Math.min(2, most), maxLength: maxJobs, size: "max" });
-  return fc.tuple(jobs, among("1s", "1m")).map(([all, period]) => workloadOf(period, all));
+  return fc.tuple(jobs, between(0, projects.length - 1)).map(([all, first]) => {
+    const projectOf = (at: number): [string] => [projects[(first + at) % projects.length]!];
+    return workloadOf(
+      "1s",
+      all.map((it, at) => ({ ...it, projects: projectOf(at) })),
+    );
+  });
 }
 
 /** Sandboxes that look small for long, and then all grow: any overcommit comes under pressure. */
 function surges(most: number): Arbitrary<WorkloadValue> {
   const job = record<JobValue>({
-    count: between(1, Math.min(40, most)),
+    count: upTo(Math.min(60, most)),
     size: among(1),
     lifetime: among("8m"),
     cpu: among(0.25),
-    memory: among("4GiB", "2GiB"),
+    memory: among("2GiB", "1GiB"),
     use: among({ memoryMean: 0.3, memoryPeak: 1 }, { memoryMean: 0.4, memoryPeak: 0.9 }),
     phases: among({ test: "2m", burstyShare: 0 }),
     priority: sometimes(2, among([0, 1, 2] as const)),
   });
-  return job.map((it) => workloadOf("1m", [it]));
+  return job.map((it) => workloadOf("3m", [it]));
 }
 
 /** Many that burst often, to a fifth of their request: a ratio of 4 is safe, and so is learning. */
 function crowds(most: number): Arbitrary<WorkloadValue> {
   const job = record<JobValue>({
-    count: between(1, most),
+    count: upTo(most),
     size: among(1),
     lifetime: among("10m"),
     cpu: among(0.1),
-    memory: among("4GiB", "6GiB"),
-    use: among({ memoryMean: 0.07, memoryPeak: 0.21 }),
-    phases: among({ burstyShare: 1, bursts: 12, burstTimeShare: 0.25 }),
+    memory: among("6GiB", "4GiB"),
+    use: among({ memoryMean: 0.12, memoryPeak: 0.22 }),
+    phases: among({ burstyShare: 1, bursts: 6, burstTimeShare: 0.5 }),
     images: among({ bases: 0 }),
   });
-  return job.map((it) => workloadOf("1m", [it]));
+  return job.map((it) => workloadOf("4m", [it]));
 }
 
 /** Sized for the nodes of `clusters`. */
 export function workloads(bounds: WorkloadBounds = {}): Arbitrary<WorkloadValue> {
-  const { maxSandboxes = 120, projects = defaultProjects } = bounds;
+  const { maxSandboxes = 100, projects = defaultProjects } = bounds;
   const most = bound("maxSandboxes", maxSandboxes, 1, 100_000);
   if (projects.length === 0) refuse("projects", "expected at least one");
   return fc.oneof(
-    { arbitrary: medleys(most, projects), weight: 3 },
-    { arbitrary: rivalries(most, projects), weight: 2 },
-    { arbitrary: surges(most), weight: 1 },
-    { arbitrary: crowds(most), weight: 2 },
+    { arbitrary: medleys(most, projects), weight: 4 },
+    { arbitrary: rivalries(most, projects), weight: 3 },
+    { arbitrary: surges(most), weight: 2 },
+    { arbitrary: crowds(most), weight: 3 },
   );
 }
 
@@ -210,12 +219,15 @@ export interface ScenarioParts {
 
 /** Whole scenarios. They add a seed, quotas and a queue timeout, and choose no policy. */
 export function scenarios(parts: ScenarioParts = {}): Arbitrary<ScenarioValue> {
-  const quotas = among({ a: { sandboxes: 2 } }, { c: { memory: "12GiB" }, "c/x": { cpu: 16 } });
+  const quotas = among(
+    { a: { sandboxes: 1 }, b: { sandboxes: 2 } },
+    { c: { memory: "12GiB" }, "c/x": { cpu: 16 } },
+  );
   const all = record<ScenarioValue & { faults: FaultsValue }>({
     faults: parts.faults ?? faults(),
     cluster: parts.cluster ?? clusters(),
     workload: parts.workload ?? workloads(),
-    policy: record({ projects: sometimes(3, quotas), queueTimeout: sometimes(2, among("2m")) }),
+    policy: record({ projects: sometimes(3, quotas), queueTimeout: sometimes(5, among("2m")) }),
     // Another seed is no smaller, and would only use up the shrinker's tries.
     seed: fc.noShrink(between(1, 9999)),
   });

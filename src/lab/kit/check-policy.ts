@@ -1,18 +1,18 @@
 /** Runs a module's policies on generated scenarios, and shrinks the first that fails. */
 import { accessSync, constants, statSync, writeFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import fc, { type Arbitrary } from "fast-check";
 import { loadPolicyModule } from "../../config/policy-module.ts";
 import { refuse } from "../../config/written.ts";
 import { readScenario, type Scenario } from "../../sim/scenario/load.ts";
-import { scenarios, type ScenarioValue } from "./arbitraries.ts";
+import { bound, scenarios, type ScenarioValue } from "./arbitraries.ts";
 import { messageOf } from "./audit.ts";
-import { checkLoaded, type InnerOptions, type InvariantOptions } from "./check-scenario.ts";
-import { type Situation, situations } from "./exercise.ts";
+import type { InnerOptions, InvariantOptions } from "./check-scenario.ts";
+import type { Situation } from "./exercise.ts";
 import type { Violation } from "./invariant.ts";
 import { instantiator } from "./module.ts";
+import { Search } from "./search.ts";
 import { pathFrom, scenarioText, withOverride, withValue } from "./scenario-text.ts";
 
 export interface PolicyCheckOptions extends InvariantOptions {
@@ -53,16 +53,6 @@ export interface PolicyCheck {
 }
 
 const maxRuns = 1_000_000;
-const maxShrinkTries = 400;
-// Each of these tries takes its whole time limit.
-const hangs = { maxTries: 20, timeoutMs: 250 };
-// A scenario that fails by chance is of no use, so a smaller one must fail this often in a row.
-const repeatsOfChance = 5;
-
-function checkNumber(name: string, value: number, least: number, most: number): void {
-  if (Number.isInteger(value) && value >= least && value <= most) return;
-  refuse(name, `expected a whole number from ${least} to ${most}, got ${value}`);
-}
 
 /** Before the runs, so that a slip costs neither the wait nor the file that it would overwrite. */
 function checkOut(out: string): void {
@@ -81,77 +71,6 @@ export function pathOf(module: string | URL): string {
   return isUrl ? fileURLToPath(module) : resolve(module);
 }
 
-class Search {
-  runs = 0;
-  checked: readonly string[] = [];
-  readonly sandboxes = { requested: 0, started: 0 };
-  readonly exercised = Object.fromEntries(situations.map((it) => [it, 0])) as Record<
-    Situation,
-    number
-  >;
-  readonly calls: Record<string, number> = {};
-  first: { readonly value: unknown; readonly violation: Violation } | undefined;
-  smallest: unknown;
-  private triesLeft = maxShrinkTries;
-  private readonly tried = new Set<string>();
-  private readonly options: InnerOptions;
-
-  constructor(options: InnerOptions) {
-    this.options = options;
-  }
-
-  async passes(value: unknown): Promise<boolean> {
-    // A test runner must get a turn, or it takes its worker for dead.
-    await nextTurn();
-    const violation = await (this.first
-      ? this.shrinkTo(value, this.first.violation)
-      : this.explore(value));
-    if (violation === undefined) return true;
-    this.first ??= { value, violation };
-    this.smallest = value;
-    return false;
-  }
-
-  async violationIn(
-    value: unknown,
-    change: (it: Scenario) => Scenario = (it) => it,
-  ): Promise<Violation | undefined> {
-    return (await checkLoaded(change(await readScenario({ value })), this.options)).violation;
-  }
-
-  private async explore(value: unknown): Promise<Violation | undefined> {
-    const { checked, violation, result } = await checkLoaded(await readScenario({ value }), {
-      ...this.options,
-      onExercised: (seen, calls) => {
-        for (const it of seen) this.exercised[it]++;
-        for (const [name, count] of Object.entries(calls))
-          this.calls[name] = (this.calls[name] ?? 0) + count;
-      },
-    });
-    this.runs++;
-    this.checked = checked;
-    this.sandboxes.requested += result?.sandboxes.requested ?? 0;
-    this.sandboxes.started += result?.sandboxes.started ?? 0;
-    if (violation?.invariant === "returns") this.triesLeft = hangs.maxTries;
-    return violation;
-  }
-
-  /** Only a violation of the same invariant counts, so that the report does not drift to another bug. */
-  private async shrinkTo(value: unknown, { invariant }: Violation): Promise<Violation | undefined> {
-    const key = JSON.stringify(value);
-    if (this.tried.has(key) || this.triesLeft-- <= 0) return undefined;
-    this.tried.add(key);
-    const hurry = (it: Scenario): Scenario =>
-      invariant === "returns" ? { ...it, check: { ...it.check!, timeout: hangs.timeoutMs } } : it;
-    let violation;
-    for (let left = invariant === "deterministic" ? repeatsOfChance : 1; left > 0; left--) {
-      violation = await this.violationIn(value, hurry);
-      if (violation?.invariant !== invariant) return undefined;
-    }
-    return violation;
-  }
-}
-
 /** Settings that name a file would not resolve from the shrunk scenario. */
 async function checkSettings(sample: unknown, set: readonly string[]): Promise<Scenario> {
   const scenario = await readScenario({ value: sample, set });
@@ -167,8 +86,8 @@ export async function searchForFailure(
   inner: Pick<InnerOptions, "wrapCore"> & { readonly onLoaded?: () => void } = {},
 ): Promise<PolicyCheck> {
   const { runs = 100, seed = 1, set = [], out, invariants } = options;
-  checkNumber("runs", runs, 1, maxRuns);
-  checkNumber("seed", seed, 0, 2 ** 32 - 1);
+  bound("runs", runs, 1, maxRuns);
+  bound("seed", seed, 0, 2 ** 32 - 1);
   if (out !== undefined) checkOut(out);
   const module = options.module === undefined ? undefined : pathOf(options.module);
   if (module !== undefined) await loadPolicyModule(module);
@@ -205,6 +124,7 @@ export async function searchForFailure(
     calls,
   } as const;
   if (first === undefined) return report;
+  await search.simplify();
   const again = await search.violationIn(search.smallest);
   const { value, violation } = again ? { value: search.smallest, violation: again } : first;
   const path = module === undefined || out === undefined ? module : pathFrom(out, module);

@@ -7,8 +7,9 @@ import { OvercommitChoice, overcommitPolicies } from "../../../core/policies/ove
 import type { SimulationResult } from "../../../sim/result.ts";
 import type { Checker } from "../checker.ts";
 
-const leastKills = 4;
-const leastKilledShare = 0.05;
+const leastKills = 5;
+const leastKilledShare = 0.15;
+const leastTimesWorse = 10;
 
 const ordinary = [
   { name: "static", ratio: 4 },
@@ -25,11 +26,15 @@ export const noOverAdmission: Checker = (run) => ({
     const kills = killsIn(result);
     const { started } = result.sandboxes;
     if (kills < Math.max(leastKills, leastKilledShare * started)) return;
-    for (const policy of ordinary) if (killsIn(await run.rerunWith(policy)) > 0) return;
+    let most = 0;
+    for (const policy of ordinary) {
+      most = Math.max(most, killsIn(await run.rerunWith(policy)));
+      if (leastTimesWorse * most > kills) return;
+    }
     const { name } = run.rules.policies.overcommit.memory;
-    const others = ordinary.map((it) => it.name).join(", ");
+    const others = ordinary.map((it) => JSON.stringify(it.name)).join(" or ");
     run.fail(
-      `under ${JSON.stringify(name)}, ${kills} of ${started} sandboxes were killed for lack of memory; under each of ${others}, none is`,
+      `under ${JSON.stringify(name)}, ${kills} of ${started} sandboxes were killed for lack of memory; the most under ${others} is ${most}`,
     );
   },
 });

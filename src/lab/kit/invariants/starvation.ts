@@ -72,8 +72,10 @@ export const noStarvation: Checker = (run) => {
 
   const wasLeftIdle = ({ specs, askedAtMs }: Request): boolean => {
     const sinceMs = run.nowMs - settleMs;
-    if (books.running.size > 0 || specs.length > 1) return false;
-    if (Math.max(askedAtMs, excusedAtMs, run.refusedByLabelAtMs()) > sinceMs) return false;
+    if (books.nodes.some(({ held, reserved }) => held.size > reserved.size)) return false;
+    if (Math.max(askedAtMs, excusedAtMs) > sinceMs) return false;
+    // Generated nodes lack the labels of the user's cluster.
+    if (run.refusedByLabelAtMs() >= askedAtMs) return false;
     // A group may not fit, and holds up those behind it.
     if ([...books.requests.values()].some((it) => it.specs.length > 1)) return false;
     return hadNodeFor(run, specs[0]!, sinceMs);

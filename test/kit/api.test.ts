@@ -1,0 +1,93 @@
+import { existsSync } from "node:fs";
+import fc from "fast-check";
+import { expect, it } from "vitest";
+import { parse } from "yaml";
+import * as kit from "../../src/lab/kit/index.ts";
+import { broken } from "./policies.ts";
+import { moduleOf, sizeOf } from "./rig.ts";
+
+const { checkPolicy, checkScenario, clusters, faults, scenarios, testPolicy, workloads } = kit;
+const small = { cluster: { nodes: 2 }, workload: { generator: { jobs: [{ count: 1, size: 3 }] } } };
+const withModule = (source) => ({ ...small, policy: { module: moduleOf(source) } });
+
+it("keeps generated scenarios within their bounds", () => {
+  const bounded = scenarios({
+    cluster: clusters({ maxNodes: 2, maxPlacers: 1 }),
+    workload: workloads({ maxSandboxes: 7 }),
+    faults: faults({ maxCrashes: 0 }),
+  });
+  const values = fc.sample(bounded, { seed: 1, numRuns: 300 });
+  expect(Math.max(...values.map((it) => sizeOf(it).nodes))).toBe(2);
+  expect(Math.max(...values.map((it) => sizeOf(it).sandboxes))).toBe(7);
+  expect(values.filter((it) => it.failures ?? it.cluster.placers)).toEqual([]);
+  expect(() => clusters({ maxNodes: 0 })).toThrow("maxNodes: expected a whole number from 1");
+});
+
+it("tells a user's invariant of each start and end, and takes a throw for a violation", async () => {
+  const heard = [];
+  const watch = () => ({
+    started: () => heard.push("started"),
+    ended: (_, outcome) => heard.push(outcome),
+    finished: (result) => expect(result.sandboxes.completed).toBe(4),
+  });
+  const { violation } = await checkScenario({
+    value: small,
+    invariants: [{ name: "four", watch }],
+  });
+  expect(heard.sort().join()).toBe("started,started,started,stopped,stopped,stopped");
+  expect(violation).toMatchObject({ invariant: "four", message: expect.stringContaining("3") });
+});
+
+it("checks the invariants that a module exports, unless they are skipped", async () => {
+  const value = withModule(`
+    export const placement = { name: "last", sampleSize: Infinity, score: (node) => -node.id };
+    export const invariants = [
+      { name: "first-node", watch: (run) => ({ started: ({ node }) => node.id && run.fail("no") }) },
+    ];`);
+  expect((await checkScenario({ value })).violation.invariant).toBe("first-node");
+  expect((await checkScenario({ value, skip: ["first-node"] })).result.sandboxes.completed).toBe(3);
+});
+
+it("finds chance that comes from elsewhere than Math.random", async () => {
+  const value = withModule(`import { randomInt } from "node:crypto";
+    export const placement = { name: "x", sampleSize: Infinity, score: () => randomInt(1e9) };`);
+  const set = ["cluster.nodes=8", "workload.generator.jobs.0.size=30"];
+  const { violation } = await checkScenario({ value, set, skip: ["restorable"] });
+  expect(violation.message).toMatch(/^told the same events again, placer 0 gives Offer.node/);
+});
+
+it("writes settings and skips into the shrunk scenario", async () => {
+  const set = ["policy.Queue-Timeout=3m", "policy.overcommit=static", "policy.overcommit.ratio=3"];
+  const module = moduleOf(broken["scores NaN"][1]);
+  const { failure } = await checkPolicy({ module, set, skip: ["quotas"] });
+  const { violation, checked } = await checkScenario({ value: parse(failure.scenario) });
+  expect(violation).toEqual(failure.violation);
+  expect(checked).not.toContain("quotas");
+  expect(parse(failure.scenario).policy.overcommit).toEqual({ name: "static", ratio: 3 });
+});
+
+it.each([
+  [{ skip: ["no-leak"] }, "did you mean no-leaks?"],
+  [{ runs: 0 }, "runs: expected a whole number"],
+  [{ out: "mine.ts" }, "ends in .yaml"],
+  [{ out: "/missing/folder/it.yaml" }, "its folder does not exist"],
+  [{ set: ["policy.plcement=random"] }, "placement"],
+  [{ set: ["workload.trace=day.csv"] }, "cannot be set"],
+  [{ invariants: [{ name: "quotas", watch: () => ({}) }] }, "two are named quotas"],
+  [{ invariants: [{ name: "mine" }] }, "a name and a watch function"],
+])("refuses %j", async (options, message) => {
+  await expect(checkPolicy(options)).rejects.toMatchObject({
+    _tag: "InputError",
+    message: expect.stringContaining(message),
+  });
+});
+
+it("declares a test that fails with the violation, and leaves the file beside the module", async () => {
+  const module = moduleOf(broken["scores NaN"][1]);
+  const declared = [];
+  testPolicy((_, body) => declared.push(body), module);
+  await expect(declared[0]()).rejects.toThrow("Violation of valid-answers");
+  expect(existsSync(module.replace(".ts", ".failure.yaml"))).toBe(true);
+});
+
+testPolicy(it, new URL("../../examples/policy.ts", import.meta.url), { runs: 3 });
