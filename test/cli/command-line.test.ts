@@ -63,7 +63,7 @@ it.each(["sim --help", "sim day.yaml -h", "help sim"])("%s describes the command
   const lines = (await read(line)).print.split("\n");
   expect(lines[0]).toBe(
     "Usage: dsec sim [SCENARIO] [--set PATH=VALUE]... [--seed N] [--trace FILE] [--format NAME] " +
-      "[--json] [--timeline] [--report FILE.html]",
+      "[--check] [--json] [--timeline] [--report FILE.html]",
   );
   expect(lines).toContain("  --seed N            The seed of all randomness.");
 });

@@ -19,7 +19,10 @@ it("passes with one JSON value, and names a method that it never called", async 
 
 it("reports a policy that never returns, with its settings in the shrunk file", async () => {
   const folder = folderWith({ "mine.ts": hanging, "out/keep": "" });
-  const found = await check(folder, "--set", "check.timeout=1s", "--out", "out/it.yaml");
+  // Each step of shrinking waits out a hang, so this starts small.
+  const workload = "workload.generator={ period: 1s, jobs: [{ count: 1, size: 2 }] }";
+  const set = ["check.timeout=1s", "cluster={ nodes: 1 }", workload].flatMap((it) => ["--set", it]);
+  const found = await check(folder, ...set, "--out", "out/it.yaml");
   const [line] = found.out.split("\n");
   expect(found.code).toBe(1);
   expect(line).toMatch(/^Violation of returns .* placement.score did not return/);

@@ -3,13 +3,17 @@ import { expect, it } from "vitest";
 import { searchForFailure } from "../../src/lab/kit/check-policy.ts";
 import { scenarios } from "../../src/lab/kit/index.ts";
 import { brokenCores } from "./cores.ts";
+import { named } from "./rig.ts";
 
 const unshrunk = fc.noShrink(scenarios());
 
 it.each(Object.entries(brokenCores))(
   "catches a core that %s",
-  async (_, [invariant, wrapCore, set]) => {
-    const { failure } = await searchForFailure({ set, scenarios: unshrunk }, { wrapCore });
+  async (_, [invariant, wrapCore, own = []]) => {
+    const { failure } = await searchForFailure(
+      { set: [...named, ...own], scenarios: unshrunk },
+      { wrapCore },
+    );
     expect(failure?.violation.invariant).toBe(invariant);
   },
 );

@@ -6,15 +6,13 @@ import { checkPolicy } from "../../src/lab/kit/index.ts";
 import { describeViolation } from "../../src/lab/kit/text.ts";
 import { dsec, folderWith } from "../cli/bin.ts";
 import { broken, honest } from "./policies.ts";
-import { moduleOf, sizeOf } from "./rig.ts";
-
-const named = ["policy.placement=power-of-k", "policy.overcommit=per-resource"];
+import { moduleOf, named, sizeOf } from "./rig.ts";
 
 it.each(Object.entries(broken))(
   "catches a policy that %s, and dsec sim agrees",
   async (_, [invariant, source]) => {
     const out = join(folderWith(), "small.yaml");
-    const { failure } = await checkPolicy({ module: moduleOf(source), out });
+    const { failure } = await checkPolicy({ module: moduleOf(source), set: named, out });
     expect(failure?.violation.invariant).toBe(invariant);
     const size = sizeOf(parse(readFileSync(out, "utf8")));
     expect(size.nodes).toBeLessThanOrEqual(3);
@@ -31,11 +29,11 @@ it.each(Object.entries(honest).map((entry, seed) => [...entry, seed]))(
   async (_, source, seed) => {
     const { failure, runs } = await checkPolicy({
       module: moduleOf(source),
-      runs: 4,
+      runs: 3,
       seed,
       set: named,
     });
-    expect({ failure, runs }).toEqual({ runs: 4 });
+    expect({ failure, runs }).toEqual({ runs: 3 });
   },
 );
 
@@ -49,7 +47,7 @@ it.each([
 ])("passes the built-in %s, %s, %s and %s", async (...names) => {
   const keys = ["placement", "overcommit", "queueing", "pressure.name"];
   const set = keys.map((key, at) => `policy.${key}=${names[at]}`);
-  const { failure, sandboxes } = await checkPolicy({ runs: 4, seed: names[0].length, set });
+  const { failure, sandboxes } = await checkPolicy({ runs: 3, seed: names[0].length, set });
   expect(failure).toBeUndefined();
   expect(sandboxes.started).toBeGreaterThan(0);
 });

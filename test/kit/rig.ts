@@ -11,3 +11,6 @@ export function sizeOf({ cluster, workload }) {
     sandboxes: sum(workload.generator.jobs, (job) => job.count * job.size),
   };
 }
+
+/** So that no test hangs on the default policy. */
+export const named = ["policy.placement=power-of-k", "policy.overcommit=per-resource"];

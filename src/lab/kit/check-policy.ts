@@ -78,6 +78,8 @@ async function checkSettings(sample: unknown, set: readonly string[]): Promise<S
   if ((policy.module ?? workload.trace ?? cluster.nodeList) !== undefined) {
     refuse("--set", "policy.module, workload.trace and cluster.nodeList cannot be set for a check");
   }
+  const costsFile = set.find((it) => /^costs\s*=[^{]*[./]/i.test(it));
+  if (costsFile !== undefined) refuse(`--set ${costsFile}`, "a check needs the costs as a map");
   return scenario;
 }
 
@@ -96,7 +98,8 @@ export async function searchForFailure(
   const { check } = await checkSettings(fc.sample(generated, { seed, numRuns: 1 })[0], set);
   const skip = [...new Set([...(check?.skip ?? []), ...(options.skip ?? [])])];
   const settled = generated.map((it) => {
-    const value = set.reduce(withOverride, { ...it, check: it.check ?? {} });
+    const changed = set.reduce(withOverride, it) as ScenarioValue;
+    const value = { ...changed, check: changed.check ?? {} };
     return skip.length > 0 ? withValue(value, ["check", "skip"], skip) : value;
   });
 
