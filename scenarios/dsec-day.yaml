@@ -145,4 +145,9 @@ trainers:
   onPreempt: pause # published
   sandboxesPerGpu: 32 # assumed
 
-slo: { rejected: 0 } # assumed
+slo: # all assumed
+  rejected: 0
+  cloudStarts: 0
+  startLatencyP99: 30s
+  platformKillShare: 0.01%
+  jobCompletionP99Ratio: 1.1

@@ -11,7 +11,7 @@ import type { Trace } from "./trace/open.ts";
 import { generatedJobs } from "./workload/generator.ts";
 import { runJobs } from "./workload/job-loop.ts";
 import { Replay, requestsOf } from "./workload/replay.ts";
-import { maxRowsResampled, resampledJobs } from "./workload/resample.ts";
+import { maxRowsResampled, type Model, modelsOf, resampledJobs } from "./workload/resample.ts";
 import { World } from "./world.ts";
 
 export interface Progress {
@@ -82,9 +82,9 @@ function endedOf(total: number): (world: World) => number {
     (metrics.totals.requested - metrics.losses.preempted - guests.open) / total;
 }
 
-async function generate(world: World, options: RunOptions): Promise<string> {
+async function generate(world: World, options: RunOptions, models?: Model[]): Promise<string> {
   const { period, repeat, jobs } = world.scenario.workload.generator;
-  const streams = generatedJobs(world.scenario);
+  const streams = generatedJobs(world.scenario, models);
   const expected = streams.reduce((sum, stream) => sum + stream.expectedSandboxes, 0);
   runJobs(world, streams);
   await new Run(world, options, endedOf(expected)).toEnd();
@@ -139,7 +139,11 @@ async function playTrace(
     if (trace.rowCount > maxRowsResampled) {
       notes.push(`Resampling draws from a random ${maxRowsResampled} of the trace's rows.`);
     }
-    runJobs(world, [await resampledJobs(scenario, resample, trace)]);
+    const models = await modelsOf(scenario, trace);
+    if (resample.sandboxes === undefined) {
+      return `${await generate(world, options, models)}, resampled from ${source}`;
+    }
+    runJobs(world, [resampledJobs(scenario, resample.sandboxes, models)]);
     await new Run(world, options, endedOf(resample.sandboxes)).toEnd();
     return `${resample.sandboxes} resampled from ${source}`;
   } finally {

@@ -43,6 +43,8 @@ export class World implements Sink {
   readonly quietAfterMs: number;
   /** A lease retires only when every node has reported, so none may fall quiet soon after one. */
   leasedAtMs = -Infinity;
+  /** For a watcher. The record is recycled as soon as this returns. */
+  onCompleted: ((guest: Guest) => void) | null = null;
   private isFed = false;
 
   constructor(scenario: Scenario, core: CoreService) {
@@ -112,8 +114,10 @@ export class World implements Sink {
     const { job, call } = guest;
     this.metrics.noteEnded(guest, ending);
     if (call !== null) call.guests[call.guests.indexOf(guest)] = null;
-    if (ending === "completed") job.vainRestarts = 0;
-    else if (job.refill !== null && isRejection(ending)) this.holdBack(job, durationOf(guest));
+    if (ending === "completed") {
+      job.vainRestarts = 0;
+      this.onCompleted?.(guest);
+    } else if (job.refill !== null && isRejection(ending)) this.holdBack(job, durationOf(guest));
     this.guests.give(guest);
     job.open--;
     job.lastEndAtMs = this.engine.nowMs;

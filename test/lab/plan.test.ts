@@ -41,6 +41,42 @@ it("ends on a position that met, above one that missed, however uneven the SLO",
   );
 });
 
+describe("the clairvoyant bound", () => {
+  const slo = { rejected: 0, killed: 0, startLatencyP99: "30s" };
+  const roomy = { cluster: { cpu: 1000, memory: "1TiB", maxSandboxes: 50 }, slo };
+  const patient = { policy: { queueTimeout: "1h" } };
+
+  it("excuses the largest hundredth, and lies at or under the answer", async () => {
+    const rows = [...times(198, { disk: 100 }), ...times(2, { disk: 1000 })];
+    const value = { ...roomy, ...patient, cluster: { ...roomy.cluster, disk: 2000 } };
+    const answer = await planRows(rows, value);
+    expect(answer.bound).toEqual({ nodes: (198 * 100) / 2000, resource: "disk" });
+    expect(answer.nodes).toBeGreaterThanOrEqual(10);
+    expect(formatPlan(answer)).toContain("needs at least 10 nodes, for disk");
+  });
+
+  it("leaves out those that could still be waiting for their start", async () => {
+    const rows = [...times(100), ...times(300, { arrival: 50, duration: 10 })];
+    const { bound } = await planRows(rows, { ...roomy, ...patient });
+    expect(bound).toEqual({ nodes: (100 - 4) / 50, resource: "slots" });
+  });
+
+  it("gives each job's CPU time the span that the SLO allows", async () => {
+    const rows = [...times(40, { job: "a" }), ...times(40, { job: "b", arrival: 50 })];
+    const { bound } = await planRows(rows, {
+      cluster: { memory: "1TiB" },
+      policy: { overcommit: { name: "static", ratio: 100 } },
+      slo: { ...slo, jobCompletionP99Ratio: 1.5 },
+    });
+    // 8,000 core-seconds between 0 s and 50 + 150 s, on nodes of 4 cores.
+    expect(bound).toEqual({ nodes: expect.closeTo(8000 / 200 / 4, 1), resource: "cpu" });
+  });
+
+  it("is absent if the SLO lets requests wait without end", async () => {
+    expect((await planRows(times(10))).bound).toBeNull();
+  });
+});
+
 describe("the fewest nodes", () => {
   it.each([
     [times(41), {}, 11, ["cpu"]],

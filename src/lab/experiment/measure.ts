@@ -25,7 +25,7 @@ export interface Measurement {
 }
 
 export const jobRatioMetric = "slo.jobCompletionP99Ratio";
-export const searchMetrics: readonly string[] = ["nodes", "load", "met", "simulations"];
+export const searchMetrics: readonly string[] = ["nodes", "bound", "load", "met", "simulations"];
 
 // A run is ended by killing its process.
 const neverAborted = new AbortController().signal;
@@ -84,8 +84,10 @@ export async function measureSearch(
   if (find === "load" && beyond === undefined) {
     notes.push("A search ended at 64 times the load, so its cluster may take more.");
   }
+  const bound = await trials.boundAt(load);
+  const found = { nodes, ...(bound && { bound: bound.nodes }), load, met: 1, simulations };
   return {
-    numbers: { ...numbersOf(trial.result, trial.slo), nodes, load, met: 1, simulations },
+    numbers: { ...numbersOf(trial.result, trial.slo), ...found },
     notes: [...notes, ...cautionsOn(trial)],
   };
 }

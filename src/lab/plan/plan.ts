@@ -6,7 +6,7 @@ import type { OwnPolicies } from "../../core/policies/types.ts";
 import { overlaid } from "../../sim/api.ts";
 import { uncheckedRatioNote } from "../../sim/metrics/summarise.ts";
 import type { SimulationResult } from "../../sim/result.ts";
-import { type Progress, runScenario } from "../../sim/run.ts";
+import { type Progress, type RunOptions, runScenario } from "../../sim/run.ts";
 import {
   readScenario,
   readScenarioAndPolicies,
@@ -14,6 +14,7 @@ import {
   type ScenarioSource,
 } from "../../sim/scenario/load.ts";
 import { findBinding } from "./binding.ts";
+import { DemandWatch, type Yardstick } from "./bound.ts";
 import { costOf } from "./cost.ts";
 import { type Answer, fewestNodes, mostNodes } from "./fewest-nodes.ts";
 import { describeScaling } from "./load.ts";
@@ -87,9 +88,15 @@ export async function prepare(
       signal.throwIfAborted();
       const layer = coreLayer(scenario.policy, isUnlimited ? {} : overlaid(own, policies));
       const core = Effect.runSync(Effect.provide(Core, layer));
-      const run = (): Promise<SimulationResult> =>
-        runScenario(scenario, core, { signal, onProgress: options.onProgress });
-      return isUnlimited ? share(scenario, run) : run();
+      const run = (watch?: RunOptions["watch"]): Promise<SimulationResult> =>
+        runScenario(scenario, core, { signal, onProgress: options.onProgress, watch });
+      if (!isUnlimited) return run();
+      return share(scenario, async (): Promise<Yardstick> => {
+        if (!DemandWatch.appliesTo(scenario)) return run();
+        const demand = new DemandWatch(scenario);
+        const result = await run(demand.watch);
+        return { ...result, leastDemand: demand.leastDemand(result) };
+      });
     },
   });
 }
@@ -138,7 +145,7 @@ async function makePlan(options: PlanOptions, signal: AbortSignal): Promise<Plan
       ...heading,
       ...{ met: false, reason, nodes: null, load: null, set: [], exact: false },
       ...{ slo: sloRange([trial]), missed: recordOf(trial), seeds: [], binding },
-      ...{ cost: null, margin: null, notes, runs: trials.runs },
+      ...{ bound: null, cost: null, margin: null, notes, runs: trials.runs },
     };
   }
   const { nodes, load, exact, beyond } = answer;
@@ -163,6 +170,7 @@ async function makePlan(options: PlanOptions, signal: AbortSignal): Promise<Plan
     missed: missed ? recordOf(missed) : null,
     seeds: alone,
     binding: missed ? await findBinding(trials, missed) : null,
+    bound: await trials.boundAt(load),
     cost: costOf(await trials.scenarioAt(answer, given.seed), atAnswer[0]!.result),
     margin: await marginOf(trials, answer),
     notes: [...notes, ...cautionsOn(atAnswer[0]!)],

@@ -34,6 +34,13 @@ export interface Binding {
   readonly evidence: string;
 }
 
+/** No scheduler meets the SLO with fewer nodes, even if it knows the future. */
+export interface Bound {
+  /** Not rounded. */
+  readonly nodes: number;
+  readonly resource: Resource;
+}
+
 export interface PoolCost {
   readonly pool: string;
   readonly cloud: boolean;
@@ -84,6 +91,8 @@ export interface PlanResult {
     readonly load: number;
   }[];
   readonly binding: Binding | null;
+  /** At the answer's load. Null unless the SLO limits start latency, rejections and kills. */
+  readonly bound: Bound | null;
   readonly cost: Cost | null;
   readonly margin: Margin | null;
   readonly notes: readonly string[];

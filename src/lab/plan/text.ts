@@ -4,7 +4,7 @@ import { formatCount, formatDuration, formatNumber } from "../format.ts";
 import { formatSection, harmless, wrap } from "../summary.ts";
 import { listResources } from "./binding.ts";
 import { describeMisses } from "./reasons.ts";
-import type { Cost, Margin, PlanResult, PlanRun } from "./result.ts";
+import type { Bound, Cost, Margin, PlanResult, PlanRun } from "./result.ts";
 
 export function describePlanRun(run: PlanRun): string {
   const setting = [
@@ -31,6 +31,11 @@ function costLines({ hours, nodeHours, money, pools }: Cost): string[] {
   );
   const total = `${priced(nodeHours, money)}, over ${formatDuration(3600 * hours)}`;
   return [total, ...(pools.length > 1 ? each : [])];
+}
+
+function boundLine({ nodes, resource }: Bound): string {
+  const size = formatCount(Math.max(1, Math.ceil(nodes)), "node");
+  return `Even a clairvoyant one needs at least ${size}, for ${listResources([resource], "")}.`;
 }
 
 function marginLine({ holdsWithOneFewer, nodes }: Margin): string {
@@ -69,6 +74,7 @@ export function formatPlan(plan: PlanResult): string {
     ["Seeds", seedLines(plan)],
     ["Next step", missed && plan.met ? [describePlanRun(missed)] : []],
     ["Bound by", binds ?? []],
+    ["Any policy", plan.bound ? [boundLine(plan.bound)] : []],
     ["Cost", cost ? costLines(cost) : []],
     ["Margin", margin ? [marginLine(margin)] : []],
     ...plan.notes.map((note): [string, string[]] => ["Note", [note]]),

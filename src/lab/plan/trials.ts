@@ -2,9 +2,10 @@
 import { InputError } from "../../core/errors.ts";
 import type { SimulationResult, SloCheck } from "../../sim/result.ts";
 import { readScenario, type Scenario, type ScenarioSource } from "../../sim/scenario/load.ts";
+import { boundOf, DemandWatch, type Yardstick } from "./bound.ts";
 import { loadOverrides } from "./load.ts";
 import { relaxed, unlimited } from "./relax.ts";
-import type { PlanRun, Resource } from "./result.ts";
+import type { Bound, PlanRun, Resource } from "./result.ts";
 
 export interface Point {
   readonly nodes: number;
@@ -12,7 +13,7 @@ export interface Point {
 }
 
 export interface Trial extends PlanRun {
-  readonly result: SimulationResult;
+  readonly result: Yardstick;
 }
 
 export function recordOf({ nodes, load, seed, unlimited, relaxed, met, slo }: PlanRun): PlanRun {
@@ -52,7 +53,7 @@ export interface TrialsOptions {
   /** With a node of every pool, which scaling down may round away. */
   readonly whole: Scenario;
   readonly seeds: readonly number[];
-  readonly simulate: (scenario: Scenario, isUnlimited: boolean) => Promise<SimulationResult>;
+  readonly simulate: (scenario: Scenario, isUnlimited: boolean) => Promise<Yardstick>;
   readonly onRun: ((run: PlanRun) => void) | undefined;
 }
 
@@ -82,6 +83,15 @@ export class Trials {
   runUnlimited(load: number, seed: number, lifted: readonly Resource[] = []): Promise<Trial> {
     const nodes = this.options.whole.nodes.filter(({ spec }) => !spec.cloud).length;
     return this.once({ nodes, load, seed, unlimited: true, relaxed: lifted });
+  }
+
+  async boundAt(load: number): Promise<Bound | null> {
+    if (!DemandWatch.appliesTo(this.options.given)) return null;
+    const yardsticks: Yardstick[] = [];
+    for (const seed of this.options.seeds) {
+      yardsticks.push((await this.runUnlimited(load, seed)).result);
+    }
+    return boundOf(this.options.whole, yardsticks);
   }
 
   /** The first seed's run that fails the test, if any does. */

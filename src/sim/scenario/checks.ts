@@ -43,12 +43,14 @@ function* timingProblems({ costs, policy }: ScenarioFile): Iterable<Problem> {
 }
 
 /** By the median job, which is enough to catch a slip of a few zeros. */
-function* sizeProblems({ workload: { generator, trace } }: ScenarioFile): Iterable<Problem> {
-  if (trace !== undefined) return;
+function* sizeProblems({
+  workload: { generator, trace, resample },
+}: ScenarioFile): Iterable<Problem> {
+  if (trace !== undefined && resample?.into === undefined) return;
   let total = 0;
   for (const [index, { size, inFlight, count }] of generator.jobs.entries()) {
     const path = ["workload", "generator", "jobs", index];
-    const medianSize = new Sampler(size).at(0.5);
+    const medianSize = generator.scale * new Sampler(size).at(0.5);
     total += medianSize * count * generator.repeat;
     if (medianSize * new Sampler(inFlight).at(0.5) > maxOpenSandboxes) {
       yield [path, `one job would have more than ${maxOpenSandboxes} sandboxes open at once`];

@@ -98,7 +98,7 @@ const Slo = Schema.Struct({
   /** Evicted, killed by a node's kernel or failed, over all that were requested. */
   platformKillShare: Schema.optional(Share),
   cloudStarts: Schema.optional(Count),
-  /** Over an unlimited cluster's. That takes a second run, so only `dsec plan` checks it. */
+  /** Over an unlimited cluster's. That takes a second run, so `dsec sim` does not check it. */
   jobCompletionP99Ratio: Schema.optional(numberBetween(1, 1e6)),
 });
 

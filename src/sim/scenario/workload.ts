@@ -1,6 +1,7 @@
 /** The `workload:` block. Times are in ms, sizes in MiB and CPU in thousandths of a core. */
 import * as Schema from "effect/Schema";
 import {
+  aboveZero,
   CpuMilli,
   DurationMs,
   GpuMilli,
@@ -106,6 +107,8 @@ export const JobClass = Schema.Struct({
 export type JobClass = typeof JobClass.Type;
 
 export const Generator = Schema.Struct({
+  /** Multiplies every job's size. */
+  scale: withDefault(aboveZero(numberBetween(0, 1e6)), 1),
   period: withDefault(PeriodMs, "1h"),
   repeat: withDefault(integerBetween(1, 100_000), 1),
   /** `stratified` spreads start times and sizes evenly, so that totals vary little with the seed. */
@@ -119,17 +122,22 @@ export const Generator = Schema.Struct({
 );
 export type Generator = typeof Generator.Type;
 
-/** Draws a trace's rollouts at random: as Poisson arrivals `over` a time, or in a closed loop. */
+/**
+ * Draws a trace's rollouts at random: as Poisson arrivals `over` a time, in a closed loop, or `into`
+ * the generator's jobs.
+ */
 const Resample = Schema.Struct({
-  sandboxes: integerBetween(1, 1e9),
+  sandboxes: Schema.optional(integerBetween(1, 1e9)),
   concurrent: Schema.optional(JobSize),
   over: Schema.optional(PeriodMs),
+  into: Schema.optional(Schema.Literal("jobs")),
 }).pipe(
-  Schema.filter(
-    (it) =>
-      (it.concurrent === undefined) !== (it.over === undefined) ||
-      "expected one of concurrent, over",
-  ),
+  Schema.filter(({ sandboxes, concurrent, over, into }) => {
+    const ways = [concurrent, over, into].filter((it) => it !== undefined);
+    if (ways.length !== 1) return "expected one of concurrent, over, into";
+    if ((sandboxes === undefined) === (into !== undefined)) return true;
+    return into ? "the jobs' sizes take the place of sandboxes" : "expected sandboxes too";
+  }),
 );
 export type Resample = typeof Resample.Type;
 

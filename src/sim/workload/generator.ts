@@ -12,28 +12,36 @@ import type { Scenario } from "../scenario/load.ts";
 import { type JobClass, maxJobSize } from "../scenario/workload.ts";
 import { Behaviour } from "./behaviour.ts";
 import type { JobPlan, JobStream } from "./job-loop.ts";
-import { Job, makeLayer, type SimLayer, type SimSpec } from "./rollout.ts";
+import type { Model } from "./resample.ts";
+import { Job, makeLayer, setScript, type SimLayer, type SimSpec } from "./rollout.ts";
 import { startTimesMs } from "./start-times.ts";
 
 const layerKinds = ["base", "workspace", "toolkit"] as const;
 const keysPerKind = 1_000_000;
+
+function requestOf(spec: SimSpec): Partial<SimSpec> {
+  const { cpuMilli, memoryMiB, diskMiB, gpuMilli, image, layers } = spec;
+  return { cpuMilli, memoryMiB, diskMiB, gpuMilli, image, layers };
+}
 
 class JobMaker implements JobStream {
   readonly startsMs: Iterator<number, void>;
   private readonly scenario: Scenario;
   private readonly kind: JobClass;
   private readonly ordinal: number;
+  private readonly models: readonly Model[] | undefined;
   private readonly behaviour: Behaviour;
   private readonly samplers = new Map<Spread, Sampler>();
   private readonly layers = new Map<number, SimLayer>();
   private readonly firstSizeRank: number;
   private readonly rolloutRandom = makeRandom(0, 0);
 
-  constructor(scenario: Scenario, kind: JobClass, ordinal: number) {
+  constructor(scenario: Scenario, kind: JobClass, ordinal: number, models?: readonly Model[]) {
     const random = makeRandom(scenario.seed, mix(ordinal, -1));
     this.scenario = scenario;
     this.kind = kind;
     this.ordinal = ordinal;
+    this.models = models;
     this.behaviour = new Behaviour(kind);
     this.firstSizeRank = uniform(random);
     this.startsMs = startTimesMs({ ...scenario.workload.generator, ...kind }, random);
@@ -42,26 +50,26 @@ class JobMaker implements JobStream {
   /** For the progress bar. */
   get expectedSandboxes(): number {
     const ranks = Array.from({ length: 1000 }, (_, at) => (at + 0.5) / 1000);
-    const meanSize =
-      ranks.reduce((sum, rank) => sum + this.draw(this.kind.size, rank), 0) / ranks.length;
+    const meanSize = ranks.reduce((sum, rank) => sum + this.sizeAt(rank), 0) / ranks.length;
     return meanSize * this.kind.count * this.scenario.workload.generator.repeat;
   }
 
   plan(index: number): JobPlan {
-    const { kind, scenario } = this;
+    const { kind, scenario, models } = this;
     const stream = mix(mix(this.ordinal, 1), index);
     const random = makeRandom(scenario.seed, stream);
     const isStratified = scenario.workload.generator.sampling === "stratified";
     const rank = isStratified
       ? (this.firstSizeRank + index * goldenRatioStep) % 1
       : uniform(random);
-    const size = Math.min(maxJobSize, Math.max(1, Math.round(this.draw(kind.size, rank))));
+    const size = this.sizeAt(rank);
     const base = this.specOf(`${kind.name}-${this.ordinal}-${index}`, random);
     const nextImage = this.imagesOf(base, random);
     const job = new Job(base.job, base.project, stream);
     job.files = kind.files ?? null;
     let spec = base;
     let usesLeft = 0;
+    let model: Model;
     return {
       job,
       size,
@@ -70,15 +78,29 @@ class JobMaker implements JobStream {
       group: kind.group,
       wholeGroups: kind.wholeGroups,
       fill: (rollout, member) => {
+        rollout.stream = mix(stream, member);
+        if (models !== undefined) {
+          // A group is one prompt, so its rollouts share a row, and burst together.
+          if (member % kind.group === 0) {
+            model = models[integerBelow(random, models.length)]!;
+            spec = { ...base, ...requestOf(model.spec) };
+          }
+          rollout.spec = spec;
+          return setScript(rollout, model.script);
+        }
         if (usesLeft-- <= 0) {
           spec = nextImage();
           usesLeft = Math.ceil(this.draw(kind.images.fanOut, uniform(random))) - 1;
         }
         rollout.spec = spec;
-        rollout.stream = mix(stream, member);
         this.behaviour.write(rollout, reseed(this.rolloutRandom, scenario.seed, rollout.stream));
       },
     };
+  }
+
+  private sizeAt(rank: number): number {
+    const size = this.scenario.workload.generator.scale * this.draw(this.kind.size, rank);
+    return Math.min(maxJobSize, Math.max(1, Math.round(size)));
   }
 
   private draw(spread: Spread, rank: number): number {
@@ -142,6 +164,8 @@ class JobMaker implements JobStream {
   }
 }
 
-export function generatedJobs(scenario: Scenario): JobMaker[] {
-  return scenario.workload.generator.jobs.map((kind, at) => new JobMaker(scenario, kind, at));
+/** With `models`, each rollout's request, image and behaviour are those of one of them. */
+export function generatedJobs(scenario: Scenario, models?: readonly Model[]): JobMaker[] {
+  const { jobs } = scenario.workload.generator;
+  return jobs.map((kind, at) => new JobMaker(scenario, kind, at, models));
 }

@@ -1,11 +1,10 @@
 /** Draws a trace's rollouts with replacement, to load a cluster of any size with real behaviour. */
 import { integerBelow, makeRandom, mix, reseed } from "../../core/support/random.ts";
 import type { Scenario } from "../scenario/load.ts";
-import type { Resample } from "../scenario/workload.ts";
 import type { Trace } from "../trace/open.ts";
 import type { TraceRow } from "../trace/row.ts";
 import type { JobStream } from "./job-loop.ts";
-import { emptyScript, Job, setScript } from "./rollout.ts";
+import { emptyScript, Job, type Script, setScript, type SimSpec } from "./rollout.ts";
 import { RowReader } from "./rows.ts";
 import { startTimesMs } from "./start-times.ts";
 
@@ -26,19 +25,32 @@ async function sampleRows(trace: Trace, seed: number): Promise<TraceRow[]> {
   return kept;
 }
 
-export async function resampledJobs(
-  scenario: Scenario,
-  { sandboxes, concurrent, over }: Resample,
-  trace: Trace,
-): Promise<JobStream> {
+export interface Model {
+  readonly spec: SimSpec;
+  readonly script: Script;
+}
+
+function jobNameOf({ workload }: Scenario): string {
+  return workload.resample?.over === undefined ? "resampled" : "";
+}
+
+export async function modelsOf(scenario: Scenario, trace: Trace): Promise<Model[]> {
   const reader = new RowReader(scenario);
-  const name = over === undefined ? "resampled" : "";
-  const models = (await sampleRows(trace, scenario.seed)).map((row) => {
+  return (await sampleRows(trace, scenario.seed)).map((row) => {
     const script = emptyScript();
     reader.write(script, row);
     // A job lies in one project.
-    return { spec: reader.specOf({ ...row, project: "default" }, name), script };
+    return { spec: reader.specOf({ ...row, project: "default" }, jobNameOf(scenario)), script };
   });
+}
+
+export function resampledJobs(
+  scenario: Scenario,
+  sandboxes: number,
+  models: readonly Model[],
+): JobStream {
+  const { concurrent, over } = scenario.workload.resample!;
+  const name = jobNameOf(scenario);
   const random = makeRandom(0, 0);
   const arrivals = { repeat: 1, sampling: "poisson", count: sandboxes, surges: [] } as const;
   return {
