@@ -58,10 +58,10 @@ export const Report = Tagged("Report", {
   cpuCharge: Real,
   memoryCharge: Real,
   /**
-   * On a busy node, the jobs whose newcomers are charged in full once they ask for `slackMiB` more,
-   * because the node keeps room for its largest warming job.
+   * The jobs for which `memoryCharge` misleads. Their newcomers count for `charge` of their requests,
+   * and for `doubt` more once that has used up `slackMiB` of the room kept for the most doubtful job.
    */
-  coveredJobs: Schema.Array(Schema.Struct({ job: Text, slackMiB: Real })),
+  jobs: Schema.Array(Schema.Struct({ job: Text, charge: Real, doubt: Real, slackMiB: Real })),
   /** Under user isolation, whose sandboxes are on the node. */
   owner: Schema.NullOr(Text),
   /** Changes whenever `cachedLayers` does. */

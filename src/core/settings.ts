@@ -32,7 +32,12 @@ const WarmUpSettings = Schema.Struct({
   /** The charge on a node that has seen nothing. */
   cpuCharge: withDefault(Share, 1),
   memoryCharge: withDefault(Share, 1),
-  /** Keeps room for the newcomers of any one job to use all the memory that they asked for. */
+  /** Corrects the charge for memory by what this node has measured of the newcomer's own job. */
+  perJob: withDefault(Schema.Boolean, true),
+  /** A warming sandbox may come to need this many times its memory, or this share of its request. */
+  growth: withDefault(numberBetween(1, 1e4), 4),
+  leastGrowth: withDefault(Share, 0.05),
+  /** Keeps room for the newcomers of any one job to need the most that they might. */
   coverLargestJob: withDefault(Schema.Boolean, true),
 });
 
@@ -62,7 +67,7 @@ const ProtocolSettings = Schema.Struct({
 export const PolicySettings = Schema.Struct({
   /** A file of the user's own policies. A driver loads it, and hands them to `coreLayer`. */
   module: Schema.optional(Schema.String),
-  placement: withDefault(PlacementChoice, { name: "power-of-k" }),
+  placement: withDefault(PlacementChoice, { name: "layer-affinity" }),
   overcommit: withDefault(OvercommitChoice, { name: "per-resource" }),
   pressure: withDefault(PressureChoice, {}),
   queueing: withDefault(QueueingChoice, { name: "fair-share" }),

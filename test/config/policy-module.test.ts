@@ -85,7 +85,10 @@ describe("a simulation with a policy module", () => {
     const file = fileWith(
       `export const placement = { name: "a", sampleSize: 3, score: (it) => it.load };`,
     );
-    const builtIn = await runWith({ file, set: ["policy.module=null"] });
+    const builtIn = await runWith({
+      file,
+      set: ["policy.module=null", "policy.placement=power-of-k"],
+    });
     const own = await runWith({ file });
     expect([builtIn.scenario.placement, own.scenario.placement]).toEqual(["power-of-3", "a"]);
     expect(own.decisionDigest).toBe(builtIn.decisionDigest);

@@ -29,7 +29,9 @@ describe("a bad checkpoint", () => {
   it("is refused under a policy that would misread its state", () => {
     const other = coreOf({ placement: { name: "round-robin" }, overcommit: { name: "none" } });
     const node = core.node({ id: 0, epoch: 1, spec: nodeSpec() }).checkpoint();
-    expect(errorOf(other.restorePlacer(placer)).message).toMatch(/"power-of-3", not "round-robin"/);
+    expect(errorOf(other.restorePlacer(placer)).message).toMatch(
+      /"layer-affinity", not "round-robin"/,
+    );
     expect(errorOf(other.restoreNode(node)).message).toMatch(/not "none, none"/);
   });
 });
@@ -42,7 +44,11 @@ function restoreInto(host, core, checkpoint, options) {
 // These files stand for what users have on disk. If this fails, raise the format: never remake them.
 describe("stored checkpoints of format 1", () => {
   it("restore and go on: two sandboxes fill a quota until their TTLs end, and a third waits", () => {
-    const policy = { overcommit: { name: "per-resource" }, projects: { team: { sandboxes: 2 } } };
+    const policy = {
+      placement: { name: "power-of-k" },
+      overcommit: { name: "per-resource", cpu: { name: "n-sigma" }, memory: { name: "max" } },
+      projects: { team: { sandboxes: 2 } },
+    };
     const rig = cluster(1, policy, { reportsEveryChange: true, startMs: liveStartMs + 7000 });
     const [node] = rig.nodes;
     const hosts = { placer: rig.placers[0], node: node.host, ledger: rig.ledger };

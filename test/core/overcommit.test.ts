@@ -4,6 +4,7 @@ import { abilities, GiB, times } from "./rigs/parts.ts";
 
 const minuteMs = 60_000;
 const learners = ["percentile-sum", "n-sigma", "max"];
+const atWork = { cpuMilli: 100 };
 const roomy = { cpuMilli: 1e6, memoryMiB: 64 * GiB };
 
 /** A node that has watched 40 sandboxes, each of which asked for 1 GiB. */
@@ -58,6 +59,12 @@ describe("predictors", () => {
     expect(max).toBe(sigma);
   });
 
+  it("pooled adds the root of the summed squares of each one's percentile", () => {
+    const inTurn = (step, index) => ((step + index) % 10 === 0 ? 1000 : 100);
+    const node = taught({ name: "pooled", n: 2 }, inTurn);
+    expect(node.report.memoryPeakMiB).toBeCloseTo(40 * 190 + 2 * Math.sqrt(40) * 1000);
+  });
+
   it("leaves out a spike that is rarer than the percentile", () => {
     const once = (step) => (step === 50 ? 1000 : 100 + (step % 2));
     const peakAt = (percentile) =>
@@ -104,7 +111,7 @@ describe("a burst of sandboxes that have not grown", () => {
   });
 
   it("settles even behind one that keeps pausing", () => {
-    const node = oneNode({ overcommit: { name: "max" } }, roomy);
+    const node = oneNode({ overcommit: { name: "max" }, warmUp: { perJob: false } }, roomy);
     const restless = node.run({ memoryMiB: 1 });
     node.run({}, { memoryMiB: 10 });
     times(5, () => {
@@ -113,6 +120,64 @@ describe("a burst of sandboxes that have not grown", () => {
       node.pass(minuteMs);
     });
     expect(node.report.memoryPeakMiB).toBeCloseTo(11);
+  });
+});
+
+describe("a job that the node has measured", () => {
+  const afterFirstWave = (use, warmUp = {}) => {
+    const node = oneNode({ overcommit: { name: "percentile-sum" }, warmUp }, roomy);
+    for (const serial of node.fill()) node.setUse(serial, use);
+    node.pass(5000);
+    return node;
+  };
+
+  it("is charged what its newcomers may grow to, before any has settled", () => {
+    // Four times an eighth, for 64 of 65 parts, and all of the last part.
+    const charge = (64 / 65) * 0.5 + 1 / 65;
+    const node = afterFirstWave({ ...atWork, memoryMiB: 128 });
+    expect(node.report.jobs).toMatchObject([{ job: "job", charge: expect.closeTo(charge) }]);
+    expect(64 + node.fill().length).toBe(Math.floor(64 / charge));
+  });
+
+  it("is not made of sandboxes that name no job", () => {
+    const node = oneNode({ overcommit: { name: "percentile-sum" } }, roomy);
+    for (const serial of node.fill({ job: "" })) node.setUse(serial, { ...atWork, memoryMiB: 1 });
+    node.pass(5000);
+    expect(node.fill({ job: "" })).toEqual([]);
+  });
+
+  it("speaks for no other job", () => {
+    expect(afterFirstWave({ ...atWork, memoryMiB: 128 }).fill({ job: "other" })).toHaveLength(31);
+  });
+
+  it.each([
+    ["its sandboxes have done no work yet", { memoryMiB: 128 }, {}],
+    ["they could grow to their whole request", { ...atWork, memoryMiB: 256 }, {}],
+    ["perJob is off", { ...atWork, memoryMiB: 128 }, { perJob: false }],
+  ])("gets no more room if %s", (_, use, warmUp) => {
+    expect(afterFirstWave(use, warmUp).fill()).toEqual([]);
+  });
+
+  it("is charged more than the node's usual, if it is heavier", () => {
+    const admittedUnder = (perJob) => {
+      const node = taught({ name: "max" }, () => 64, {
+        warmUp: { perJob, coverLargestJob: false },
+      });
+      times(20, () => node.run({ job: "heavy" }, { ...atWork, memoryMiB: 900 }));
+      node.pass(5000);
+      return node.fill({ job: "heavy" }).length;
+    };
+    expect(admittedUnder(true) * 900).toBeLessThan(64 * GiB - 20 * 900);
+    expect(admittedUnder(false) * 900).toBeGreaterThan(64 * GiB);
+  });
+
+  it("teaches an empty node its use of CPU at the first sample", () => {
+    const node = oneNode({ overcommit: { name: "per-resource" } }, { memoryMiB: 1000 * GiB });
+    const first = node.fill();
+    for (const serial of first) node.setUse(serial, { ...atWork, memoryMiB: 1 });
+    node.pass(5000);
+    // Of 8 cores: (0.8 used + 0.4 of prior) over (8 asked for + 0.4) makes a seventh each.
+    expect([first.length, first.length + node.fill().length]).toEqual([8, 56]);
   });
 });
 

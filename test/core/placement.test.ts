@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { accepted, cluster, statuses } from "./rigs/cluster.ts";
-import { abilities, GiB, times } from "./rigs/parts.ts";
+import { abilities, GiB, sum, times } from "./rigs/parts.ts";
 
 const tiny = { cpuMilli: 10, memoryMiB: 10 };
 const spread = (counts) => Math.max(...counts) - Math.min(...counts);
@@ -48,6 +48,18 @@ describe("placement policies", () => {
       return it.create(tiny).node;
     };
     expect([nodeAt(1000), nodeAt(1400)]).toEqual([0, 1]);
+  });
+
+  it("layer affinity puts each base layer on fewer nodes, and still evens out the load", () => {
+    const copiesUnder = (name) => {
+      const it = cluster(20, { placement: { name } });
+      const on = (base) => ({ ...tiny, layers: [{ id: `${base}`, diskMiB: 1, memoryMiB: 0 }] });
+      const nodesOf = (base) => new Set(it.createMany(20, on(base)).map(({ node }) => node));
+      return { copies: sum(times(100, nodesOf), ({ size }) => size), counts: it.counts };
+    };
+    const [plain, affine] = ["power-of-k", "layer-affinity"].map(copiesUnder);
+    expect(affine.copies).toBeLessThan(0.6 * plain.copies);
+    expect(Math.max(...affine.counts)).toBeLessThan(1.5 * 100);
   });
 
   it("layer locality prefers a node with the layers, until it is too much fuller", () => {

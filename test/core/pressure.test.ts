@@ -8,7 +8,7 @@ const spec = { memoryMiB: 1000 };
 /** Of its 1000 MiB, it refuses above 850, reclaims above 880, pauses above 920, evicts above 960. */
 function pressed(sandboxes, { policy, backend, slow = [] } = {}) {
   const node = oneNode(
-    { overcommit, ...policy },
+    { overcommit, pressure: { reclaimAt: 0.88 }, ...policy },
     { ...spec, backends: { container: abilities(backend) } },
   );
   for (const { priority = 0, qos = "latency-sensitive", ...use } of sandboxes) {
@@ -34,6 +34,15 @@ describe("the pressure ladder", () => {
     ];
     const node = pressed(sandboxes, { slow: ["reclaim", "pause", "stop"] });
     expect([node.offer(spec) !== null, node.operations]).toEqual([admits, operations]);
+  });
+
+  it("reclaims before it refuses, if its thresholds are in that order", () => {
+    const sandboxes = times(3, (n) => ({ memoryMiB: 260, coldMiB: 50 + n }));
+    const node = pressed(sandboxes, { policy: { pressure: { reclaimAt: 0.7 } } });
+    expect([node.offer(spec) !== null, node.operations]).toEqual([
+      true,
+      ["reclaim 3", "reclaim 2"],
+    ]);
   });
 
   it("goes no further than it must", () => {

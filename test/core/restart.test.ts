@@ -11,7 +11,7 @@ function restarted(policy = {}, spec = {}, options = {}) {
   return new NodeRig({ core, clock: new Clock(liveStartMs) }, all);
 }
 
-const learning = { overcommit: { name: "per-resource" }, warmUp: { period: "2m" } };
+const learning = { overcommit: { name: "max" }, warmUp: { period: "2m" } };
 const light = { cpuMilli: 100, memoryMiB: 100 };
 
 describe("a restarted node", () => {
@@ -122,7 +122,11 @@ describe("an adopted sandbox", () => {
   });
 
   it("warms up only for what is left, in whatever order it came", () => {
-    const node = restarted({ ...learning, protocol: { reportPeriod: "5s" } });
+    const node = restarted({
+      ...learning,
+      warmUp: { perJob: false },
+      protocol: { reportPeriod: "5s" },
+    });
     for (const [at, ageMs] of [0, 600_000, 90_000].entries()) {
       node.adopt(at + 1, {}, { ageMs, use: light });
     }

@@ -100,7 +100,7 @@ describe("memory", () => {
     const costs = ideal({ container: { coldShare: 0.3 } });
     const { pressure } = await replay(times(2, grower(true)), {
       cluster,
-      policy: packed,
+      policy: { ...packed, pressure: { reclaimAt: 0.88 } },
       ...costs,
     });
     expect(pressure).toMatchObject({ reclaims: 1, pauses: 0 });

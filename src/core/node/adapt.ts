@@ -3,9 +3,9 @@ import type { Rules } from "../machine.ts";
 import type { OvercommitPolicy } from "../policies/types.ts";
 import { addSpec, emptyTally } from "../quota/amount.ts";
 import { itemsOf } from "../support/serial-table.ts";
-import { type Gauge, makeGauge } from "./gauge.ts";
-import { coversJobs, hasBeenReady, requeueWarmUps } from "./holdings.ts";
-import { countWarming } from "./jobs.ts";
+import { countPercentile, type Gauge, makeGauge } from "./gauge.ts";
+import { appraiseJobs, countEvidence, countWarming, noGrowth } from "./growth.ts";
+import { hasBeenReady, requeueWarmUps } from "./holdings.ts";
 import { ownerOf } from "./owner.ts";
 import { changeLevel, type Percentile } from "./percentile.ts";
 import { percentileFor } from "./records.ts";
@@ -15,7 +15,7 @@ import { isRead } from "./usage.ts";
 function freshGauge(policy: OvercommitPolicy, old: Gauge): Gauge {
   const { capacity, warmingRequested, warmingUsed, settledRequested, settledUsed } = old;
   const sums = { warmingRequested, warmingUsed, settledRequested, settledUsed };
-  return { ...makeGauge(policy, capacity), ...sums };
+  return { ...makeGauge(policy, capacity), ...sums, workingRequested: old.workingRequested };
 }
 
 function freshPercentile(policy: OvercommitPolicy, level: number, atMs: number): Percentile | null {
@@ -33,8 +33,8 @@ function withFreshPredictors(old: NodeState, { settings, policies }: Rules): Nod
     sandbox.cpuPercentile = freshPercentile(cpu, sandbox.cpuMilli, ranMs);
     sandbox.memoryPercentile = freshPercentile(memory, sandbox.memoryMiB, ranMs);
     if (sandbox.standing === "settled") {
-      state.cpu.percentileSum += sandbox.cpuPercentile?.bound ?? 0;
-      state.memory.percentileSum += sandbox.memoryPercentile?.bound ?? 0;
+      countPercentile(state.cpu, sandbox.cpuPercentile, 1);
+      countPercentile(state.memory, sandbox.memoryPercentile, 1);
     }
     // Fixed ratios time no warm-ups.
     if (!old.cpu.learns && !old.memory.learns && hasBeenReady(sandbox)) {
@@ -45,15 +45,16 @@ function withFreshPredictors(old: NodeState, { settings, policies }: Rules): Nod
   return state;
 }
 
-function recountWarmingJobs(state: NodeState, { settings }: Rules): void {
-  const isCovered = coversJobs({ state, settings });
-  if (isCovered === state.warmingJobs.length > 0) return;
-  for (const job of state.warmingJobs.splice(0)) job.warmingMiB = 0;
-  state.largestJobMiB = 0;
-  if (!isCovered) return;
-  for (const { standing, job, spec } of itemsOf(state.sandboxes)) {
-    if (standing === "warming") countWarming(state, job, spec.memoryMiB);
+function recountGrowth(state: NodeState, { settings }: Rules): void {
+  const sandboxes = itemsOf(state.sandboxes);
+  for (const { job } of sandboxes) Object.assign(job, noGrowth);
+  state.warmingJobs.length = 0;
+  for (const sandbox of state.memory.learns ? sandboxes : []) {
+    const { standing, job, spec } = sandbox;
+    if (standing !== "paused") countEvidence(sandbox, 1);
+    if (standing === "warming") countWarming({ state, settings }, job, spec.memoryMiB);
   }
+  appraiseJobs({ state, settings });
 }
 
 function recountProjects(state: NodeState, rules: Rules): void {
@@ -69,7 +70,7 @@ function recountProjects(state: NodeState, rules: Rules): void {
 
 export function adaptNode(saved: NodeState, rules: Rules, policiesDiffer: boolean): NodeState {
   const state = policiesDiffer ? withFreshPredictors(saved, rules) : saved;
-  recountWarmingJobs(state, rules);
+  if (policiesDiffer) recountGrowth(state, rules);
   recountProjects(state, rules);
   state.owner = rules.settings.userIsolation ? ownerOf(itemsOf(state.sandboxes)) : null;
   return state;

@@ -4,25 +4,24 @@ import type { LearnedOvercommit } from "../policies/types.ts";
 import type { Sample, SandboxUse } from "../protocol.ts";
 import { itemAt, popFront, pushBack } from "../support/fifo.ts";
 import { find, itemsOf } from "../support/serial-table.ts";
-import { learn, peakOf, requestedOf } from "./gauge.ts";
-import { countWarming, findLargestJob, joinJob, leaveJob } from "./jobs.ts";
+import { countPercentile, learn, peakOf, requestedOf } from "./gauge.ts";
+import { appraise, appraiseJobs, countEvidence, countWarming } from "./growth.ts";
+import { joinJob, leaveJob } from "./jobs.ts";
 import { countLayer } from "./layers.ts";
 import { changeLevel } from "./percentile.ts";
 import type { Node, NodeState, Sandbox } from "./state.ts";
 
-export function coversJobs(node: Pick<Node, "state" | "settings">): boolean {
-  return node.state.memory.learns && node.settings.warmUp.coverLargestJob;
-}
-
 function countUse({ cpu, memory }: NodeState, sandbox: Sandbox, sign: 1 | -1): void {
+  if (memory.learns) countEvidence(sandbox, sign);
   if (sandbox.standing === "warming") {
+    if (sandbox.cpuMilli > 0) cpu.workingRequested += sign * sandbox.spec.cpuMilli;
     cpu.warmingUsed += sign * sandbox.cpuMilli;
     memory.warmingUsed += sign * sandbox.memoryMiB;
   } else {
     cpu.settledUsed += sign * sandbox.cpuMilli;
     memory.settledUsed += sign * sandbox.memoryMiB;
-    if (sandbox.cpuPercentile) cpu.percentileSum += sign * sandbox.cpuPercentile.bound;
-    if (sandbox.memoryPercentile) memory.percentileSum += sign * sandbox.memoryPercentile.bound;
+    countPercentile(cpu, sandbox.cpuPercentile, sign);
+    countPercentile(memory, sandbox.memoryPercentile, sign);
   }
 }
 
@@ -43,7 +42,7 @@ function countStanding(node: Node, sandbox: Sandbox, sign: 1 | -1): void {
   }
   state.cpu.warmingRequested += sign * spec.cpuMilli;
   state.memory.warmingRequested += sign * spec.memoryMiB;
-  if (coversJobs(node)) countWarming(state, sandbox.job, sign * spec.memoryMiB);
+  if (state.memory.learns) countWarming(node, sandbox.job, sign * spec.memoryMiB);
 }
 
 export function setStanding(node: Node, sandbox: Sandbox, standing: Sandbox["standing"]): void {
@@ -125,7 +124,6 @@ export function relearn(node: Node, sample: Sample): void {
     sandbox.hasGrown = true;
     setStanding(node, sandbox, "settled");
   }
-  findLargestJob(state);
   const { cpu, memory } = node.policies.overcommit;
   // The first look at adopted sandboxes must not weigh as much as a long history.
   const elapsedMs = hasSample(state)
@@ -138,19 +136,23 @@ export function relearn(node: Node, sample: Sample): void {
   if ("predictPeak" in memory) {
     const used = sample.memoryMiB - state.fixedMiB - state.poolMiB;
     learn(state.memory, memory, { used, elapsedMs, priorCharge: settings.warmUp.memoryCharge });
+    appraiseJobs(node);
   }
 }
 
 export function memoryPeakMiB(state: NodeState): number {
-  return peakOf(state.memory, 0, state.largestJobMiB) + state.fixedMiB + state.poolMiB;
+  return peakOf(state.memory, state.coverMiB) + state.fixedMiB + state.poolMiB;
 }
 
 export type Newcomer = Pick<Sandbox, "spec" | "job">;
 
 export function memoryPeakAllows(node: Node, { spec, job }: Newcomer, extraMiB: number): boolean {
   const { state } = node;
-  const jobMiB = coversJobs(node) ? job.warmingMiB + spec.memoryMiB : 0;
-  const peakMiB = peakOf(state.memory, spec.memoryMiB, Math.max(state.largestJobMiB, jobMiB));
+  const { memory } = state;
+  if (memory.learns && job.warmingMiB === 0) appraise(node, job);
+  const coverMiB = Math.max(state.coverMiB, job.doubt * (job.warmingMiB + spec.memoryMiB));
+  const charge = memory.learns ? job.charge : memory.warmingCharge;
+  const peakMiB = peakOf(memory, coverMiB) + charge * spec.memoryMiB;
   return (
     peakMiB + state.fixedMiB + state.poolMiB + extraMiB <= state.spec.memoryMiB + roundingSlack
   );
@@ -159,8 +161,9 @@ export function memoryPeakAllows(node: Node, { spec, job }: Newcomer, extraMiB: 
 /** Whether the predicted peaks stay within the node, with one more sandbox that is yet to grow. */
 export function peaksAllow(node: Node, newcomer: Newcomer, extraMiB: number): boolean {
   const { state } = node;
+  const cpuPeakMilli = peakOf(state.cpu, 0) + state.cpu.warmingCharge * newcomer.spec.cpuMilli;
   return (
-    peakOf(state.cpu, newcomer.spec.cpuMilli, 0) <= state.spec.cpuMilli + roundingSlack &&
+    cpuPeakMilli <= state.spec.cpuMilli + roundingSlack &&
     memoryPeakAllows(node, newcomer, extraMiB)
   );
 }

@@ -2,6 +2,7 @@
 import type { SandboxSpec } from "../model.ts";
 import { emptyTally } from "../quota/amount.ts";
 import { find } from "../support/serial-table.ts";
+import { noGrowth } from "./growth.ts";
 import type { JobRow, NodeState, Sandbox } from "./state.ts";
 
 /** The job's row, or a fresh one that is not listed until a sandbox joins it. */
@@ -15,7 +16,7 @@ export function jobOf(
     sent: null,
     jobs: new Map<string, JobRow>(),
   };
-  return row.jobs.get(job) ?? { name: job, project: row, size: 0, serials: [], warmingMiB: 0 };
+  return row.jobs.get(job) ?? { name: job, project: row, size: 0, serials: [], ...noGrowth };
 }
 
 /** In order of admission. */
@@ -39,27 +40,4 @@ export function leaveJob(state: NodeState, { job }: Sandbox): void {
   const { project } = job;
   project.jobs.delete(job.name);
   if (project.jobs.size === 0) state.projects.delete(project.project);
-}
-
-export function countWarming(state: NodeState, job: JobRow, deltaMiB: number): void {
-  if (deltaMiB === 0) return;
-  const { warmingJobs } = state;
-  if (job.warmingMiB === 0) warmingJobs.push(job);
-  if (deltaMiB < 0 && job.warmingMiB >= state.largestJobMiB) state.hasLargestShrunk = true;
-  job.warmingMiB += deltaMiB;
-  if (job.warmingMiB === 0) {
-    warmingJobs[warmingJobs.indexOf(job)] = warmingJobs.at(-1)!;
-    warmingJobs.pop();
-  }
-  const largestMiB = Math.max(state.largestJobMiB, job.warmingMiB);
-  state.largestJobMiB = Math.min(largestMiB, state.memory.warmingRequested);
-}
-
-export function findLargestJob(state: NodeState): void {
-  if (!state.hasLargestShrunk) return;
-  state.hasLargestShrunk = false;
-  state.largestJobMiB = 0;
-  for (const { warmingMiB } of state.warmingJobs) {
-    if (warmingMiB > state.largestJobMiB) state.largestJobMiB = warmingMiB;
-  }
 }

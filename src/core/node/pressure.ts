@@ -64,10 +64,10 @@ function climb(node: Node, step: PressureStep, aboveShare: number, downToShare: 
 }
 
 export function relieve(node: Node): void {
-  if (!refusesFor(node, 0)) return;
+  if (!isOvercommitted(node.state, 0)) return;
   const { refuseAt, reclaimAt, pauseAt, evictAt } = node.settings.pressure;
-  climb(node, "reclaim", reclaimAt, refuseAt);
-  climb(node, "pause", pauseAt, reclaimAt);
+  climb(node, "reclaim", reclaimAt, Math.min(refuseAt, reclaimAt));
+  climb(node, "pause", pauseAt, Math.max(refuseAt, reclaimAt));
   climb(node, "evict", evictAt, pauseAt);
 }
 

@@ -2,10 +2,10 @@ import type { Report } from "../protocol.ts";
 import { peakOf, requestedOf } from "./gauge.ts";
 import { memoryPeakMiB } from "./holdings.ts";
 import { refusesFor } from "./pressure.ts";
-import type { Node, NodeState } from "./state.ts";
+import type { JobRow, Node, NodeState } from "./state.ts";
 
 const plentyOfRoomBelowLoad = 0.7;
-const noJobs: Report["coveredJobs"] = [];
+const noJobs: Report["jobs"] = [];
 const newsShare = 0.02;
 
 export function openSlots(node: Node): number {
@@ -20,19 +20,25 @@ export function openSlots(node: Node): number {
 function loadOf(state: NodeState): number {
   const { spec } = state;
   return Math.max(
-    peakOf(state.cpu, 0, 0) / spec.cpuMilli,
+    peakOf(state.cpu, 0) / spec.cpuMilli,
     memoryPeakMiB(state) / spec.memoryMiB,
     state.diskMiB / (spec.diskMiB || 1),
     state.sandboxes.size / spec.maxSandboxes,
   );
 }
 
-function coveredJobsOf(state: NodeState): Report["coveredJobs"] {
-  const { largestJobMiB } = state;
-  if (memoryPeakMiB(state) < state.spec.memoryMiB / 2) return noJobs;
-  return state.warmingJobs
-    .filter(({ warmingMiB }) => warmingMiB >= largestJobMiB / 2)
-    .map(({ name, warmingMiB }) => ({ job: name, slackMiB: largestJobMiB - warmingMiB }));
+function notableJobsOf(state: NodeState): Report["jobs"] {
+  const { coverMiB, memory, spec } = state;
+  const leastMiB = newsShare * spec.memoryMiB;
+  const isCovering = coverMiB > 0 && memoryPeakMiB(state) >= spec.memoryMiB / 2;
+  const isNotable = ({ warmingMiB, charge, doubt }: JobRow): boolean =>
+    (isCovering && doubt * warmingMiB >= coverMiB / 2) ||
+    Math.abs(charge - memory.warmingCharge) * warmingMiB >= leastMiB;
+  if (!state.warmingJobs.some(isNotable)) return noJobs;
+  return state.warmingJobs.filter(isNotable).map(({ name, warmingMiB, charge, doubt }) => ({
+    ...{ job: name, charge, doubt },
+    slackMiB: coverMiB - doubt * warmingMiB,
+  }));
 }
 
 function validForMs({ state, settings, nowMs }: Node): number {
@@ -95,11 +101,11 @@ export function makeReport(node: Node): Report {
     gpuRequestedMilli: state.gpuMilli,
     cpuUsedMilli: state.cpuUsedMilli,
     memoryUsedMiB: state.memoryUsedMiB,
-    cpuPeakMilli: peakOf(state.cpu, 0, 0),
+    cpuPeakMilli: peakOf(state.cpu, 0),
     memoryPeakMiB: memoryPeakMiB(state),
     cpuCharge: state.cpu.warmingCharge,
     memoryCharge: state.memory.warmingCharge,
-    coveredJobs: coveredJobsOf(state),
+    jobs: notableJobsOf(state),
     owner: state.owner,
     layersVersion: state.layersVersion,
     cachedLayers: state.cachedLayers,

@@ -68,13 +68,27 @@ export interface ProjectRow {
   readonly jobs: Map<string, JobRow>;
 }
 
-export interface JobRow {
+/** Counted only under a memory policy that learns. */
+export interface JobGrowth {
+  /** What its warming sandboxes ask for. */
+  warmingMiB: number;
+  /** The share of that which counts towards the peak, and how much more they might need. */
+  charge: number;
+  doubt: number;
+  /** Those that count as evidence: the settled, and the young that are at work. */
+  measured: number;
+  settledRequestedMiB: number;
+  settledUsedMiB: number;
+  youngRequestedMiB: number;
+  youngUsedMiB: number;
+}
+
+export interface JobRow extends JobGrowth {
   readonly name: string;
   readonly project: ProjectRow;
   size: number;
   /** Its sandboxes, among some that have gone. */
   serials: number[];
-  warmingMiB: number;
 }
 
 /** What the placers were last told. */
@@ -158,9 +172,8 @@ export interface NodeState {
   readonly layers: IntTable;
   /** Those with any `warmingMiB`. */
   readonly warmingJobs: JobRow[];
-  /** The most that one job's warming sandboxes ask for. It falls only at a sample. */
-  largestJobMiB: number;
-  hasLargestShrunk: boolean;
+  /** The most that one job's warming sandboxes might need beyond their charge. It falls at a sample. */
+  coverMiB: number;
 
   sampledAtMs: number;
   staleAtMs: number;
@@ -217,8 +230,7 @@ export function initialNode(options: NodeOptions, { overcommit }: Policies): Nod
     poolMiB: 0,
     layers: makeIntTable(3),
     warmingJobs: [],
-    largestJobMiB: 0,
-    hasLargestShrunk: false,
+    coverMiB: 0,
     sampledAtMs: -Infinity,
     staleAtMs: -Infinity,
     heartbeatAtMs: Infinity,

@@ -19,18 +19,16 @@ export function addFootprint(footprint: Footprint, spec: SandboxSpec, count: num
   footprint.gpuMilli += count * spec.gpuMilli;
 }
 
-function memoryPeakMiB({ report, pending }: View): number {
-  return report.memoryPeakMiB + pending.memoryMiB * report.memoryCharge;
-}
-
 /** The node's own test, on the assumption that this placer's picks there are all of one job. */
 export function hasMemoryFor(view: View, spec: SandboxSpec): boolean {
-  const { memoryCharge, coveredJobs } = view.report;
-  const slackMiB = coveredJobs.find(({ job }) => job === spec.job)?.slackMiB ?? Infinity;
-  const coveredMiB = Math.max(0, view.pending.memoryMiB + spec.memoryMiB - slackMiB);
-  const addedMiB = memoryCharge * spec.memoryMiB + (1 - memoryCharge) * coveredMiB;
+  const { memoryPeakMiB, memoryCharge, jobs } = view.report;
+  const own = jobs.find(({ job }) => job === spec.job);
+  const pickedMiB = view.pending.memoryMiB + spec.memoryMiB;
+  const addedMiB = own
+    ? own.charge * pickedMiB + Math.max(0, own.doubt * pickedMiB - own.slackMiB)
+    : memoryCharge * pickedMiB;
   const { overheadMiB } = abilitiesFor(view.spec, spec)!;
-  return memoryPeakMiB(view) + addedMiB + overheadMiB <= view.spec.memoryMiB + roundingSlack;
+  return memoryPeakMiB + addedMiB + overheadMiB <= view.spec.memoryMiB + roundingSlack;
 }
 
 function refresh(view: View): void {
@@ -54,7 +52,7 @@ function refresh(view: View): void {
   view.gpuRoomMilli = spec.gpuMilli - report.gpuRequestedMilli - pending.gpuMilli;
   view.load = Math.max(
     cpuPeakMilli / spec.cpuMilli,
-    memoryPeakMiB(view) / spec.memoryMiB,
+    (report.memoryPeakMiB + pending.memoryMiB * report.memoryCharge) / spec.memoryMiB,
     view.sandboxes / spec.maxSandboxes,
   );
   if (pending.count === 0 || report.owner !== null) view.owner = report.owner;

@@ -1,4 +1,4 @@
-/** The predictors of "Take it to the Limit" (Bashir et al., EuroSys 2021). */
+/** The predictors of "Take it to the Limit" (Bashir et al., EuroSys 2021), and `pooled`. */
 import * as Schema from "effect/Schema";
 import { numberBetween, PeriodMs, withDefault } from "../fields.ts";
 import type {
@@ -20,6 +20,11 @@ const ResourceChoice = Schema.Union(
   Schema.Struct({ name: Schema.Literal("percentile-sum"), ...percentileFields }),
   Schema.Struct({ name: Schema.Literal("n-sigma"), ...sigmaFields }),
   Schema.Struct({ name: Schema.Literal("max"), ...percentileFields, ...sigmaFields }),
+  Schema.Struct({
+    name: Schema.Literal("pooled"),
+    ...percentileFields,
+    n: withDefault(numberBetween(0, 100), 1),
+  }),
 );
 type ResourceChoice = typeof ResourceChoice.Type;
 
@@ -27,9 +32,9 @@ export const OvercommitChoice = Schema.Union(
   ...ResourceChoice.members,
   Schema.Struct({
     name: Schema.Literal("per-resource"),
-    // CPU bursts are short and rarely coincide, so a sum of percentiles would waste most of a node.
-    cpu: withDefault(ResourceChoice, { name: "n-sigma" }),
-    memory: withDefault(ResourceChoice, { name: "max" }),
+    // A burst past the CPUs only slows tool calls, so the mean is what must fit.
+    cpu: withDefault(ResourceChoice, { name: "n-sigma", n: 0, window: "5m" }),
+    memory: withDefault(ResourceChoice, { name: "pooled" }),
   }),
 );
 export type OvercommitChoice = typeof OvercommitChoice.Type;
@@ -75,6 +80,18 @@ function maximum(percentile: number, n: number, windowMs: number): LearnedOverco
   };
 }
 
+/**
+ * Hoeffding's margin for independent sandboxes that each stay under their own percentile. It is
+ * wide for a few and narrow for thousands, and needs no history that a change of jobs would outdate.
+ */
+function pooled(percentile: number, n: number): LearnedOvercommit {
+  return {
+    name: `use + ${n} x pooled p${percentile}`,
+    percentile: percentile / 100,
+    predictPeak: ({ used, percentileSquareSum }) => used + n * Math.sqrt(percentileSquareSum),
+  };
+}
+
 function resourcePolicy(choice: ResourceChoice): OvercommitPolicy {
   switch (choice.name) {
     case "none":
@@ -91,6 +108,8 @@ function resourcePolicy(choice: ResourceChoice): OvercommitPolicy {
       return nSigma(choice.n, choice.window);
     case "max":
       return maximum(choice.percentile, choice.n, choice.window);
+    case "pooled":
+      return pooled(choice.percentile, choice.n);
   }
 }
 

@@ -1,12 +1,19 @@
 import * as Schema from "effect/Schema";
 import { integerBetween, numberBetween, withDefault } from "../fields.ts";
 import type { SandboxSpec } from "../model.ts";
+import { hashText, mix } from "../support/random.ts";
 import type { NodeView, PlacementPolicy } from "./types.ts";
 
 const SampleSize = integerBetween(1, 100_000);
 
 export const PlacementChoice = Schema.Union(
   Schema.Struct({ name: Schema.Literal("power-of-k"), k: withDefault(SampleSize, 3) }),
+  Schema.Struct({
+    name: Schema.Literal("layer-affinity"),
+    k: withDefault(SampleSize, 6),
+    /** The load that a base layer's favourite node is worth, against its least favourite. */
+    weight: withDefault(numberBetween(0, 100), 0.2),
+  }),
   Schema.Struct({ name: Schema.Literal("random") }),
   Schema.Struct({ name: Schema.Literal("round-robin") }),
   Schema.Struct({ name: Schema.Literal("least-allocated") }),
@@ -51,11 +58,22 @@ function cachedShare(node: NodeView, spec: SandboxSpec): number {
   return totalMiB > 0 ? cachedMiB / totalMiB : 0;
 }
 
+/** From 0 to 1. Every placer ranks the nodes alike for a base layer, without a word between them. */
+function affinity(node: NodeView, { layers }: SandboxSpec): number {
+  return layers.length === 0 ? 0 : (mix(hashText(layers[0]!.id), node.id) >>> 0) / 2 ** 32;
+}
+
 export function placementPolicy(choice: PlacementChoice): PlacementPolicy {
   const { name } = choice;
   switch (choice.name) {
     case "power-of-k":
       return { name: `power-of-${choice.k}`, sampleSize: choice.k, score: (node) => node.load };
+    case "layer-affinity":
+      return {
+        name,
+        sampleSize: choice.k,
+        score: (node, spec) => node.load - choice.weight * affinity(node, spec),
+      };
     case "random":
       return { name, sampleSize: 1, score: () => 0 };
     case "round-robin":

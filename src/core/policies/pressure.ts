@@ -6,7 +6,7 @@ import type { PressurePolicy, SandboxView } from "./types.ts";
 export const PressureChoice = Schema.Struct({
   name: withDefault(Schema.Literal("ladder", "none"), "ladder"),
   refuseAt: withDefault(Share, 0.85),
-  reclaimAt: withDefault(Share, 0.88),
+  reclaimAt: withDefault(Share, 0.7),
   pauseAt: withDefault(Share, 0.92),
   evictAt: withDefault(Share, 0.96),
   /** How long a sandbox must be idle before pressure may pause it. */
@@ -14,8 +14,8 @@ export const PressureChoice = Schema.Struct({
 }).pipe(
   Schema.filter(
     (it) =>
-      (it.refuseAt <= it.reclaimAt && it.reclaimAt <= it.pauseAt && it.pauseAt <= it.evictAt) ||
-      "expected refuseAt <= reclaimAt <= pauseAt <= evictAt",
+      (Math.max(it.refuseAt, it.reclaimAt) <= it.pauseAt && it.pauseAt <= it.evictAt) ||
+      "expected refuseAt and reclaimAt <= pauseAt <= evictAt",
   ),
 );
 export type PressureChoice = typeof PressureChoice.Type;

@@ -40,6 +40,8 @@ export interface ResourceObservation {
   readonly used: number;
   /** Each sandbox's own `percentile` of use, summed. Zero unless the policy names a percentile. */
   readonly percentileSum: number;
+  /** The squares of those percentiles, summed. */
+  readonly percentileSquareSum: number;
   /** Since the last observation. */
   readonly elapsedMs: number;
 }

@@ -1,5 +1,6 @@
 /** The policy to replay under: the recorded one or a file's, with `--set` on top. */
 import * as Either from "effect/Either";
+import { isRecord } from "effect/Predicate";
 import * as Schema from "effect/Schema";
 import { isDeepStrictEqual } from "node:util";
 import { loadConfig } from "../../config/load.ts";
@@ -29,8 +30,17 @@ function written(policy: PolicySettings): unknown {
   return all;
 }
 
+/** A setting that came after the recording takes its default. */
+function completed(recorded: unknown, usual: unknown): unknown {
+  if (!isRecord(recorded) || !isRecord(usual)) return recorded ?? usual;
+  if (recorded.name !== usual.name) return recorded;
+  const filled = Object.entries(usual).map(([key, it]) => [key, completed(recorded[key], it)]);
+  return { ...recorded, ...Object.fromEntries(filled) };
+}
+
 function checked(recorded: unknown, place: string): PolicySettings {
-  return Either.getOrElse(Schema.validateEither(PolicySettings)(recorded), () =>
+  const whole = completed(recorded, Schema.decodeSync(PolicySettings)({}));
+  return Either.getOrElse(Schema.validateEither(PolicySettings)(whole), () =>
     refuseAt(place, "this dsec cannot read the recorded policy; give one with --config"),
   );
 }

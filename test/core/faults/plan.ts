@@ -26,12 +26,12 @@ const projects = fc.oneof(
 const policy = record({
   placement: named(
     ...["power-of-k", "random", "round-robin", "least-allocated"],
-    ...["best-fit", "e2b", "layer-locality"],
+    ...["best-fit", "e2b", "layer-locality", "layer-affinity"],
   ),
   overcommit: fc.oneof(
     named("none"),
     oneOf({ name: "static", ratio: 1.5 }, { name: "static", ratio: 4 }),
-    named("percentile-sum", "n-sigma", "max", "per-resource"),
+    named("percentile-sum", "n-sigma", "max", "pooled", "per-resource"),
   ),
   pressure: oneOf(
     { minIdle: "200ms" },
@@ -46,6 +46,7 @@ const policy = record({
   warmUp: record({
     period: oneOf("2s", "0s"),
     memoryCharge: oneOf(1, 0.3),
+    perJob: fc.boolean(),
     coverLargestJob: fc.boolean(),
   }),
   pauseLimit: oneOf("1h", "4s"),
