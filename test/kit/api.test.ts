@@ -91,3 +91,23 @@ it("declares a test that fails with the violation, and leaves the file beside th
 });
 
 testPolicy(it, new URL("../../examples/policy.ts", import.meta.url), { runs: 3 });
+
+it("takes no fair share for starvation when two slots come free at once", async () => {
+  const job = (size, project) => ({
+    count: 1,
+    size,
+    lifetime: "110s",
+    cpu: 16,
+    projects: [project],
+  });
+  const jobs = [job(4, "default"), job(6, "b"), job(3, "c/x")];
+  const { violation, result } = await checkScenario({
+    value: {
+      cluster: { nodes: 1, cpu: 32, memory: "16GiB" },
+      workload: { generator: { period: "1s", jobs } },
+      policy: { queueing: "fair-share", overcommit: "per-resource" },
+    },
+  });
+  expect(violation).toBeUndefined();
+  expect(result.losses["queue-timeout"]).toBeGreaterThan(0);
+});

@@ -4,18 +4,22 @@
  */
 import * as Schema from "effect/Schema";
 import { OvercommitChoice, overcommitPolicies } from "../../../core/policies/overcommit.ts";
+import type { OvercommitPolicy } from "../../../core/policies/types.ts";
 import type { SimulationResult } from "../../../sim/result.ts";
 import type { Checker } from "../checker.ts";
 
-const leastKills = 5;
+const leastKills = 8;
 const leastKilledShare = 0.15;
-const leastTimesWorse = 10;
+const leastTimesWorse = 5;
 
-const ordinary = [
-  { name: "static", ratio: 4 },
-  { name: "percentile-sum" },
-  { name: "n-sigma" },
-].map((choice) => overcommitPolicies(Schema.decodeUnknownSync(OvercommitChoice)(choice)).memory);
+const builtIn = [{ name: "static", ratio: 4 }, { name: "percentile-sum" }, { name: "n-sigma" }].map(
+  (choice) => overcommitPolicies(Schema.decodeUnknownSync(OvercommitChoice)(choice)).memory,
+);
+
+const ordinary: readonly OvercommitPolicy[] = [
+  ...builtIn,
+  { name: "twice the use", predictPeak: ({ used }) => 2 * used },
+];
 
 function killsIn({ losses }: SimulationResult): number {
   return losses.evicted + losses["kernel-oom"];

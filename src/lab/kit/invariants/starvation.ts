@@ -35,7 +35,7 @@ export const noStarvation: Checker = (run) => {
   const { protocol, userIsolation } = run.rules.settings;
   // Long enough for any news to reach a placer.
   const settleMs = 2 * Math.max(protocol.usagePeriod, protocol.reportPeriod, protocol.samplePeriod);
-  const teams = new Map<string, { running: number; endedAtMs: number }>();
+  const teams = new Map<string, { running: number; servedAtMs: number }>();
   const overtakes = new WeakMap<Request, { count: number; atMs: number }>();
   const overtookAtMs = new Map<string, number>();
   let excusedAtMs = 0;
@@ -44,11 +44,14 @@ export const noStarvation: Checker = (run) => {
     quotasOver(run.rules.quotas, project).length > 0;
   const hasNothing = (spec: SandboxSpec): boolean => {
     const team = teams.get(teamOf(spec));
-    return team === undefined || (team.running === 0 && run.nowMs - team.endedAtMs > settleMs);
+    return team === undefined || (team.running === 0 && run.nowMs - team.servedAtMs > settleMs);
+  };
+  const serve = (spec: SandboxSpec, change: number): void => {
+    const running = (teams.get(teamOf(spec))?.running ?? 0) + change;
+    teams.set(teamOf(spec), { running, servedAtMs: run.nowMs });
   };
   const count = (spec: SandboxSpec, change: 1 | -1): void => {
-    const running = (teams.get(teamOf(spec))?.running ?? 0) + change;
-    teams.set(teamOf(spec), { running, endedAtMs: run.nowMs });
+    serve(spec, change);
     excusedAtMs = run.nowMs;
   };
 
@@ -97,6 +100,8 @@ export const noStarvation: Checker = (run) => {
     started: ({ spec }) => count(spec, 1),
     ended: ({ spec }) => count(spec, -1),
     ordered(_, command) {
+      // A project's share rises with the offer, before anything runs.
+      if (command._tag === "Offer") return serve(command.spec, 0);
       const request = "request" in command && books.requests.get(command.request);
       if (!request) return;
       if (command._tag === "Bind") notePlaced(request);
