@@ -103,7 +103,7 @@ it("takes no fair share for starvation when two slots come free at once", async 
   const jobs = [job(4, "default"), job(6, "b"), job(3, "c/x")];
   const { violation, result } = await checkScenario({
     value: {
-      cluster: { nodes: 1, cpu: 32, memory: "16GiB" },
+      cluster: { nodes: 1, maxSandboxes: 2 },
       workload: { generator: { period: "1s", jobs } },
       policy: { queueing: "fair-share", overcommit: "per-resource" },
     },

@@ -129,7 +129,8 @@ function rivalries(most: number, projects: readonly string[]): Arbitrary<Workloa
     inFlight: among(0.25),
     group: among(1),
     lifetime: among("110s"),
-    cpu: among(16),
+    // No policy overcommits disk, so there is a queue under any.
+    disk: among("2TiB"),
   });
   const jobs = fc.array(job, { minLength: Math.min(2, most), maxLength: maxJobs, size: "max" });
   return fc.tuple(jobs, between(0, projects.length - 1)).map(([all, first]) => {
