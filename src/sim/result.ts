@@ -103,6 +103,8 @@ export interface SimulationResult {
     readonly lost: number;
   };
   readonly losses: Readonly<Record<LossCause, number>>;
+  /** `evicted`, `kernel-oom` and `failed`, over all that were requested. */
+  readonly platformKillShare: number;
   /** Sandboxes between ready and ended, paused ones included. */
   readonly peakConcurrent: number;
   /** After the first request. */
@@ -144,6 +146,11 @@ export interface SimulationResult {
     /** The most sandboxes requested and not yet ready. */
     readonly peakWaiting: number;
     readonly cloudStarts: number;
+    /** Time for which each cloud node held any ready sandbox, summed. */
+    readonly cloudNodeHours: number;
+    readonly cloudSandboxHours: number;
+    /** Sandboxes on the fullest own node over those on the mean one, each summed over time. */
+    readonly imbalance: number;
     /** Of the unplaceable: those that no node could hold alone, so that more nodes cannot help. */
     readonly unsuited: number;
   };
@@ -163,6 +170,8 @@ export interface SimulationResult {
   readonly failures: { readonly nodes: number; readonly placers: number };
   readonly trainers: {
     readonly preemptions: number;
+    /** From a trainer's return until each paused sandbox runs, or the trainer is preempted again. */
+    readonly resumeSeconds: Distribution;
     /** GPU time that trainers spent waiting for a start, for a resume, or repeating lost work. */
     readonly idleGpuHours: {
       readonly start: number;

@@ -46,11 +46,12 @@ export class Trainers {
     }
   }
 
-  noteResumed(guest: Guest): void {
+  /** Its trainer waits for it no longer. */
+  endWait(guest: Guest): void {
     if (!guest.isAwaited) return;
     guest.isAwaited = false;
     const backAtMs = this.trainers.get(guest.job)!.changedAtMs;
-    this.world.metrics.totals.resumeWaitMs += this.world.engine.nowMs - backAtMs;
+    this.world.metrics.noteResumeWait(this.world.engine.nowMs - backAtMs);
   }
 
   forget(job: Job): void {
@@ -96,13 +97,13 @@ export class Trainers {
     if (job.open === 0) return this.forget(job);
     const { onPreempt } = scenario.trainers;
     const live = this.guestsOf(trainer).filter((guest) => guest.stage === "live");
+    for (const guest of live) this.endWait(guest);
     metrics.totals.preemptions++;
     job.isAway = true;
     job.vainRestarts++;
     trainer.changedAtMs = engine.nowMs;
     engine.schedule(trainer, snap(engine.nowMs + this.awayMs.at(uniform(trainer.job.random!))));
     for (const guest of live) {
-      guest.isAwaited = false;
       holdStep(guest.host!, guest);
       goIdle(guest.host!, guest);
       if (onPreempt === "restart") this.throwAway(trainer, guest);

@@ -124,7 +124,7 @@ export function finishOperation(host: Host, guest: Guest): void {
   metrics.notePause(guest.isFrozen);
   refreshResident(host, guest);
   if (operation === "resume") {
-    trainers.noteResumed(guest);
+    trainers.endWait(guest);
     guest.sentMiB = -1;
     host.sampler.noteChange(guest);
   }

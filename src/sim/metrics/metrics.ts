@@ -8,6 +8,7 @@ import { progressMs } from "../host/player.ts";
 import { type LossCause, lossCauses } from "../result.ts";
 import type { Scenario } from "../scenario/load.ts";
 import type { Job } from "../workload/rollout.ts";
+import { Balance, CloudUse } from "./nodes.ts";
 import { type Column, Level, Recorder } from "./timeline.ts";
 
 // What the rounding of a script's timers can add up to.
@@ -94,6 +95,9 @@ export class Metrics {
   readonly latencySensitiveSlowdown = new Histogram();
   readonly bestEffortSlowdown = new Histogram();
   readonly jobSeconds = new Histogram();
+  readonly resumeSeconds = new Histogram();
+  readonly cloud = new CloudUse();
+  readonly balance: Balance;
   readonly concurrent = new Level();
   readonly paused = new Level();
   readonly waiting = new Level();
@@ -118,6 +122,7 @@ export class Metrics {
     this.nodes = scenario.nodes.map(({ spec: { cloud } }) => {
       return { cloud, started: 0, sandboxes: 0, peakSandboxes: 0, peakUsedMiB: 0 };
     });
+    this.balance = new Balance(this.nodes, clock);
     const peakOf = (level: Level): Column => ({
       take: () => level.takePeak(clock.nowMs),
       merge: Math.max,
@@ -141,7 +146,7 @@ export class Metrics {
       memoryUsedArea: areaOf(this.memoryUsedMiB),
       creates: riseOf(() => this.startLatencySeconds.count),
       ...(Object.fromEntries(losses) as Record<LossCause, Column>),
-      ...this.balanceColumns(),
+      ...this.balance.columns(),
     });
   }
 
@@ -185,6 +190,11 @@ export class Metrics {
   notePause(isPaused: boolean): void {
     this.totals[isPaused ? "pauses" : "resumes"]++;
     this.paused.add(isPaused ? 1 : -1, this.clock.nowMs);
+  }
+
+  noteResumeWait(waitMs: number): void {
+    this.totals.resumeWaitMs += waitMs;
+    this.resumeSeconds.record(waitMs / 1000);
   }
 
   noteCompleted(guest: Guest): void {
@@ -234,7 +244,7 @@ export class Metrics {
     this.concurrent.add(sign, nowMs);
     project.concurrent += sign;
     host!.tally.sandboxes += sign;
-    if (host!.tally.cloud) return;
+    if (host!.tally.cloud) return this.cloud.note(host!.tally, sign, nowMs);
     this.cpuRequestedMilli.add(sign * spec.cpuMilli, nowMs);
     this.memoryRequestedMiB.add(sign * spec.memoryMiB, nowMs);
     const { totals } = this;
@@ -257,21 +267,5 @@ export class Metrics {
       this.projects.set(project, tally);
     }
     return tally;
-  }
-
-  /** Of two merged steps the earlier stays, so that all three are of one instant. */
-  private balanceColumns(): Record<"nodeMin" | "nodeMedian" | "nodeMax", Column> {
-    const own = this.nodes.filter((node) => !node.cloud);
-    const counts = new Int32Array(own.length);
-    const merge = (earlier: number): number => earlier;
-    const sortAndTakeLeast = (): number => {
-      own.forEach((node, at) => (counts[at] = node.sandboxes));
-      return counts.sort()[0]!;
-    };
-    return {
-      nodeMin: { take: sortAndTakeLeast, merge },
-      nodeMedian: { take: () => counts[counts.length >> 1]!, merge },
-      nodeMax: { take: () => counts.at(-1)!, merge },
-    };
   }
 }

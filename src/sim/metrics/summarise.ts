@@ -87,15 +87,21 @@ function projectsOf({ projects }: Metrics): ProjectResult[] {
     );
 }
 
-type Outcomes = Pick<SimulationResult, "sandboxes" | "startLatencySeconds" | "slowdown">;
+type Outcomes = Pick<
+  SimulationResult,
+  "sandboxes" | "platformKillShare" | "startLatencySeconds" | "slowdown"
+>;
 
 function outcomesOf(metrics: Metrics): Outcomes {
   const { requested, completed, rejected } = metrics.totals;
   const lost = metrics.losses["node-lost"];
   const killed = causes.reduce((sum, cause) => sum + metrics.losses[cause], 0) - rejected - lost;
   const started = metrics.startLatencySeconds.count;
+  const platformKills =
+    metrics.losses.evicted + metrics.losses["kernel-oom"] + metrics.losses.failed;
   return {
     sandboxes: { requested, started, completed, rejected, killed, lost },
+    platformKillShare: platformKills / (requested || 1),
     startLatencySeconds: metrics.startLatencySeconds.summary(),
     slowdown: metrics.slowdown.summary(),
   };
@@ -107,10 +113,8 @@ function cloudStartsOf({ nodes }: Metrics): number {
 
 function sloOf(
   { scenario: { slo }, metrics }: World,
-  { sandboxes, startLatencySeconds, slowdown }: Outcomes,
+  { sandboxes, platformKillShare, startLatencySeconds, slowdown }: Outcomes,
 ): SloCheck[] {
-  const { losses } = metrics;
-  const platformKills = losses.evicted + losses["kernel-oom"] + losses.failed;
   const latencySeconds = slo.startLatencyP99 === undefined ? undefined : slo.startLatencyP99 / 1000;
   const checks = [
     ["rejected", slo.rejected, sandboxes.rejected],
@@ -118,7 +122,7 @@ function sloOf(
     ["lost", slo.lost, sandboxes.lost],
     ["start latency p99 (s)", latencySeconds, startLatencySeconds.p99],
     ["slowdown p99", slo.slowdownP99, slowdown.p99],
-    ["platform kill share", slo.platformKillShare, platformKills / (sandboxes.requested || 1)],
+    ["platform kill share", slo.platformKillShare, platformKillShare],
     ["cloud starts", slo.cloudStarts, cloudStartsOf(metrics)],
   ] as const;
   return checks.flatMap(([name, limit, measured]) =>
@@ -145,6 +149,9 @@ function mechanismsOf({ metrics, scenario }: World): Mechanisms {
       refusals: totals.refusals,
       peakWaiting: metrics.waiting.peak,
       cloudStarts: cloudStartsOf(metrics),
+      cloudNodeHours: metrics.cloud.occupiedNodes.stepArea / msPerHour,
+      cloudSandboxHours: metrics.cloud.sandboxes.stepArea / msPerHour,
+      imbalance: metrics.balance.imbalance,
       unsuited: totals.unsuited,
     },
     pressure: {
@@ -162,6 +169,7 @@ function mechanismsOf({ metrics, scenario }: World): Mechanisms {
     failures: { nodes: totals.nodeFailures, placers: totals.placerFailures },
     trainers: {
       preemptions: totals.preemptions,
+      resumeSeconds: metrics.resumeSeconds.summary(),
       idleGpuHours: {
         start: gpuHours(startWaitMs),
         resume: gpuHours(totals.resumeWaitMs),
