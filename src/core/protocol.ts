@@ -61,7 +61,11 @@ export const Report = Tagged("Report", {
    * The jobs for which `memoryCharge` misleads. Their newcomers count for `charge` of their requests,
    * and for `doubt` more once that has used up `slackMiB` of the room kept for the most doubtful job.
    */
-  jobs: Schema.Array(Schema.Struct({ job: Text, charge: Real, doubt: Real, slackMiB: Real })),
+  jobs: Schema.Array(
+    Schema.Struct({ project: Text, job: Text, charge: Real, doubt: Real, slackMiB: Real }),
+  ),
+  /** That room, which must hold any other job's sandbox in full. Null if the node keeps none. */
+  coverMiB: Schema.NullOr(Real),
   /** Under user isolation, whose sandboxes are on the node. */
   owner: Schema.NullOr(Text),
   /** Changes whenever `cachedLayers` does. */

@@ -34,9 +34,10 @@ const WarmUpSettings = Schema.Struct({
   memoryCharge: withDefault(Share, 1),
   /** Corrects the charge for memory by what this node has measured of the newcomer's own job. */
   perJob: withDefault(Schema.Boolean, true),
-  /** A warming sandbox may come to need this many times its memory, or this share of its request. */
-  growth: withDefault(numberBetween(1, 1e4), 4),
-  leastGrowth: withDefault(Share, 0.05),
+  /** How many times its present memory a warming sandbox may come to need. Unset: all it asked for. */
+  growth: Schema.optional(numberBetween(1, 1e4)),
+  /** However little a job has needed so far, its newcomers might need this share of their requests. */
+  leastCover: withDefault(Share, 0.25),
   /** Keeps room for the newcomers of any one job to need the most that they might. */
   coverLargestJob: withDefault(Schema.Boolean, true),
 });

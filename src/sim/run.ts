@@ -132,6 +132,9 @@ async function playTrace(
       );
     }
     const source = `${basename(path)} (${trace.format}, ${trace.rowCount} rows)`;
+    if (resample?.into === undefined && scenario.workload.generator.scale !== 1) {
+      notes.push("workload.generator.scale is ignored, as the trace takes the generator's place.");
+    }
     if (resample === undefined) {
       await replay(world, trace, options);
       return source;

@@ -124,7 +124,7 @@ describe("a burst of sandboxes that have not grown", () => {
 });
 
 describe("a job that the node has measured", () => {
-  const afterFirstWave = (use, warmUp = {}) => {
+  const afterFirstWave = (use, warmUp = { growth: 4 }) => {
     const node = oneNode({ overcommit: { name: "percentile-sum" }, warmUp }, roomy);
     for (const serial of node.fill()) node.setUse(serial, use);
     node.pass(5000);
@@ -140,10 +140,20 @@ describe("a job that the node has measured", () => {
   });
 
   it("is not made of sandboxes that name no job", () => {
-    const node = oneNode({ overcommit: { name: "percentile-sum" } }, roomy);
+    const node = oneNode({ overcommit: { name: "percentile-sum" }, warmUp: { growth: 4 } }, roomy);
     for (const serial of node.fill({ job: "" })) node.setUse(serial, { ...atWork, memoryMiB: 1 });
     node.pass(5000);
     expect(node.fill({ job: "" })).toEqual([]);
+  });
+
+  it.each([
+    ["worked", atWork, 4],
+    ["never worked", {}, 1],
+  ])("whose settled sandboxes %s may ask for that many times the room", (_, use, multiple) => {
+    const node = oneNode({ overcommit: { name: "percentile-sum" } }, roomy);
+    times(20, () => node.run({}, { ...use, memoryMiB: 1 }));
+    node.pass(3 * minuteMs);
+    expect(node.fill().length / 64).toBeCloseTo(multiple, 0);
   });
 
   it("speaks for no other job", () => {
@@ -151,9 +161,10 @@ describe("a job that the node has measured", () => {
   });
 
   it.each([
-    ["its sandboxes have done no work yet", { memoryMiB: 128 }, {}],
-    ["they could grow to their whole request", { ...atWork, memoryMiB: 256 }, {}],
-    ["perJob is off", { ...atWork, memoryMiB: 128 }, { perJob: false }],
+    ["its sandboxes have done no work yet", { memoryMiB: 128 }, { growth: 4 }],
+    ["they could grow to their whole request", { ...atWork, memoryMiB: 256 }, { growth: 4 }],
+    ["perJob is off", { ...atWork, memoryMiB: 128 }, { growth: 4, perJob: false }],
+    ["nothing limits their growth", { ...atWork, memoryMiB: 1 }, {}],
   ])("gets no more room if %s", (_, use, warmUp) => {
     expect(afterFirstWave(use, warmUp).fill()).toEqual([]);
   });

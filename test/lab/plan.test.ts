@@ -72,6 +72,12 @@ describe("the clairvoyant bound", () => {
     expect(bound).toEqual({ nodes: expect.closeTo(8000 / 200 / 4, 1), resource: "cpu" });
   });
 
+  it("counts no burst of memory that a later start would move", async () => {
+    const rows = times(100, { memory: 4096, use: "0 0.1 100|50 0.1 4000|51 0.1 100" });
+    const { bound } = await planRows(rows, { cluster: { cpu: 1000 }, slo, ...patient });
+    expect(bound.nodes).toBeLessThanOrEqual((99 * 100) / 16_384);
+  });
+
   it("is absent if the SLO lets requests wait without end", async () => {
     expect((await planRows(times(10))).bound).toBeNull();
   });

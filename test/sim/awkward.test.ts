@@ -154,3 +154,17 @@ it.each([
 ])("refuses %s at once", async (setting, message) => {
   await expect(run({}, setting)).rejects.toThrow(message);
 });
+
+it("kills none of a new job that starts small and then grows, under the default policy", async () => {
+  const rows = times(100, { cpu: 0.1, memory: 4096, job: "a", use: "0 0.1 100|30 0.1 4000" });
+  const value = { cluster: { nodes: 1, memory: "64GiB" }, policy: { queueTimeout: "1d" } };
+  expect((await replay(rows, value)).sandboxes.completed).toBe(100);
+});
+
+it("lets no small requests overtake a large one that the node would cover in full", async () => {
+  const small = { duration: 300, cpu: 0.1, memory: 4096, job: "light", use: "0 0.01 800" };
+  const rows = Array.from({ length: 600 }, (_, at) => ({ ...small, arrival: 4 * at }));
+  rows.push({ ...small, arrival: 1200, duration: 30, memory: 81_920, job: "big" });
+  const value = { cluster: { nodes: 1, memory: "128GiB" }, costs: "default", policy: {} };
+  expect((await replay(rows, value)).sandboxes.completed).toBe(601);
+});

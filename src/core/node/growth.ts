@@ -22,11 +22,10 @@ export const noGrowth: JobGrowth = {
 
 export function countEvidence(sandbox: Sandbox, sign: 1 | -1): void {
   const { job, memoryMiB } = sandbox;
-  const isSettled = sandbox.standing === "settled";
   // One that still waits for its first command says nothing about those that have had theirs.
-  if (!isSettled && sandbox.cpuMilli === 0) return;
+  if (sandbox.cpuMilli === 0) return;
   job.measured += sign;
-  if (isSettled) {
+  if (sandbox.standing === "settled") {
     job.settledRequestedMiB += sign * sandbox.spec.memoryMiB;
     job.settledUsedMiB += sign * memoryMiB;
   } else {
@@ -52,13 +51,11 @@ export function appraise({ state: { memory }, settings: { warmUp } }: Where, job
     // What the overcommit policy adds to the use of the whole node, it adds to each job's.
     const peakMiB = memory.settledCharge * memory.settledRequested;
     const margin = memory.settledUsed > 0 ? Math.max(1, peakMiB / memory.settledUsed) : 1;
-    const grownMiB = Math.max(
-      warmUp.growth * job.youngUsedMiB,
-      warmUp.leastGrowth * job.youngRequestedMiB,
-    );
+    const grownMiB = warmUp.growth === undefined ? Infinity : warmUp.growth * job.youngUsedMiB;
     least = needOf(job, margin, 0);
     // The next may be unlike all so far, so one more counts as using its whole request.
-    most = (job.measured * needOf(job, margin, grownMiB) + 1) / (job.measured + 1);
+    const likely = (job.measured * needOf(job, margin, grownMiB) + 1) / (job.measured + 1);
+    most = Math.max(likely, warmUp.leastCover);
   }
   job.charge = Math.min(most, Math.max(least, memory.warmingCharge));
   job.doubt = warmUp.coverLargestJob ? most - job.charge : 0;

@@ -35,10 +35,10 @@ function notableJobsOf(state: NodeState): Report["jobs"] {
     (isCovering && doubt * warmingMiB >= coverMiB / 2) ||
     Math.abs(charge - memory.warmingCharge) * warmingMiB >= leastMiB;
   if (!state.warmingJobs.some(isNotable)) return noJobs;
-  return state.warmingJobs.filter(isNotable).map(({ name, warmingMiB, charge, doubt }) => ({
-    ...{ job: name, charge, doubt },
-    slackMiB: coverMiB - doubt * warmingMiB,
-  }));
+  return state.warmingJobs.filter(isNotable).map(({ project, name, warmingMiB, charge, doubt }) => {
+    const slackMiB = coverMiB - doubt * warmingMiB;
+    return { project: project.project, job: name, charge, doubt, slackMiB };
+  });
 }
 
 function validForMs({ state, settings, nowMs }: Node): number {
@@ -106,6 +106,7 @@ export function makeReport(node: Node): Report {
     cpuCharge: state.cpu.warmingCharge,
     memoryCharge: state.memory.warmingCharge,
     jobs: notableJobsOf(state),
+    coverMiB: state.memory.learns && node.settings.warmUp.coverLargestJob ? state.coverMiB : null,
     owner: state.owner,
     layersVersion: state.layersVersion,
     cachedLayers: state.cachedLayers,

@@ -75,7 +75,7 @@ export interface JobGrowth {
   /** The share of that which counts towards the peak, and how much more they might need. */
   charge: number;
   doubt: number;
-  /** Those that count as evidence: the settled, and the young that are at work. */
+  /** Those that count as evidence, settled or young: all that are at work. */
   measured: number;
   settledRequestedMiB: number;
   settledUsedMiB: number;

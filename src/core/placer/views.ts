@@ -21,12 +21,13 @@ export function addFootprint(footprint: Footprint, spec: SandboxSpec, count: num
 
 /** The node's own test, on the assumption that this placer's picks there are all of one job. */
 export function hasMemoryFor(view: View, spec: SandboxSpec): boolean {
-  const { memoryPeakMiB, memoryCharge, jobs } = view.report;
-  const own = jobs.find(({ job }) => job === spec.job);
+  const { memoryPeakMiB, memoryCharge, jobs, coverMiB } = view.report;
+  const own = jobs.find(({ project, job }) => job === spec.job && project === spec.project);
   const pickedMiB = view.pending.memoryMiB + spec.memoryMiB;
-  const addedMiB = own
-    ? own.charge * pickedMiB + Math.max(0, own.doubt * pickedMiB - own.slackMiB)
-    : memoryCharge * pickedMiB;
+  const uncoveredMiB = own
+    ? own.doubt * pickedMiB - own.slackMiB
+    : (1 - memoryCharge) * spec.memoryMiB - (coverMiB ?? Infinity);
+  const addedMiB = (own?.charge ?? memoryCharge) * pickedMiB + Math.max(0, uncoveredMiB);
   const { overheadMiB } = abilitiesFor(view.spec, spec)!;
   return memoryPeakMiB + addedMiB + overheadMiB <= view.spec.memoryMiB + roundingSlack;
 }

@@ -84,7 +84,7 @@ export async function measureSearch(
   if (find === "load" && beyond === undefined) {
     notes.push("A search ended at 64 times the load, so its cluster may take more.");
   }
-  const bound = await trials.boundAt(load);
+  const bound = await trials.boundAt(answer);
   const found = { nodes, ...(bound && { bound: bound.nodes }), load, met: 1, simulations };
   return {
     numbers: { ...numbersOf(trial.result, trial.slo), ...found },

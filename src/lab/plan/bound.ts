@@ -2,7 +2,7 @@
  * The clairvoyant bound: the least that any scheduler must hold to meet the SLO, even one that knows
  * the future and packs without waste. It is read off the unlimited cluster, where every sandbox ends
  * as early as it can, so any other cluster holds at each moment at least what that one does, less
- * what the SLO excuses.
+ * what the SLO excuses. It takes no node to fail.
  */
 import type { NodeSpec } from "../../core/model.ts";
 import { itemsOf } from "../../core/support/serial-table.ts";
@@ -29,10 +29,21 @@ const lookPeriodMs = 10_000;
 // Any moment gives a true bound, so only those that may give a higher one are looked at.
 const leastRise = 1.005;
 
-/** With all its cold memory reclaimed, and paused if it is idle. Layers cost nothing. */
-function leastMemoryMiB({ residentMiB, costs, isIdle, isSwappedOut }: Guest): number {
-  const share = isSwappedOut ? 1 : (1 - costs.coldShare) * (isIdle ? costs.pausedShare : 1);
-  return residentMiB * share + costs.overhead;
+/**
+ * A delay may leave it at any earlier point of its script, so its least so far is what counts: with
+ * all cold memory reclaimed, and paused wherever it idles. Layers cost nothing.
+ */
+function leastMemoryMiB(guest: Guest): number {
+  const { numbers, first, cursor, costs, job, random } = guest;
+  let leastMiB = guest.residentMiB;
+  for (let at = first; at < cursor; at += segmentWidth) {
+    const toolShare = numbers[at + 3]!;
+    // Only in `calls`, where it has `random`, is a think a moment of idleness.
+    const idles = job.isAway || toolShare === 0 || (random !== null && toolShare < 1);
+    const warmMiB = numbers[at + 2]! * (1 - costs.coldShare);
+    leastMiB = Math.min(leastMiB, warmMiB * (idles ? costs.pausedShare : 1));
+  }
+  return leastMiB + costs.overhead;
 }
 
 const amountOf: Record<Held, (guest: Guest) => number> = {

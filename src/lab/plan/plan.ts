@@ -170,7 +170,7 @@ async function makePlan(options: PlanOptions, signal: AbortSignal): Promise<Plan
     missed: missed ? recordOf(missed) : null,
     seeds: alone,
     binding: missed ? await findBinding(trials, missed) : null,
-    bound: await trials.boundAt(load),
+    bound: await trials.boundAt(answer),
     cost: costOf(await trials.scenarioAt(answer, given.seed), atAnswer[0]!.result),
     margin: await marginOf(trials, answer),
     notes: [...notes, ...cautionsOn(atAnswer[0]!)],

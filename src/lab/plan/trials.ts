@@ -85,13 +85,15 @@ export class Trials {
     return this.once({ nodes, load, seed, unlimited: true, relaxed: lifted });
   }
 
-  async boundAt(load: number): Promise<Bound | null> {
+  /** Null too where the answer is smaller, since failures or rounded pools can void the bound. */
+  async boundAt({ nodes, load }: Point): Promise<Bound | null> {
     if (!DemandWatch.appliesTo(this.options.given)) return null;
     const yardsticks: Yardstick[] = [];
     for (const seed of this.options.seeds) {
       yardsticks.push((await this.runUnlimited(load, seed)).result);
     }
-    return boundOf(this.options.whole, yardsticks);
+    const bound = boundOf(this.options.whole, yardsticks);
+    return bound !== null && bound.nodes <= nodes ? bound : null;
   }
 
   /** The first seed's run that fails the test, if any does. */
