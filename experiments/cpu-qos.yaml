@@ -1,6 +1,6 @@
 # Experiment D of the DSec paper (arXiv:2609.22978v1, Fig. 13). See docs/paper.md.
-# Fitted: sched-idle and core-scheduling, at loads up to 30%. Held out: the loads of 40% and 50%,
-# and `none` at every load. The load is steady, so the seeds agree almost exactly.
+# Fitted: every arm, at loads up to 30%. Held out: the loads of 40% and 50%.
+# The load is steady, so the seeds agree almost exactly.
 title: CPU quality of service
 question: How much does best-effort load slow a latency-sensitive agent, under each protection?
 seeds: 3
@@ -39,6 +39,7 @@ scenario:
       siblingSlowdown: 0.36 # fitted to sched-idle, at 10% to 30%
       sharedSlowdown: 0.38 # fitted to core-scheduling, at 10% to 30%
       sharedAbove: 0.12 # fitted likewise
+      wakeSlowdown: 0.073 # fitted to none, at 10% to 30%
 factors:
   qos:
     none: { costs.cpu.qos: none }
@@ -55,11 +56,11 @@ baseline: { load: 0% }
 metrics: [&step slowdownByQos.latencySensitive.mean]
 # prettier-ignore
 published: # the rise in a step's time
-  - { cell: { qos: none, load: 10% }, metric: *step, as: difference, value: 0.05, note: predicted }
-  - { cell: { qos: none, load: 20% }, metric: *step, as: difference, value: 0.132, note: predicted }
-  - { cell: { qos: none, load: 30% }, metric: *step, as: difference, value: 0.218, note: predicted }
-  - { cell: { qos: none, load: 40% }, metric: *step, as: difference, value: 0.33, note: predicted }
-  - { cell: { qos: none, load: 50% }, metric: *step, as: difference, value: 0.452, note: predicted }
+  - { cell: { qos: none, load: 10% }, metric: *step, as: difference, value: 0.05, note: fitted }
+  - { cell: { qos: none, load: 20% }, metric: *step, as: difference, value: 0.132, note: fitted }
+  - { cell: { qos: none, load: 30% }, metric: *step, as: difference, value: 0.218, note: fitted }
+  - { cell: { qos: none, load: 40% }, metric: *step, as: difference, value: 0.33, note: second model }
+  - { cell: { qos: none, load: 50% }, metric: *step, as: difference, value: 0.452, note: second model }
   - { cell: { qos: sched-idle, load: 10% }, metric: *step, as: difference, value: 0.032, note: fitted }
   - { cell: { qos: sched-idle, load: 20% }, metric: *step, as: difference, value: 0.106, note: fitted }
   - { cell: { qos: sched-idle, load: 30% }, metric: *step, as: difference, value: 0.201, note: fitted }

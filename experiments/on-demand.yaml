@@ -15,9 +15,10 @@ scenario:
           inFlight: 100% # published
           cpu: 4 # published: the example request
           memory: 4GiB # published: the example request
-          lifetime:
-            median: 10.2m # fitted to cached: its finish
-            sigma: 0.315 # fitted to full-pull: its most running at once
+          # Assumed: as in Terminal-Bench, a lognormal of sigma 0.73, and a quarter hit the timeout.
+          lifetime: # the timeout is fitted to cached: its finish
+            # prettier-ignore
+            quantiles: { p0: 1m, p1: 3.5m, p5: 5.8m, p10: 7.5m, p25: 11.7m, p50: 19.1m, p75: 31.3m, p100: 31.3m }
           images:
             bases: 11266 # published
             workspaces: 102171 # published
@@ -51,7 +52,7 @@ baseline: { loading: on-demand }
 metrics: [finishSeconds, resources.diskWrittenGiB, peakConcurrent, peakConcurrentAtSeconds]
 # prettier-ignore
 published: # in seconds and GiB, for all ten nodes
-  - { cell: { loading: full-pull }, metric: finishSeconds, as: ratio, value: 1.71, note: predicted }
+  - { cell: { loading: full-pull }, metric: finishSeconds, as: ratio, value: 1.71, note: second model }
   - { cell: { loading: full-pull }, metric: resources.diskWrittenGiB, as: inverse-ratio, value: 0.43, note: predicted }
   - { cell: { loading: on-demand }, metric: finishSeconds, value: 2052, note: predicted }
   - { cell: { loading: full-pull }, metric: finishSeconds, value: 3420, note: not fitted }
@@ -59,7 +60,7 @@ published: # in seconds and GiB, for all ten nodes
   - { cell: { loading: on-demand }, metric: resources.diskWrittenGiB, value: 6547, note: predicted }
   - { cell: { loading: full-pull }, metric: resources.diskWrittenGiB, value: 15320, note: fitted }
   - { cell: { loading: cached }, metric: resources.diskWrittenGiB, value: 5569, note: fitted }
-  - { cell: { loading: full-pull }, metric: peakConcurrent, value: 6310, note: fitted }
+  - { cell: { loading: full-pull }, metric: peakConcurrent, value: 6310, note: not fitted }
   - { cell: { loading: full-pull }, metric: peakConcurrentAtSeconds, value: 1170, note: fitted }
   - { cell: { loading: cached }, metric: peakConcurrentAtSeconds, value: 138, note: fitted }
 charts:

@@ -153,6 +153,8 @@ describe("hardware threads", () => {
     { cpu: smt, slowdown: 1 + 0.4 * 0.5 },
     { cpu: { ...smt, qos: "core-scheduling" }, slowdown: 1 + 0.4 * 0.1 },
     { cpu: shared, slowdown: 1.1 },
+    { cpu: { wakeSlowdown: 0.5, qos: "none" }, slowdown: 1 + 0.5 * 0.5 },
+    { cpu: { wakeSlowdown: 0.5 }, slowdown: 1 },
     { cpu: { ...shared, sharedAbove: 0.6 }, slowdown: 1 },
     { cpu: { ...smt, ...shared, qos: "core-scheduling" }, slowdown: 1.04 * 1.1 },
   ])("slow 10 beside 40 best-effort ones by $slowdown with $cpu", async ({ cpu, slowdown }) => {

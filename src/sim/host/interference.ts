@@ -7,8 +7,8 @@ export interface ByQos {
   readonly bestEffort: number;
 }
 
-export function interferes({ threadsPerCore, sharedSlowdown }: CpuCosts): boolean {
-  return threadsPerCore > 1 || sharedSlowdown > 0;
+export function interferes({ threadsPerCore, sharedSlowdown, wakeSlowdown }: CpuCosts): boolean {
+  return threadsPerCore > 1 || sharedSlowdown > 0 || wakeSlowdown > 0;
 }
 
 /** Core scheduling closes a whole core to best-effort work once one of its threads is taken. */
@@ -25,7 +25,10 @@ export function slowdownsAt(costs: CpuCosts, busy: ByQos): ByQos {
   const beside = (siblingBusyShare: number): number =>
     shared * (1 + siblingSlowdown * (threadsPerCore - 1) * siblingBusyShare);
   if (costs.qos !== "core-scheduling") {
-    return { latencySensitive: beside(busyShare), bestEffort: beside(busyShare) };
+    // `SCHED_IDLE` gives up its thread at once; ordinary work may first finish its time slice.
+    const wait = costs.qos === "none" ? 1 + costs.wakeSlowdown * busyShare : 1;
+    const slowdown = wait * beside(busyShare);
+    return { latencySensitive: slowdown, bestEffort: slowdown };
   }
   const openShare = shareOpenToBestEffort(costs, busy.latencySensitive);
   return {

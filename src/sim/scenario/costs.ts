@@ -143,6 +143,8 @@ const CpuCosts = Schema.Struct({
   /** The same through clock, cache and memory bus: none up to a load, and this at full load. */
   sharedSlowdown: withDefault(numberBetween(0, 10), 0),
   sharedAbove: withDefault(numberBetween(0, 0.99), 0),
+  /** Under `qos: none`, the extra time that waking work waits behind other work at full load. */
+  wakeSlowdown: withDefault(numberBetween(0, 10), 0),
   /** How the kernel treats best-effort sandboxes. `core-scheduling` includes `sched-idle`. */
   qos: withDefault(Schema.Literal("none", "sched-idle", "core-scheduling"), "sched-idle"),
 });
