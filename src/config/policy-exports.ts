@@ -103,7 +103,8 @@ function checkOvercommit(value: unknown, place: string): void {
 export function policiesIn(exported: unknown, file: string): OwnPolicies {
   const named = fieldsOf(exported, file);
   const inDefault = named.default === undefined ? {} : fieldsOf(named.default, `${file}: default`);
-  refuseOthers(inDefault, kinds, `${file}: default.`);
+  // The policy kit reads the invariants.
+  refuseOthers(inDefault, [...kinds, "invariants"], `${file}: default.`);
   const policies: Record<string, unknown> = {};
   for (const kind of kinds) {
     const given = new Set([named[kind], inDefault[kind]].filter((it) => it !== undefined));

@@ -9,6 +9,7 @@ import type { PolicySettings } from "../core/settings.ts";
 import { maxFileBytes } from "./limits.ts";
 import type { Loaded } from "./load.ts";
 import { policiesIn } from "./policy-exports.ts";
+import { moduleExtensions, moduleRunner } from "./policy-runner.ts";
 import { decodeText } from "./text.ts";
 import { refuse } from "./written.ts";
 
@@ -21,14 +22,13 @@ export interface PolicyModule {
 
 type WithPolicy = Loaded<{ readonly policy: PolicySettings }>;
 
-const extensions = [".ts", ".mts", ".cts", ".js", ".mjs", ".cjs"];
 const modulePath = ["policy", "module"];
 
 function readSource(path: string): string {
   try {
     const stats = statSync(path);
-    if (!stats.isFile() || !extensions.includes(extname(path))) {
-      refuse(path, `expected a file that ends in one of ${extensions.join(", ")}`);
+    if (!stats.isFile() || !moduleExtensions.includes(extname(path))) {
+      refuse(path, `expected a file that ends in one of ${moduleExtensions.join(", ")}`);
     }
     if (stats.size > maxFileBytes) {
       refuse(path, `larger than ${maxFileBytes / 2 ** 20} MiB, the limit for a policy module`);
@@ -55,14 +55,11 @@ function refuseFailure(path: string, error: unknown): never {
 /** Runs the file at this absolute path, afresh each time. Rejects with an `InputError`. */
 export async function loadPolicyModule(path: string): Promise<PolicyModule> {
   const source = readSource(path);
-  const { createJiti } = await import("jiti");
-  // Its cache on disk would be in a shared folder, from which a daemon must not run code.
-  const jiti = createJiti(path, { fsCache: false, moduleCache: false, interopDefault: false });
+  // From the text in hand, so that the hash is of what runs.
+  const run = await moduleRunner(path, source);
   let policies;
   try {
-    // From the text in hand, so that the hash is of what runs.
-    const options = { filename: path, async: true, forceTranspile: true };
-    policies = policiesIn(await jiti.evalModule(source, options), path);
+    policies = policiesIn(await run(), path);
   } catch (error) {
     if (error instanceof InputError) throw error;
     refuseFailure(path, error);

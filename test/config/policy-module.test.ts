@@ -38,6 +38,24 @@ describe("a policy module", () => {
   });
 
   it.each([
+    ["b.mjs", `import { count } from "./b.mjs";`, "let n = 1; export const count = () => ++n;"],
+    ["b.js", `import { count } from "./b.js";`, "let n = await 1; export const count = () => ++n;"],
+    ["b.cjs", `import count from "./b.cjs";`, "#!/bin/sh\nlet n = 1; module.exports = () => ++n;"],
+    ["b.cjs", `const { count } = require("./b.cjs");`, "let n = 1; exports.count = () => ++n;"],
+  ])("runs %s once for each load, after %s", async (name, line, helper) => {
+    const folder = folderWith({
+      "package.json": '{ "type": "module" }',
+      [name]: helper,
+      "c.mjs": `${line} count();`,
+      "a.js": `import "./c.mjs"; ${line} export const overcommit = { cpu: { name: "a", ratio: count() } };`,
+    });
+    const ratio = async () =>
+      (await loadPolicyModule(join(folder, "a.js"))).policies.overcommit.cpu.ratio;
+    expect([await ratio(), await ratio()]).toEqual([3, 3]);
+  });
+
+  it.each([
+    ["import './absent.mjs';", "Cannot find module './absent.mjs'"],
     ["\n\nexport const = 1;", ":3: cannot load this: ParseError"],
     ["\nthrow new Error('no');", ":2: cannot load this: no"],
     ["throw null;", ": cannot load this: it threw null"],

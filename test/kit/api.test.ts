@@ -1,8 +1,11 @@
 import { existsSync } from "node:fs";
+import { join } from "node:path";
 import fc from "fast-check";
 import { expect, it } from "vitest";
 import { parse } from "yaml";
 import * as kit from "../../src/lab/kit/index.ts";
+import { warningsOn } from "../../src/lab/kit/text.ts";
+import { folderWith } from "../cli/bin.ts";
 import { broken } from "./policies.ts";
 import { moduleOf, sizeOf } from "./rig.ts";
 
@@ -46,6 +49,74 @@ it("checks the invariants that a module exports, unless they are skipped", async
     ];`);
   expect((await checkScenario({ value })).violation.invariant).toBe("first-node");
   expect((await checkScenario({ value, skip: ["first-node"] })).result.sandboxes.completed).toBe(3);
+});
+
+const anyPlacement = `{ name: "x", sampleSize: 1, score: () => 0 }`;
+const failing = `[{ name: "no", watch: (run) => ({ started: () => run.fail("no") }) }]`;
+
+it("finds invariants in a default export, and refuses a misspelt one", async () => {
+  const check = (source) => checkScenario({ value: withModule(source) });
+  const found = await check(
+    `export default { placement: ${anyPlacement}, invariants: ${failing} };`,
+  );
+  expect(found.violation.invariant).toBe("no");
+  await expect(
+    check(`export const placement = ${anyPlacement}, invariant = ${failing};`),
+  ).rejects.toThrow("invariant: unknown name; did you mean invariants?");
+});
+
+const reject = () => Promise.reject(new Error("late"));
+it.each([
+  ["unknown method start; did you mean started?", () => ({ start() {}, ended() {} })],
+  [
+    "unknown method onEnded; did you mean ended?",
+    () =>
+      new (class {
+        onEnded() {}
+      })(),
+  ],
+  ["watch must return an object with any of started", () => undefined],
+  ["watch must not be async", reject],
+  ["started must not be async", () => ({ started: reject })],
+])("refuses an invariant that could not fail: %s", async (message, watch) => {
+  await expect(
+    checkScenario({ value: small, invariants: [{ name: "mine", watch }] }),
+  ).rejects.toMatchObject({
+    _tag: "InputError",
+    message: expect.stringContaining(`invariant mine: ${message}`),
+  });
+});
+
+it("gives each copy of a module its own copy of an ES module that it imports", async () => {
+  const folder = folderWith({
+    "turn.mjs": "export const state = { turn: 0 };",
+    "mine.mjs": `import { state } from "./turn.mjs";
+      export const placement = { name: "x", sampleSize: Infinity,
+        score: (node) => (node.id + state.turn) % 4, picked: () => void state.turn++ };`,
+  });
+  const value = { ...small, policy: { module: join(folder, "mine.mjs") } };
+  const set = [
+    "cluster.nodes=4",
+    "workload.generator={ period: 1s, jobs: [{ count: 20, size: 1 }] }",
+  ];
+  const { violation } = await checkScenario({ value, set });
+  expect(violation.invariant).toBe("restorable");
+  expect((await checkScenario({ value, set })).violation).toEqual(violation);
+});
+
+it.each([
+  ["Number(a.order > b.order)", [expect.stringContaining("orders nothing")]],
+  ["a.order - b.order", []],
+  ["0", []],
+])("warns of a comparator only if it is never negative: %s", async (answer, warnings) => {
+  const job = (project) => ({ count: 1, size: 3, lifetime: "10s", projects: [project] });
+  const rivals = fc.constant({
+    cluster: { nodes: 1, maxSandboxes: 1 },
+    workload: { generator: { period: "1s", jobs: [job("a"), job("b")] } },
+  });
+  const module = moduleOf(`export const queueing = { name: "q", compare: (a, b) => ${answer} };`);
+  const check = await checkPolicy({ module, runs: 1, scenarios: rivals });
+  expect([check.failure, warningsOn(check)]).toEqual([undefined, warnings]);
 });
 
 it("finds chance that comes from elsewhere than Math.random", async () => {

@@ -3,7 +3,7 @@ import { expect, it } from "vitest";
 import { searchForFailure } from "../../src/lab/kit/check-policy.ts";
 import { scenarios } from "../../src/lab/kit/index.ts";
 import { brokenCores } from "./cores.ts";
-import { named } from "./rig.ts";
+import { named, twinsUnless } from "./rig.ts";
 
 const unshrunk = fc.noShrink(scenarios());
 
@@ -11,7 +11,7 @@ it.each(Object.entries(brokenCores))(
   "catches a core that %s",
   async (_, [invariant, wrapCore, own = []]) => {
     const { failure } = await searchForFailure(
-      { set: [...named, ...own], scenarios: unshrunk },
+      { set: [...named, ...own], skip: twinsUnless(invariant), scenarios: unshrunk },
       { wrapCore },
     );
     expect(failure?.violation.invariant).toBe(invariant);

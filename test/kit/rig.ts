@@ -14,3 +14,9 @@ export function sizeOf({ cluster, workload }) {
 
 /** So that no test hangs on the default policy. */
 export const named = ["policy.placement=power-of-k", "policy.overcommit=per-resource"];
+
+/** The twins take most of a run's time, and are of no use in the search for another violation. */
+export function twinsUnless(invariant) {
+  const twins = ["deterministic", "restorable"];
+  return twins.includes(invariant) ? [] : twins;
+}

@@ -1,5 +1,6 @@
 /** Watches one run of a core from outside, and stops it at the first violation. */
 import type { CoreService } from "../../core/core.ts";
+import { InputError } from "../../core/errors.ts";
 import { Books, NodeBook, type Step } from "./books.ts";
 import type { InnerWatcher } from "./checker.ts";
 import type { Violation } from "./invariant.ts";
@@ -52,6 +53,7 @@ export class Audit implements Judge {
     try {
       this.watchers.push({ name, watcher: watch() });
     } catch (error) {
+      if (error instanceof InputError) throw error;
       this.blame(name, error);
     }
   }
@@ -124,6 +126,7 @@ export class Audit implements Judge {
       try {
         say(watcher);
       } catch (error) {
+        if (error instanceof InputError) throw error;
         this.blame(name, error);
       }
     }

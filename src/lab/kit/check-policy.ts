@@ -49,6 +49,8 @@ export interface PolicyCheck {
   readonly exercised: Readonly<Record<Situation, number>>;
   /** Of each method of the module, such as `placement.score`. A zero means that it is untested. */
   readonly calls: Readonly<Record<string, number>>;
+  /** Set if `queueing.compare` was at times positive and never negative. */
+  readonly ordersNothing?: true;
   readonly failure?: PolicyFailure;
 }
 
@@ -116,7 +118,7 @@ export async function searchForFailure(
   await fc.check(fc.asyncProperty(settled, passes), { seed, numRuns: runs, unbiased: true });
   if (thrown !== undefined) throw thrown.error;
 
-  const { checked, sandboxes, exercised, calls, first } = search;
+  const { checked, sandboxes, exercised, calls, signs, first } = search;
   const report = {
     formatVersion: 1,
     seed,
@@ -125,6 +127,7 @@ export async function searchForFailure(
     sandboxes,
     exercised,
     calls,
+    ...(signs.has(1) && !signs.has(-1) && { ordersNothing: true as const }),
   } as const;
   if (first === undefined) return report;
   await search.simplify();

@@ -18,7 +18,8 @@ import type { InnerRun } from "./checker.ts";
 import { type Situation, watchSituations } from "./exercise.ts";
 import type { Invariant, Violation } from "./invariant.ts";
 import { checkers, invariantNames } from "./invariants/index.ts";
-import { asInvariants, type Instantiate, instantiator } from "./module.ts";
+import { type Instantiate, instantiator } from "./module.ts";
+import { asInvariants, watcherOf } from "./own-invariants.ts";
 import { Spy } from "./spy.ts";
 import { supervisor } from "./supervisor.ts";
 
@@ -39,7 +40,7 @@ export interface InnerOptions extends InvariantOptions, Pick<RunOptions, "onProg
   readonly instantiate?: Instantiate | undefined;
   /** For the kit's own tests, which break the core. */
   readonly wrapCore?: ((core: CoreService) => CoreService) | undefined;
-  readonly onExercised?: (seen: ReadonlySet<Situation>, calls: Spy["calls"]) => void;
+  readonly onExercised?: (seen: ReadonlySet<Situation>, spy: Spy) => void;
 }
 
 const defaultCheck = Schema.decodeSync(Check)({});
@@ -104,7 +105,7 @@ export async function checkLoaded(
     if (audit.checks(name)) audit.add(name, () => checker(runFor(name)));
   }
   for (const it of own)
-    if (audit.checks(it.name)) audit.add(it.name, () => it.watch(runFor(it.name)));
+    if (audit.checks(it.name)) audit.add(it.name, () => watcherOf(it, runFor(it.name)));
 
   try {
     const { onProgress } = options;
@@ -120,7 +121,7 @@ export async function checkLoaded(
       audit.fail("returns", `the run crashed: ${messageOf(error)}`);
     if (audit.violation === undefined) throw error;
   } finally {
-    options.onExercised?.(seen, spy.calls);
+    options.onExercised?.(seen, spy);
   }
   return { checked, violation: audit.violation };
 }

@@ -1,14 +1,13 @@
 /** Turns a generated scenario and the user's settings into one file that needs no flags. */
 import { realpathSync } from "node:fs";
 import { dirname, relative, resolve, sep } from "node:path";
-import { Document, isCollection, parse, visit } from "yaml";
-import { parseOverride } from "../../config/overrides.ts";
-import { refuse } from "../../config/written.ts";
+import { Document, isCollection, visit } from "yaml";
+import { foldName } from "../../config/suggest.ts";
+import { readOverride } from "../override.ts";
 
 type Tree = Record<string, unknown>;
 
 const isTree = (value: unknown): value is Tree => typeof value === "object" && value !== null;
-const spelling = (key: string): string => key.replace(/[-_ ]/g, "").toLowerCase();
 
 /** As `--set` does it: a map replaces what was there, and a name stands for `{ name }`. */
 export function withValue(
@@ -22,20 +21,12 @@ export function withValue(
     return Object.assign([...(tree as unknown[])], { [at]: withValue(tree[at], rest, value) });
   }
   const map = isTree(tree) ? tree : typeof tree === "string" ? { name: tree } : {};
-  const key = Object.keys(map).find((it) => spelling(it) === spelling(step)) ?? step;
+  const key = Object.keys(map).find((it) => foldName(it) === foldName(step)) ?? step;
   return { ...map, [key]: withValue(Object.hasOwn(map, key) ? map[key] : undefined, rest, value) };
 }
 
 export function withOverride(tree: unknown, text: string): unknown {
-  const { steps } = parseOverride(text);
-  // A quoted key may hold an equals sign too.
-  const written = text.replace(/^(?:"[^"]*"|'[^']*'|[^=])*=/, "");
-  let value: unknown;
-  try {
-    value = parse(written, { logLevel: "error" });
-  } catch {
-    refuse(`--set ${text}`, "expected a value in plain YAML");
-  }
+  const { steps, value } = readOverride(text);
   return withValue(tree, steps, value);
 }
 

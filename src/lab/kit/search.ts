@@ -24,6 +24,7 @@ export class Search {
     number
   >;
   readonly calls: Record<string, number> = {};
+  readonly signs = new Set<number>();
   first: { readonly value: unknown; readonly violation: Violation } | undefined;
   smallest: unknown;
   private triesLeft = maxShrinkTries;
@@ -65,7 +66,8 @@ export class Search {
   private async explore(value: unknown): Promise<Violation | undefined> {
     const { checked, violation, result } = await checkLoaded(await readScenario({ value }), {
       ...this.options,
-      onExercised: (seen, calls) => {
+      onExercised: (seen, { calls, signs }) => {
+        for (const it of signs) this.signs.add(it);
         for (const it of seen) this.exercised[it]++;
         for (const [name, count] of Object.entries(calls))
           this.calls[name] = (this.calls[name] ?? 0) + count;

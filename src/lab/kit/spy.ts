@@ -38,6 +38,8 @@ function describe({ project, priority, order }: Waiting): string {
 export class Spy {
   /** By names such as `placement.score`, with a zero for each that was never called. */
   readonly calls: Record<string, number> = {};
+  /** Of the answers of `compare`, which is asked both ways round. */
+  readonly signs = new Set<number>();
   /** The method that is running now. */
   current: string | null = null;
   /** Calls of `filter` that said no after a look at the node's labels. */
@@ -139,7 +141,9 @@ export class Spy {
         (compare({ ...x }, { ...y }, shareOf) as number) < 0;
       const answer = compare({ ...a }, { ...b }, shareOf);
       if (typeof answer !== "number") return answer;
-      const [isBefore, isAfter] = [answer < 0, precedes(b, a)];
+      const reverse = compare({ ...b }, { ...a }, shareOf) as number;
+      this.signs.add(Math.sign(answer)).add(Math.sign(reverse));
+      const [isBefore, isAfter] = [answer < 0, reverse < 0];
       const [first, second] = isBefore ? [a, b] : [b, a];
       const others = this.recent.filter(({ order }) => order !== a.order && order !== b.order);
       this.recent = [a, b, ...others].slice(0, waitingKept);

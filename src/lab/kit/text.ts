@@ -19,10 +19,15 @@ export function describeViolation({ invariant, atSeconds, message }: Violation):
 }
 
 /** What a pass does not cover. */
-export function warningsOn({ calls, sandboxes, failure }: PolicyCheck): string[] {
+export function warningsOn({ calls, sandboxes, ordersNothing, failure }: PolicyCheck): string[] {
   if (failure !== undefined) return [];
   const uncalled = Object.keys(calls).filter((name) => calls[name] === 0);
   const warnings = uncalled.map((name) => `${name} was never called, so it is untested.`);
+  if (ordersNothing) {
+    warnings.push(
+      "queueing.compare was at times positive but never negative, so it orders nothing. Return a negative number to put a first.",
+    );
+  }
   if (sandboxes.started > 0) return warnings;
   const hint = "If a filter needs a label, give it with --set cluster.labels.NAME=VALUE.";
   return [`No sandbox ever started. ${hint}`, ...warnings];
