@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { basename, extname, join, resolve } from "node:path";
 import type { Results } from "../lab/experiment/results.ts";
@@ -8,6 +9,7 @@ import { formatCount } from "../lab/format.ts";
 import { define, flag, jsonFlag, operand, parsed, refuse, repeated, toggle } from "./definition.ts";
 import { exitCodes } from "./failure.ts";
 import { printJson, printLines, printRows, say } from "./print.ts";
+import { makeStatusLine } from "./progress.ts";
 import { cleanUpOnSignals } from "./signals.ts";
 
 const maxReasons = 20;
@@ -42,22 +44,6 @@ const inputs = {
   dryRun: toggle("--dry-run", "Check everything and print the counts, but run nothing."),
   json: jsonFlag,
 };
-
-/** Redrawn in place on a terminal; elsewhere, occasional lines that suit a log. */
-function makeStatusLine(): { show(text: string): void; erase(): void } {
-  const inPlace = process.stderr.isTTY && process.env.TERM !== "dumb";
-  let dueMs = 0;
-  return {
-    show(text) {
-      if (performance.now() < dueMs) return;
-      dueMs = performance.now() + (inPlace ? 100 : 5000);
-      process.stderr.write(inPlace ? `\r${text}\x1b[K` : `${text}\n`);
-    },
-    erase() {
-      if (inPlace) process.stderr.write("\r\x1b[K");
-    },
-  };
-}
 
 function printResults(results: Results): void {
   const { title, metrics, seeds, published, runs } = results;
@@ -98,6 +84,8 @@ export const experiment = define(inputs, async (given) => {
   const sweep = await lab.planSweep(lab.readExperiment(file, [...set, ...traceSetting]));
   if (dryRun) return printDryRun(sweep, json);
   const folder = out ?? `${basename(file, extname(file))}-results`;
+  if (merge && !existsSync(join(folder, "runs")))
+    refuse(`Nothing to merge: ${folder} holds no runs.`);
   const store = new lab.Store(folder);
   const runs = shard === undefined ? sweep.runs : lab.claimShard(sweep, store, shard);
   const outcomes = lab.loadOutcomes(runs, store);
@@ -108,17 +96,18 @@ export const experiment = define(inputs, async (given) => {
   if (merge) {
     counts.missing = runs.length - outcomes.size;
     missingShards = lab.missingShards(sweep, store, (run) => outcomes.has(run.key));
-    if (outcomes.size === 0) refuse(`Nothing to merge. ${lab.describeMissing(missingShards)}`);
-    if (counts.missing > 0) say(lab.describeMissing(missingShards));
+    if (outcomes.size === 0)
+      refuse(`Nothing to merge. ${lab.describeMissing(missingShards, counts)}`);
+    if (counts.missing > 0) say(lab.describeMissing(missingShards, counts));
   } else {
-    const status = makeStatusLine();
+    const status = makeStatusLine(process.stderr);
     await lab
       .execute(runs, store, outcomes, {
         jobs: jobs ?? availableParallelism(),
         workingFolder: sweep.experiment.folder,
         timeoutMs: sweep.experiment.timeoutMs,
         onProgress: (ended, share) =>
-          status.show(`${Math.floor(100 * share)}%  ${ended} of ${runs.length} runs`),
+          status.show(() => `${Math.floor(100 * share)}%  ${ended} of ${runs.length} runs`),
         onFailure(run, cause) {
           counts.failed++;
           status.erase();

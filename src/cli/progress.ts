@@ -15,6 +15,12 @@ export interface ProgressBar {
   finish(): void;
 }
 
+export interface StatusLine {
+  /** `describe` is called only when a line is due. It gets the room in columns, on a terminal. */
+  show(describe: (columns: number | undefined) => string): void;
+  erase(): void;
+}
+
 const redrawPeriodMs = 100;
 const firstPlainLineMs = 2000;
 const plainLinePeriodMs = 5000;
@@ -49,29 +55,43 @@ function formatBar(progress: Progress, columns: number): string {
   return line.slice(0, columns);
 }
 
-/** A bar redrawn in place on a terminal; elsewhere, occasional lines that suit a log. */
-export function makeProgressBar(stream: NodeJS.WriteStream): ProgressBar {
+/** Redrawn in place on a terminal; elsewhere, occasional lines that suit a log. */
+export function makeStatusLine(stream: NodeJS.WriteStream): StatusLine {
   const inPlace = stream.isTTY && process.env.TERM !== "dumb";
   let dueMs = performance.now() + (inPlace ? redrawPeriodMs : firstPlainLineMs);
-  let barIsShown = false;
+  let isShown = false;
   return {
-    update(progress) {
+    show(describe) {
       const nowMs = performance.now();
       if (nowMs < dueMs) return;
       dueMs = nowMs + (inPlace ? redrawPeriodMs : plainLinePeriodMs);
-      if (inPlace) {
-        // Some terminals wrap as soon as the last column is written, and some report no width.
-        const columns = (stream.columns || 80) - 1;
-        stream.write(`\r${formatBar(progress, columns)}${eraseToEndOfLine}`);
-        barIsShown = true;
-      } else {
-        stream.write(`${formatPercent(progress.share)}  ${listFacts(progress).join(", ")}\n`);
-      }
+      if (!inPlace) return void stream.write(`${describe(undefined)}\n`);
+      // Some terminals wrap as soon as the last column is written, and some report no width.
+      stream.write(`\r${describe((stream.columns || 80) - 1)}${eraseToEndOfLine}`);
+      isShown = true;
+    },
+    erase() {
+      if (isShown) stream.write(`\r${eraseToEndOfLine}`);
+      isShown = false;
+    },
+  };
+}
+
+export function makeProgressBar(stream: NodeJS.WriteStream): ProgressBar {
+  const line = makeStatusLine(stream);
+  let hasFinished = false;
+  return {
+    update(progress) {
+      if (hasFinished) return;
+      line.show((columns) =>
+        columns === undefined
+          ? `${formatPercent(progress.share)}  ${listFacts(progress).join(", ")}`
+          : formatBar(progress, columns),
+      );
     },
     finish() {
-      if (barIsShown) stream.write(`\r${eraseToEndOfLine}`);
-      barIsShown = false;
-      dueMs = Infinity;
+      line.erase();
+      hasFinished = true;
     },
   };
 }

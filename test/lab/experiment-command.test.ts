@@ -48,6 +48,15 @@ it("merges shards into what dsec sim gives, and names a missing one", async () =
   expect(readFileSync(join(folder, json.files.report), "utf8")).toContain(" ± ");
 });
 
+it("makes no folder for a merge of nothing, and counts the runs that an unsharded sweep lacks", async () => {
+  const folder = folderWith({ "s.yaml": scenario, "e.yaml": `${head}seeds: 1` });
+  expect((await experiment(folder, "--merge")).err).toContain("Nothing to merge");
+  expect(existsSync(join(folder, "e-results"))).toBe(false);
+  await experiment(folder);
+  writeFileSync(join(folder, "e.yaml"), `${head}seeds: 3`);
+  expect((await experiment(folder, "--merge")).err).toContain("Missing runs: 2 of 3.");
+});
+
 it("reports a crash, keeps the other runs, and repeats a damaged one", async () => {
   const folder = sweepWith("process.exit(9)", "bad: { policy.module: p.ts }, good: {}");
   const { code, err, json } = await experiment(folder, "--jobs", "1");

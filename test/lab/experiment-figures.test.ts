@@ -66,6 +66,7 @@ it.each([
 });
 
 it.each([
+  ["metrics: [slo.met]", /only where the scenario has an slo/],
   ["metrics: [nodes]", /needs find/],
   ["metrics: [slo.jobCompletionP99Ratio]", /sets that limit/],
 ])("refuses %j, which no run would measure", async (text, message) => {

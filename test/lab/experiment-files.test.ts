@@ -52,3 +52,13 @@ it("finds a trace in $DSEC_TRACES, and says when that is not set", async () => {
   expect((await planWith(folder)).runs[0].task.traceFolder).toBe(join(folder, "agentcgroup"));
   await expect(planWith("")).rejects.toThrow("Set DSEC_TRACES");
 });
+
+it("expands $DSEC_TRACES in --set", async () => {
+  const folder = folderWith({ ...standIn, "e.yaml": "metrics: [events]" });
+  vi.stubEnv("DSEC_TRACES", folder);
+  const read = lab.readExperiment(join(folder, "e.yaml"), [
+    "workload.trace=$DSEC_TRACES/agentcgroup",
+  ]);
+  vi.unstubAllEnvs();
+  expect((await lab.planSweep(read)).runs[0].task.traceFolder).toBe(join(folder, "agentcgroup"));
+});

@@ -2,8 +2,14 @@ import { cpSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import * as lab from "../../src/lab/experiment/index.ts";
+import { mergeNotes } from "../../src/lab/experiment/notes.ts";
 import { formatEstimate } from "../../src/lab/experiment/tables.ts";
-import { estimate, tQuantile } from "../../src/lab/experiment/statistics.ts";
+import {
+  estimate,
+  estimateDifference,
+  estimateRatio,
+  tQuantile,
+} from "../../src/lab/experiment/statistics.ts";
 import { perform } from "../../src/lab/experiment/task.ts";
 import { folderWith } from "../cli/bin.ts";
 
@@ -34,13 +40,45 @@ describe("intervals", () => {
     [[], "–"],
     [[7], "7"],
     [[0.1, 0.1, 0.1], "0.1 ± 0"],
+    [[0.372667, 0.372667 + 3e-12], "0.373 ± 0"],
     [[1000.1, 1000.2, 1000.3], "1,000.20 ± 0.25"],
   ])("writes %j as %s", (samples, text) => {
     expect(formatEstimate(estimate(samples))).toBe(text);
   });
+
+  it("takes no rounding noise for a difference", () => {
+    const pairs = [
+      [0.37, 0.37 + 3e-12],
+      [900.5, 900.5 - 1e-10],
+    ];
+    expect(estimateDifference(pairs)).toEqual({ n: 2, mean: 0, sd: 0, low: 0, high: 0 });
+    expect(estimateRatio(pairs)).toEqual({ n: 2, mean: 1, low: 1, high: 1 });
+    expect(
+      estimateDifference([
+        [1e-12, 0],
+        [3e-12, 0],
+      ]).sd,
+    ).toBeGreaterThan(0);
+  });
+});
+
+it("gives one line for notes that differ only in their numbers", () => {
+  const cut = (hours) => `Ends after ${hours} h, under 5%.`;
+  expect(mergeNotes([cut("30.6"), "p99", cut("1,200"), "p50", cut("4.10")])).toEqual([
+    cut("4.10 to 1,200"),
+    "p99",
+    "p50",
+  ]);
 });
 
 describe("the file", () => {
+  it("keeps the order of arms that are named like integers", async () => {
+    const { cells } = await plan(
+      "metrics: [events]\nfactors: { arm: { none: {}, 16: {}, 4: {} } }",
+    );
+    expect(cells.map((it) => it.labels[0])).toEqual(["none", "16", "4"]);
+  });
+
   const many = JSON.stringify(Array.from({ length: 50 }, (_, index) => index + 1));
 
   it.each([
@@ -122,7 +160,7 @@ describe("a run's key", () => {
   it("is the same in another folder, and for other metrics", async () => {
     const [folder, copy] = [folderWith(files), folderWith()];
     cpSync(folder, copy, { recursive: true });
-    writeFileSync(join(copy, "e.yaml"), files["e.yaml"].replace("events", "slo.met"));
+    writeFileSync(join(copy, "e.yaml"), files["e.yaml"].replace("events", "jobs"));
     expect(await keysIn(copy)).toEqual(await keysIn(folder));
   });
 

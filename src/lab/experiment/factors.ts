@@ -33,7 +33,7 @@ export interface Factor {
 export type Fail = (at: Path, cause: string) => never;
 
 /** Plain JSON would turn `.inf` into null, which silently means the default. */
-function toJson(value: unknown): string {
+export function toJson(value: unknown): string {
   return JSON.stringify(value, (_, it: unknown) =>
     typeof it === "number" && !Number.isFinite(it) ? String(it) : it,
   );
@@ -69,14 +69,29 @@ export function checkDistinct(items: readonly (string | number)[], at: Path, fai
   }
 }
 
-export function readFactor(name: string, written: typeof WrittenFactor.Type, fail: Fail): Factor {
+/** An object lists keys that look like integers first, whatever the order of writing. */
+function inOrder(
+  arms: typeof Arms.Type,
+  order: readonly string[],
+): [string, typeof Settings.Type][] {
+  const rank = new Map([...new Set(order)].map((name, at) => [name, at]));
+  return Object.entries(arms).sort(([a], [b]) => (rank.get(a) ?? 0) - (rank.get(b) ?? 0));
+}
+
+/** `armOrder` holds the names of arms as the file lists them. */
+export function readFactor(
+  name: string,
+  written: typeof WrittenFactor.Type,
+  armOrder: readonly string[],
+  fail: Fail,
+): Factor {
   const at = ["factors", name];
   const levels: Level[] = Array.isArray(written)
     ? written.map((value: unknown, index) => ({
         label: labelOf(value),
         settings: [readSetting(name, value, [...at, index], fail)],
       }))
-    : Object.entries(written as typeof Arms.Type).map(([label, settings]) => ({
+    : inOrder(written as typeof Arms.Type, armOrder).map(([label, settings]) => ({
         label,
         settings: readSettings(settings, [...at, label], fail),
       }));

@@ -1,15 +1,20 @@
 /** An experiment file, read and checked for all that needs no scenario. */
 import * as Schema from "effect/Schema";
 import { basename, dirname, extname, resolve } from "node:path";
+import { readConfigFile } from "../../config/file.ts";
 import { loadConfig } from "../../config/load.ts";
 import { formatPath } from "../../config/problems.ts";
-import { type Path, refuse } from "../../config/written.ts";
+import { foldName } from "../../config/suggest.ts";
+import { type Entry, type Path, refuse, type Written } from "../../config/written.ts";
+import { parseYaml } from "../../config/yaml.ts";
 import { integerBetween, PeriodMs, withDefault } from "../../core/fields.ts";
 import type { ScenarioSource } from "../../sim/scenario/load.ts";
+import { readOverride } from "../override.ts";
 import { type Chart, defaultCharts, readCharts, WrittenChart } from "./charts.ts";
 import { checkDistinct, checkNoneIsOverwritten, type Choice, type Factor } from "./factors.ts";
 import { type Fail, readChoice, readFactor, readFlagSetting, readSettings } from "./factors.ts";
-import { type Setting, Settings, WrittenFactor } from "./factors.ts";
+import { type Setting, Settings, toJson, WrittenFactor } from "./factors.ts";
+import { isFile } from "./fingerprint.ts";
 import type { Search } from "./measure.ts";
 import { type Published, readPublished, WrittenPublished } from "./published.ts";
 
@@ -94,6 +99,24 @@ function withTraces<Value>(value: Value): Value {
   ) as Value;
 }
 
+function flagWithTraces(text: string): string {
+  if (!text.includes(tracesPrefix)) return text;
+  const { path, value } = readOverride(text);
+  return `${path}=${toJson(withTraces(value))}`;
+}
+
+/** The keys under each factor, in the order of writing. None for a pipe, which can be read only once. */
+function readArmOrders(file: string): Map<string, string[]> {
+  if (!isFile(file)) return new Map();
+  const entriesOf = (it: Written | undefined): readonly Entry[] =>
+    it?.kind === "map" ? it.entries : [];
+  const { text, origin } = readConfigFile(file);
+  const factors = entriesOf(parseYaml(text, origin)).find((it) => foldName(it.key) === "factors");
+  return new Map(
+    entriesOf(factors?.value).map(({ key, value }) => [key, entriesOf(value).map((it) => it.key)]),
+  );
+}
+
 function readBaseline(
   written: typeof Settings.Type,
   factors: readonly Factor[],
@@ -138,8 +161,9 @@ export function readExperiment(file: string, set: readonly string[] = []): Exper
     typeof value.seeds === "number"
       ? Array.from({ length: value.seeds }, (_, index) => index + 1)
       : value.seeds;
+  const armOrders = readArmOrders(file);
   const factors = Object.entries(value.factors).map(([name, it]) =>
-    readFactor(name, withTraces(it), fail),
+    readFactor(name, withTraces(it), armOrders.get(name) ?? [], fail),
   );
   checkSize({ seeds, factors, metrics }, value, fail);
   checkDistinct(seeds, ["seeds"], fail);
@@ -160,7 +184,7 @@ export function readExperiment(file: string, set: readonly string[] = []): Exper
         : { value: withTraces(scenario) },
     settings: [
       ...readSettings(withTraces(value.set), ["set"], fail),
-      ...set.map((it) => readFlagSetting(it, factors)),
+      ...set.map((it) => readFlagSetting(flagWithTraces(it), factors)),
     ],
     seeds,
     ...design,

@@ -24,6 +24,7 @@ export interface Measurement {
   readonly unmet?: string | undefined;
 }
 
+export const sloMetric = "slo.met";
 export const jobRatioMetric = "slo.jobCompletionP99Ratio";
 export const searchMetrics: readonly string[] = ["nodes", "bound", "load", "met", "simulations"];
 
@@ -38,7 +39,7 @@ function numbersIn(value: unknown, path: readonly string[]): [string, number][] 
 
 function numbersOf(result: SimulationResult, checks: readonly SloCheck[]): Measurement["numbers"] {
   const slo = {
-    met: Number(checks.every((it) => it.met)),
+    met: checks.length > 0 ? Number(checks.every((it) => it.met)) : undefined,
     jobCompletionP99Ratio: checks.find((it) => it.name === jobRatioName)?.measured,
   };
   const figures = { ...result, formatVersion: undefined, timeline: undefined, slo };
@@ -96,5 +97,5 @@ export async function measureSearch(
 export async function metricNames(isSearch: boolean): Promise<string[]> {
   const workload = { generator: { jobs: [{ count: 1, size: 1, lifetime: 1 }] } };
   const { numbers } = await measureOnce({ value: { cluster: { nodes: 1 }, workload } });
-  return [...(isSearch ? searchMetrics : []), ...Object.keys(numbers), jobRatioMetric];
+  return [...(isSearch ? searchMetrics : []), ...Object.keys(numbers), sloMetric, jobRatioMetric];
 }

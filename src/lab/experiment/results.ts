@@ -1,7 +1,9 @@
 /** A sweep's outcomes as figures: what `--json` prints, and all that the CSV and HTML are made of. */
+import { mergeNotes } from "./notes.ts";
 import type { Outcome } from "./pool.ts";
 import { compare, type Comparison } from "./published.ts";
-import { type Estimate, estimate, estimateRatio, type Interval } from "./statistics.ts";
+import { type Estimate, estimate, estimateDifference, estimateRatio } from "./statistics.ts";
+import type { Interval } from "./statistics.ts";
 import type { Cell, Sweep } from "./sweep.ts";
 
 export interface RunResult {
@@ -44,8 +46,6 @@ export interface Results {
   readonly notes: readonly string[];
 }
 
-const maxNotes = 20;
-
 function listRuns(cell: Cell, metrics: readonly string[], outcomes: Outcomes): RunResult[] {
   return cell.runs.map(({ key, seed }) => {
     const outcome = outcomes.get(key);
@@ -78,7 +78,7 @@ export function tabulate({ experiment, cells, version }: Sweep, outcomes: Outcom
         return value === null || other === null ? [] : [[value, other] as const];
       });
       const isCompared = partners !== undefined && partners !== runs;
-      const difference = isCompared ? estimate(pairs.map(([value, other]) => value - other)) : null;
+      const difference = isCompared ? estimateDifference(pairs) : null;
       const ratio = isCompared ? estimateRatio(pairs) : null;
       return {
         levels,
@@ -93,10 +93,7 @@ export function tabulate({ experiment, cells, version }: Sweep, outcomes: Outcom
   const notes = cells
     .flatMap((cell) => cell.runs.map((it) => outcomes.get(it.key)))
     .flatMap((it) => (it && "measurement" in it ? it.measurement.notes : []));
-  const distinct = [...new Set(notes)];
-  if (distinct.length > maxNotes) {
-    distinct.splice(maxNotes, Infinity, `And ${distinct.length - maxNotes} more notes.`);
-  }
+  const distinct = mergeNotes(notes);
   const oneSeed = "One seed gives no confidence interval: any difference here may be chance.";
   return {
     formatVersion: 1,

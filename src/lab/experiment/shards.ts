@@ -28,8 +28,12 @@ export function missingShards(sweep: Sweep, store: Store, isDone: (run: Run) => 
   });
 }
 
-export function describeMissing(shards: readonly string[]): string {
-  return shards.length > 0
-    ? `Missing or unfinished shards: ${listOf(shards, "and")}.`
-    : "No shard has run here with these files and this release of dsec.";
+export function describeMissing(
+  shards: readonly string[],
+  { missing, total }: { readonly missing: number; readonly total: number },
+): string {
+  if (shards.length > 0) return `Missing or unfinished shards: ${listOf(shards, "and")}.`;
+  return missing < total
+    ? `Missing runs: ${missing} of ${total}. Run without --merge to finish them.`
+    : "No run is stored here for these files and this release of dsec.";
 }

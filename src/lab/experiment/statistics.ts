@@ -35,23 +35,41 @@ export function tQuantile(degrees: number): number {
   return quantileByDegrees.get(degrees)!;
 }
 
-export function estimate(samples: number[]): Estimate {
+// A simulator's sums of floats differ by far less than this share, and its results by far more.
+const noiseShare = 1e-9;
+
+function largestOf(values: readonly number[]): number {
+  return Math.max(0, ...values.map(Math.abs));
+}
+
+/** `scale` is the size of the values that the samples came from, which sets their rounding noise. */
+export function estimate(samples: number[], scale = largestOf(samples)): Estimate {
   const n = samples.length;
-  if (n < 2) return { n, mean: samples[0] ?? null, sd: null, low: null, high: null };
-  // Rounding must not give equal samples a spread.
-  const isConstant = samples.every((it) => it === samples[0]);
-  const centre = isConstant ? samples[0]! : mean(samples);
+  if (n === 0) return { n, mean: null, sd: null, low: null, high: null };
+  const noise = noiseShare * scale;
+  const isConstant = Math.max(...samples) - Math.min(...samples) <= noise;
+  const average = isConstant ? samples[0]! : mean(samples);
+  const centre = Math.abs(average) <= noise ? 0 : average;
+  if (n === 1) return { n, mean: centre, sd: null, low: null, high: null };
   const sd = isConstant ? 0 : sampleStandardDeviation(samples);
   const margin = (tQuantile(n - 1) * sd) / Math.sqrt(n);
   return { n, mean: centre, sd, low: centre - margin, high: centre + margin };
 }
 
+type Pairs = readonly (readonly [number, number])[];
+
+export function estimateDifference(pairs: Pairs): Estimate {
+  const differences = pairs.map(([value, other]) => value - other);
+  return estimate(differences, largestOf(pairs.flat()));
+}
+
 export type Interval = Omit<Estimate, "sd">;
 
 /** The geometric mean of the ratios. Null if a value is not positive, as dropping its pair would bias it. */
-export function estimateRatio(pairs: readonly (readonly [number, number])[]): Interval | null {
+export function estimateRatio(pairs: Pairs): Interval | null {
   if (pairs.length === 0 || pairs.flat().some((it) => it <= 0)) return null;
-  const { n, mean, low, high } = estimate(pairs.map(([over, under]) => Math.log(over / under)));
+  const logs = pairs.map(([over, under]) => Math.log(over / under));
+  const { n, mean, low, high } = estimate(logs, 1);
   const exp = (it: number | null): number | null => (it === null ? null : Math.exp(it));
   return { n, mean: exp(mean), low: exp(low), high: exp(high) };
 }

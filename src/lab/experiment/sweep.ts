@@ -6,7 +6,7 @@ import { InputError } from "../../core/errors.ts";
 import type { Level, Setting } from "./factors.ts";
 import { type Experiment, tracesPrefix } from "./file.ts";
 import { hashOf, readRelease } from "./fingerprint.ts";
-import { jobRatioMetric, metricNames, searchMetrics } from "./measure.ts";
+import { jobRatioMetric, metricNames, searchMetrics, sloMetric } from "./measure.ts";
 import { type Task, TaskMaker } from "./task.ts";
 
 export interface Run {
@@ -45,6 +45,19 @@ function checkMetrics({ metrics, placeOf }: Experiment, known: readonly string[]
     const groups = known.map((it) => it.replace(/\..*/, ".*"));
     const hint = near === undefined ? `expected ${listOf(groups, "or")}` : `did you mean ${near}?`;
     refuse(placeOf(["metrics", index]), `metrics: no number is named ${quote(metric)}; ${hint}`);
+  }
+}
+
+function checkMeasured({ metrics, placeOf }: Experiment, cells: readonly Cell[]): void {
+  const tasks = cells.map((it) => it.runs[0]!.task);
+  const needs = [
+    [sloMetric, "has an slo", tasks.some((it) => it.hasSlo)],
+    [jobRatioMetric, "sets that limit", tasks.some((it) => it.checksJobRatio)],
+  ] as const;
+  for (const [metric, need, isMeasured] of needs) {
+    if (isMeasured || !metrics.includes(metric)) continue;
+    const cause = `${metric} is measured only where the scenario ${need}`;
+    refuse(placeOf(["metrics", metrics.indexOf(metric)]), `metrics: ${cause}`);
   }
 }
 
@@ -103,11 +116,7 @@ export async function planSweep(experiment: Experiment): Promise<Sweep> {
   const cells = await makeCells(experiment, hashOf(release)).finally(() =>
     process.chdir(workingFolder),
   );
-  const ratioAt = experiment.metrics.indexOf(jobRatioMetric);
-  if (ratioAt >= 0 && !cells.some((it) => it.runs[0]!.task.checksJobRatio)) {
-    const cause = `${jobRatioMetric} is measured only where the scenario sets that limit`;
-    refuse(experiment.placeOf(["metrics", ratioAt]), `metrics: ${cause}`);
-  }
+  checkMeasured(experiment, cells);
   const runByKey = new Map(cells.flatMap((cell) => cell.runs.map((run) => [run.key, run])));
   return { experiment, version: release.version, cells, runs: [...runByKey.values()] };
 }

@@ -16,6 +16,8 @@ export interface Task {
   readonly search: Search | undefined;
   /** A hash of the code that performs it. */
   readonly release: string;
+  /** A search always has one. */
+  readonly hasSlo: boolean;
   readonly checksJobRatio: boolean;
   readonly source: ScenarioSource;
   /** Set if the trace is several tables, all of which count as its content. */
@@ -69,7 +71,9 @@ export class TaskMaker {
     const fingerprint = await fingerprintOf(scenario, traceFolder, this.contents);
     if (search) await prepare({ ...source, find: search.find }, new AbortController().signal, []);
     const checksJobRatio = scenario.slo.jobCompletionP99Ratio !== undefined;
-    return { search, release, checksJobRatio, source, traceFolder, fingerprint };
+    const hasSlo =
+      search !== undefined || Object.values(scenario.slo).some((it) => it !== undefined);
+    return { search, release, hasSlo, checksJobRatio, source, traceFolder, fingerprint };
   }
 }
 

@@ -42,8 +42,11 @@ function scaleFor(
     tickFormat: formatTick,
   };
   if (!isLog) {
-    const domain: [number, number] =
-      least < most ? [least, most] : [Math.min(0, least), Math.max(1, 2 * most)];
+    // An axis must not spread rounding noise over its length.
+    const hasSpan = most - least > 1e-9 * Math.abs(most);
+    const domain: [number, number] = hasSpan
+      ? [least, most]
+      : [Math.min(0, least), Math.max(1, 2 * most)];
     return { ...common, domain, nice: true, ticks: 5 };
   }
   const domain: [number, number] = [least / 1.15, most * 1.15];
