@@ -17,7 +17,8 @@ export function lifecycleTests(rig) {
     expect([isAlive(pid), isAlive(agent)]).toEqual([false, false]);
     // A pooled container outlives its call.
     if (rig.backend !== "fncall") expect(cgroups()).toEqual([]);
-    expect(attachedTo(rig.daemon.folder)).toEqual(before);
+    // A loop device clears at its last close, which may be another program's.
+    await expect.poll(() => attachedTo(rig.daemon.folder), { timeout: 3000 }).toEqual(before);
     for (const end of [...ends, await box.remove()]) {
       expect(end).toMatchObject({ state: "ended", outcome: "stopped", platformFault: false });
     }
