@@ -120,7 +120,7 @@ workload:
           fanOut: # published; p99.9 assumed
             quantiles: { p0: 1, p85: 1, p88: 2, p90: 3, p91: 8, p92: 32, p98: 64, p99: 128, p99.9: 1024, p100: 10661 }
 
-# The default policy. The paper has power-of-k and overcommit, but no k, predictor or threshold.
+# The default policy (docs/default-policy.md). The paper has power-of-k and overcommit, but no k, predictor or threshold.
 policy:
   projects: # assumed
     rl: { sandboxes: 400000, weight: 3 } # assumed
