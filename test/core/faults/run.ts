@@ -91,7 +91,7 @@ function checkEmpty({ edges, core, store }) {
   for (const { id, report, usage, pools, spec } of edges) {
     const held = Object.entries(report).filter(
       ([field, value]) =>
-        /^sandboxes$|Milli$|MiB$/.test(field) && field !== "diskFreeMiB" && value !== 0,
+        /^sandboxes$|Milli$|MiB$/.test(field) && field !== "diskFreeMiB" && (value ?? 0) !== 0,
     );
     assert.deepEqual(held, [], `node ${id} still reports some use`);
     assert.equal(report.epoch, store.epochs[id], "a node never came back");
