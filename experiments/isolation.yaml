@@ -42,16 +42,12 @@ factors:
       workload.generator.jobs.0.projects:
         &users16 [u1, u2, u3, u4, u5, u6, u7, u8, u9, u10, u11, u12, u13, u14, u15, u16]
       workload.generator.jobs.1.projects: *users16
-  overcommit:
-    default: {}
-    static 48×: { policy.overcommit: { name: static, ratio: 48 } }
 baseline: { users: 1 }
 metrics: [nodes, simulations, peakConcurrent, startLatencySeconds.p99, slowdown.p99]
 charts:
   - name: nodes
     metric: nodes
     x: users
-    series: overcommit
     title: Nodes for the same work under user isolation
     xLabel: Users
     yLabel: Fewest nodes that meet the SLO
