@@ -31,3 +31,8 @@ metrics:
   - slo.met
   - wallSeconds
   - peakRssMiB
+charts:
+  - name: latency
+    metric: startLatencySeconds.p99
+    title: Start latency on 1,600 nodes, by placer replicas
+    yLabel: p99, in seconds
