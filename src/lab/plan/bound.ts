@@ -150,7 +150,7 @@ export class DemandWatch {
   }
 }
 
-const capacityOf: Record<keyof LeastDemand, (node: NodeSpec) => number> = {
+export const capacityOf: Record<keyof LeastDemand, (node: NodeSpec) => number> = {
   slots: (node) => node.maxSandboxes,
   disk: (node) => node.diskMiB,
   gpus: (node) => node.gpuMilli,

@@ -5,6 +5,7 @@ import { maxViews } from "../../sim/scenario/checks.ts";
 import type { Scenario } from "../../sim/scenario/load.ts";
 import { maxNodes } from "../../sim/scenario/schema.ts";
 import { formatCount } from "../format.ts";
+import { capacityOf } from "./bound.ts";
 import { describeFailure, explainUnlimited, explainUnsuited, type Hopeless } from "./reasons.ts";
 import { roomOnNodes } from "./relax.ts";
 import { findEdge, stepFromKnown } from "./search.ts";
@@ -16,7 +17,7 @@ export interface Answer extends Point {
   readonly beyond: Point | undefined;
 }
 
-type Demand = readonly [amount: number, capacityOf: (node: NodeSpec) => number];
+type Demand = readonly [amount: number, capacity: (node: NodeSpec) => number];
 
 const stallsAllowed = 2;
 const leastGain = 0.1;
@@ -30,11 +31,11 @@ function demandsOf({ resources, peakConcurrent }: SimulationResult, byUse: boole
   const cores = byUse ? resources.peakCpuDemandCores : resources.peakCpuRequestedCores;
   const memoryGiB = byUse ? resources.peakMemoryUsedGiB : resources.peakMemoryRequestedGiB;
   return [
-    [1000 * cores, (node) => node.cpuMilli],
-    [1024 * memoryGiB, (node) => node.memoryMiB],
-    [1024 * resources.peakDiskRequestedGiB, (node) => node.diskMiB],
-    [1000 * resources.peakGpusRequested, (node) => node.gpuMilli],
-    [peakConcurrent, (node) => node.maxSandboxes],
+    [1000 * cores, capacityOf.cpu],
+    [1024 * memoryGiB, capacityOf.memory],
+    [1024 * resources.peakDiskRequestedGiB, capacityOf.disk],
+    [1000 * resources.peakGpusRequested, capacityOf.gpus],
+    [peakConcurrent, capacityOf.slots],
   ];
 }
 
@@ -43,8 +44,8 @@ function nodesToHold({ nodes }: Scenario, demands: readonly Demand[]): number {
   const own = nodes.map(({ spec }) => spec).filter(({ cloud }) => !cloud);
   const cloud = nodes.map(({ spec }) => spec).filter(({ cloud }) => cloud);
   const kinds = [...new Set(own)];
-  const sizes = demands.map(([amount, capacityOf]) => {
-    const total = (specs: NodeSpec[]): number => specs.reduce((sum, it) => sum + capacityOf(it), 0);
+  const sizes = demands.map(([amount, capacity]) => {
+    const total = (specs: NodeSpec[]): number => specs.reduce((sum, it) => sum + capacity(it), 0);
     // Scaling may round each of several pools up by a node.
     const left = amount - total(cloud) - (kinds.length > 1 ? total(kinds) : 0);
     return total(own) > 0 ? Math.ceil((left * own.length) / total(own) - 1e-9) : 1;
