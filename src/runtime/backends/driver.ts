@@ -1,5 +1,5 @@
 /** What the edge asks of a backend. A driver carries out orders, and decides nothing. */
-import type { Backend, Outcome } from "../../core/model.ts";
+import type { Backend, Outcome, Qos } from "../../core/model.ts";
 import type { DiskInfo, LayerInfo, StackLayer } from "../../sdk/api/images.ts";
 import type { DriverName } from "../../sdk/api/sandboxes.ts";
 import type { InputAction } from "../../sdk/api/screen.ts";
@@ -28,6 +28,10 @@ export interface Blueprint {
   readonly pids: number;
   /** Only in a VM: commands get all of root's powers over its kernel. */
   readonly isPrivileged?: boolean | undefined;
+  /** Latency-sensitive if absent. */
+  readonly qos?: Qos | undefined;
+  /** Absolute paths that not even root may change, beside those that always hold. */
+  readonly protect?: readonly string[] | undefined;
 }
 
 export interface Use {
@@ -53,6 +57,14 @@ export interface Screen {
   send(actions: readonly InputAction[]): Promise<void>;
 }
 
+/** Where the network plugs in. Nothing in the sandbox may be able to configure that namespace. */
+export interface Jack {
+  /** The path of a network namespace: a container's own, or the one that a VM's process is in. */
+  readonly namespace: string;
+  /** In a VM's namespace: the tap that leads to the guest. */
+  readonly tap: string | null;
+}
+
 /**
  * The edge lets `pause`, `resume`, `reclaim` and `remove` take turns. `packChanges` and the screen
  * are used one at a time while it runs, and `remove` may cut across them.
@@ -67,6 +79,7 @@ export interface Instance {
   explainEnd(): Promise<Ending>;
   /** The edge has closed its channel. If it rejects, the sandbox runs on as before. */
   pause?(): Promise<void>;
+  /** If it rejects while `isPaused` holds, it can be tried again. Otherwise the sandbox ends. */
   resume?(): Promise<void>;
   /** The driver has the last word on this, also for a pause or resume that a crash cut short. */
   isPaused?(): boolean;
@@ -78,6 +91,8 @@ export interface Instance {
    */
   packChanges?(file: string): Promise<void>;
   readonly screen?: Screen;
+  /** Asked only while it runs. A resume may give it a new one. */
+  jack?(): Promise<Jack>;
   /** Resolves when no process, mount, cgroup or file of the sandbox is left. May be repeated. */
   remove(): Promise<void>;
 }

@@ -38,7 +38,12 @@ function stdinOf({ stdin, openStdin, pty }: CommandRequest): Launch["stdin"] {
 function inShell(launch: Launch, request: CommandRequest, setup: Setup, name: string): Launch {
   const { command, env = {}, cwd } = request;
   if (command === undefined) throw fieldProblem("shell", "a shell takes command, not argv");
-  const turn = { name, user: launch.user, inherited: Object.keys(setup.env), env };
+  const turn = {
+    name,
+    user: launch.user,
+    inherited: Object.keys({ ...setup.env, ...setup.secrets }),
+    env,
+  };
   return {
     ...launch,
     program: { kind: "shell", text: shellScript({ ...turn, cwd: cwd && launch.cwd }) },
@@ -65,7 +70,7 @@ export function launchOfCommand(
     program: programOf(request),
     cwd: posix.resolve(setup.cwd, request.cwd ?? "."),
     makesCwd: request.cwd === undefined,
-    env: { ...(pty && { TERM: "xterm-256color" }), ...setup.env, ...request.env },
+    env: { ...(pty && { TERM: "xterm-256color" }), ...setup.env, ...setup.secrets, ...request.env },
     user: request.user ?? setup.user,
     stdin: stdinOf(request),
     ...(files.length > 0 && { records: filesToRecords(files) }),

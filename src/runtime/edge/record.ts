@@ -26,10 +26,10 @@ export interface SandboxRecord {
 }
 
 export function blueprintOf({ id, spec, setup }: SandboxRecord): Blueprint {
-  const { backend, project, image, cpuMilli, memoryMiB, diskMiB } = spec;
-  const { root, pids, isPrivileged } = setup;
+  const { backend, project, image, cpuMilli, memoryMiB, diskMiB, qos } = spec;
+  const { root, pids, isPrivileged, protect } = setup;
   const sizes = { cpuMilli, memoryMiB, diskMiB, pids };
-  return { id: formatId(id), backend, project, image, root, ...sizes, isPrivileged };
+  return { id: formatId(id), backend, project, image, root, ...sizes, isPrivileged, qos, protect };
 }
 
 export function matches({ spec, setup }: SandboxRecord, { labels, job }: Selector): boolean {
@@ -69,6 +69,10 @@ export function infoOf(
     setuid: setup.allowsSetuid ?? false,
     privileged: setup.isPrivileged ?? false,
     priority: spec.priority,
+    qos: spec.qos,
+    network: setup.network ?? null,
+    protect: setup.protect ?? [],
+    rollout: setup.rollout?.name ?? null,
     ttlMs: spec.ttlMs,
     idleTtlMs: spec.idleTtlMs,
     createdAtMs,

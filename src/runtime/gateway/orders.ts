@@ -68,7 +68,7 @@ export async function orderOf(
     user: project,
     job: request.job ?? "",
     priority: request.priority ?? 0,
-    qos: "latency-sensitive",
+    qos: request.qos ?? "latency-sensitive",
     image: names.join(imageSeparator),
     layers: [...layers].map(([id, bytes]) => ({
       id,
@@ -80,16 +80,20 @@ export async function orderOf(
     idleTtlMs: request.idleTtlMs ?? defaults.idleTtl,
     ttlMs: request.ttlMs ?? defaults.ttl,
   };
+  const cwd = posix.resolve("/", image.cwd ?? ".", request.cwd ?? ".");
   const setup: Setup = {
     driver,
     root,
     pids: request.pids ?? defaults.pids,
     env: { PATH: defaultPath, ...(backend === "vm" && fullVmEnv), ...image.env, ...request.env },
-    cwd: posix.resolve("/", image.cwd ?? ".", request.cwd ?? "."),
+    cwd,
     user: request.user ?? image.user ?? "0",
     allowsSetuid: request.setuid || request.privileged,
     isPrivileged: request.privileged,
     labels: request.labels ?? {},
+    secrets: request.secrets,
+    protect: request.protect?.map((path) => posix.resolve(cwd, path)),
+    network: request.network,
   };
   return { key, spec, setup, count: request.count ?? 1 };
 }

@@ -7,6 +7,7 @@ import { type Backend, SandboxId } from "../../core/model.ts";
 import * as Protocol from "../../core/protocol.ts";
 import * as Commands from "../../sdk/api/commands.ts";
 import { DiskInfo, LayerInfo, StackLayer } from "../../sdk/api/images.ts";
+import { NetworkRules } from "../../sdk/api/network.ts";
 import { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { InputAction } from "../../sdk/api/screen.ts";
 
@@ -34,6 +35,12 @@ export const Setup = Struct({
   allowsSetuid: Schema.optional(Schema.Boolean),
   isPrivileged: Schema.optional(Schema.Boolean),
   labels: TextMap,
+  secrets: Schema.optional(TextMap),
+  protect: Schema.optional(Schema.Array(Text)),
+  /** As it was created. */
+  network: Schema.optional(NetworkRules),
+  /** A rollout's key reaches the sandboxes that have its `id`, but for the worker. */
+  rollout: Schema.optional(Struct({ id: Text, name: Text, isWorker: Schema.Boolean })),
 });
 export type Setup = typeof Setup.Type;
 

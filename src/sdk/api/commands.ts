@@ -21,7 +21,7 @@ import { environmentFields } from "./sandboxes.ts";
 export const TerminalSize = Schema.Struct({ cols: integer(1, 10_000), rows: integer(1, 10_000) });
 export type TerminalSize = typeof TerminalSize.Type;
 
-const programFields = {
+export const programFields = {
   argv: optional(listOf(Argument, 1, 65_536), "A program and its arguments. No shell reads them."),
   command: optional(Argument, "Shell text, for bash if the image has it, or else sh."),
   stdin: optional(
@@ -74,6 +74,8 @@ export const CommandEnd = Schema.Struct({
   signal: Schema.NullOr(Schema.String),
   platformFault: Schema.Boolean,
   durationMs: Schema.Number,
+  /** Its time in pauses, which `durationMs` and its timeout leave out. Absent if there was none. */
+  stalledMs: Schema.optional(Schema.Number),
   /** How the platform failed a command whose sandbox lives on. */
   reason: Schema.optional(Schema.String),
 }).annotations({ identifier: "CommandEnd" });

@@ -32,6 +32,8 @@ export const limits = {
   /** Each snapshot adds a tar to those of its sandbox. */
   snapshotLayers: 1024,
   excludedPaths: 1024,
+  protectedPaths: 256,
+  networkRules: 256,
   diskBytes: 256 * 1024 * MiB,
   layerBytes: 64 * 1024 * MiB,
   archiveEntries: 5_000_000,

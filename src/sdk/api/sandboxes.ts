@@ -1,5 +1,5 @@
 import * as Schema from "effect/Schema";
-import { Backend, Outcome } from "../../core/model.ts";
+import { Backend, Outcome, Qos } from "../../core/model.ts";
 import {
   DurationMs,
   Env,
@@ -14,6 +14,7 @@ import {
   Path,
 } from "./fields.ts";
 import { limits } from "./limits.ts";
+import { NetworkRules } from "./network.ts";
 
 export const DriverName = Schema.Literal("oci", "docker", "firecracker", "qemu");
 export type DriverName = typeof DriverName.Type;
@@ -35,6 +36,7 @@ export const environmentFields = {
   diskMiB: optional(integer(8, 2 ** 24), "The limit on what the sandbox writes."),
   pids: optional(integer(4, 2 ** 20), "The limit on processes and threads."),
   env: optional(Env, "Added to the image's environment."),
+  secrets: optional(Env, "As `env`, but no trajectory or snapshot holds them."),
   cwd: optional(Path, "Where commands start. The image's working folder by default."),
   user: optional(Name, "NAME, UID, NAME:GROUP or UID:GID. The image's user by default."),
   setuid: optional(
@@ -44,6 +46,10 @@ export const environmentFields = {
   labels: optional(Labels, "To list and delete by."),
   job: optional(Name, "The training job. The scheduler treats its sandboxes as alike."),
   priority: optional(integer(-1000, 1000), "Higher starts first and is evicted last."),
+  qos: optional(
+    oneOf(...Qos.literals),
+    "`latency-sensitive` by default. `best-effort` gets only the CPU that those leave.",
+  ),
 };
 
 export const CreateRequest = Schema.Struct({
@@ -56,6 +62,11 @@ export const CreateRequest = Schema.Struct({
   privileged: optional(
     Schema.Boolean,
     "In a VM: give root all its powers over the guest's kernel.",
+  ),
+  network: optional(NetworkRules, "What it may reach. Without this it has only its loopback."),
+  protect: optional(
+    listOf(Path, 0, limits.protectedPaths),
+    "Files and folders of the image that not even root may change, beside the shell.",
   ),
   ttlMs: optional(DurationMs, "The sandbox expires this long after it is ready. 0 is never."),
   idleTtlMs: optional(
@@ -96,6 +107,11 @@ export const SandboxInfo = Schema.Struct({
   setuid: Schema.Boolean,
   privileged: Schema.Boolean,
   priority: Schema.Number,
+  qos: Qos,
+  network: Schema.NullOr(NetworkRules),
+  protect: Schema.Array(Schema.String),
+  /** The hosted rollout whose worker it is, or whose worker made it. */
+  rollout: Schema.NullOr(Schema.String),
   ttlMs: Schema.Number,
   idleTtlMs: Schema.Number,
   /** Milliseconds since 1970. */
