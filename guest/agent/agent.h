@@ -21,8 +21,10 @@ struct options {
 };
 extern struct options options;
 
-/* The time at which this turn of the loop began. */
+/* The time at which this turn of the loop began, less all time for which the clock was held. */
 extern uint64_t now_ms;
+/* For a pause: from HOLD_CLOCK until the next session. */
+extern bool is_clock_held;
 /* These hold for one turn. A handler must bear a descriptor that is not ready after all. */
 void watch(int fd, short events, void (*handle)(void *), void *subject);
 void wake_at(uint64_t time_ms);

@@ -63,6 +63,7 @@ static void take_frame(uint8_t kind, uint8_t *payload, size_t length) {
     if (length != NONCE_BYTES || memchr(trailer, 0, NONCE_BYTES) != NULL) return;
     if (memcmp(payload, trailer, NONCE_BYTES) != 0) return;
     has_session = true;
+    is_clock_held = false;
     memcpy(nonce, payload, NONCE_BYTES);
     memcpy(extend(&replies, NONCE_BYTES), nonce, NONCE_BYTES);
     greet();
@@ -150,7 +151,7 @@ void watch_channel(void) {
   if (in_fd >= 0) watch(is_unplugged ? changes_fd : in_fd, POLLIN, receive, NULL);
   if (options.listen_fd >= 0) watch(options.listen_fd, POLLIN, accept_connection, NULL);
   if (trim_ms == 0) return;
-  if (now_ms < trim_ms) return wake_at(trim_ms);
+  if (now_ms < trim_ms && !is_clock_held) return wake_at(trim_ms);
   trim_ms = 0;
   trim(&received);
   trim(&request);

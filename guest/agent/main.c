@@ -8,6 +8,7 @@
 
 struct options options = {.listen_fd = -1, .serial_fd = -1, .cgroup_fd = -1, .memory_fd = -1};
 uint64_t now_ms;
+bool is_clock_held;
 
 static struct pollfd polled[MAX_WATCHES];
 static struct {
@@ -28,9 +29,12 @@ void watch(int fd, short events, void (*handle)(void *), void *subject) {
 void wake_at(uint64_t time_ms) { wake_ms = min(wake_ms, time_ms); }
 
 static void read_clock(void) {
+  static uint64_t held_ms;
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
-  now_ms = (uint64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000;
+  uint64_t real_ms = (uint64_t)time.tv_sec * 1000 + time.tv_nsec / 1000000;
+  if (is_clock_held) held_ms = real_ms - now_ms;
+  else now_ms = real_ms - held_ms;
 }
 
 static _Noreturn void exit_with_usage(void) {
@@ -117,6 +121,7 @@ static void turn(void) {
   watch_channel();
 
   read_clock();
+  if (is_clock_held && wake_ms > now_ms) wake_ms = UINT64_MAX;
   int wait_ms = wake_ms == UINT64_MAX ? -1 : (int)min(max(wake_ms, now_ms) - now_ms, INT_MAX);
   int ready = poll(polled, watch_count, wait_ms);
   read_clock();

@@ -27,8 +27,8 @@
 #define KIB 1024u
 #define MIB (1024u * KIB)
 
-/* 2 added RESOLVE. */
-#define PROTOCOL_VERSION 2
+/* 2 added RESOLVE, and 3 HOLD_CLOCK. */
+#define PROTOCOL_VERSION 3
 #define NONCE_BYTES 8
 #define MAX_PAYLOAD_BYTES (64 * KIB)
 #define MAX_FRAME_BYTES (4 + MAX_PAYLOAD_BYTES + NONCE_BYTES)
@@ -41,7 +41,7 @@
 
 enum frame_kind { FRAME_PART = 1, FRAME_LAST, FRAME_HELLO };
 
-enum request_type { START = 1, READ, WRITE, RESIZE, SIGNAL, ACKNOWLEDGE, PING };
+enum request_type { START = 1, READ, WRITE, RESIZE, SIGNAL, ACKNOWLEDGE, PING, HOLD_CLOCK };
 
 enum program { EXEC = 1, SHELL, READ_FILE, WRITE_FILE, PACK, UNPACK, CONNECT, RESOLVE };
 

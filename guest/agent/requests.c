@@ -237,9 +237,10 @@ bool handle_request(uint8_t *bytes, size_t length) {
   request.id = take(&body, 4);
   request.type = take(&body, 4);
   request.number = take(&body, 4);
-  if (body.is_bad || request.type < START || request.type > PING) return false;
+  if (body.is_bad || request.type < START || request.type > HOLD_CLOCK) return false;
   struct command *command = find_command(request.number);
-  if (request.type == PING) return answer(&request, ACCEPTED, 0);
+  if (request.type == HOLD_CLOCK) is_clock_held = true;
+  if (request.type == PING || request.type == HOLD_CLOCK) return answer(&request, ACCEPTED, 0);
   if (request.type == ACKNOWLEDGE) {
     if (command == NULL) return answer(&request, ACCEPTED, 0);
     highest_started = max(highest_started, command->number);

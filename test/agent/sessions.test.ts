@@ -24,6 +24,19 @@ for (const stdio of [false, true]) {
       expect((await box.finish(running)).out).toBe("ab");
     });
 
+    it("ends a hold of the clock, which timeouts and durations have not counted", async () => {
+      // Both are sent at once, so the hold begins long before the timeout.
+      const started = box.start("sleep 1.2; echo woke; cat", { stdin: "open", timeoutMs: 1000 });
+      const [number] = await Promise.all([started, box.session.holdClock()]);
+      expect(String(await box.follow(number, "woke"))).toBe("woke\n");
+      expect((await box.session.read(number, { stdout: 5, stderr: 0 }, 0)).end).toBeNull();
+      const stopped = await box.run("sleep 0.05");
+      expect(stopped).toMatchObject({ cause: "exited", durationMs: 0 });
+      if (stdio) box.session.close();
+      await box.reconnect();
+      expect((await box.finish(number)).cause).toBe("timeout");
+    });
+
     it("is not confused by replies that the last left unread", async () => {
       const number = await box.start("head -c 3000000 /dev/urandom");
       const { stdout } = await box.session.collect(number);
@@ -85,7 +98,7 @@ describe("a lying agent", () => {
       write(frame, _, done) {
         const isHello = frame[0] === 3;
         if (isHello) this.push(Buffer.concat([frame.subarray(4, 12), reply(0, greeting)]));
-        else this.push(answer(frame.readUInt32LE(4), frame.readUInt32LE(24)));
+        else this.push(answer(frame.readUInt32LE(4), frame.length > 24 && frame.readUInt32LE(24)));
         done();
       },
     });
@@ -97,6 +110,14 @@ describe("a lying agent", () => {
     const program = { kind: "resolve", paths: ["/a"] };
     await expect(session.start(1, { program })).rejects.toThrow("too old");
     expect((await session.collect(1)).stdout.totalBytes).toBe(4);
+  });
+
+  it("is not asked to hold a clock that its release cannot hold", async () => {
+    const answer = vi.fn((id) => reply(id, Buffer.alloc(0)));
+    await (await openFake(answer, words(2, 0))).holdClock();
+    expect(answer).not.toHaveBeenCalled();
+    await (await openFake(answer, words(3, 0))).holdClock();
+    expect(answer).toHaveBeenCalledOnce();
   });
 
   it("is believed while it tells the truth", async () => {
@@ -130,7 +151,7 @@ describe("a lying agent", () => {
   });
 
   it("gets no session with a bad greeting", async () => {
-    await expect(openFake(null, words(3, 0))).rejects.toThrow("speaks protocol 3");
+    await expect(openFake(null, words(4, 0))).rejects.toThrow("speaks protocol 4");
     await expect(openFake(null, words(1, 3, 4))).rejects.toThrow(AgentGone);
     await expect(openFake(null, Buffer.alloc(2))).rejects.toThrow(AgentGone);
   });

@@ -86,6 +86,10 @@ class Session implements AgentSession {
     await this.order("ping", 0, []);
   }
 
+  async holdClock(): Promise<void> {
+    if (this.version >= 3) await this.order("holdClock", 0, []);
+  }
+
   close(): void {
     this.connection.end(new AgentGone("the session was closed"));
   }

@@ -145,6 +145,11 @@ export interface AgentSession {
   /** Signals the whole tree, also after `acknowledge`. SIGKILL resolves once all of it is gone. */
   signal(number: number, signal: number): Promise<void>;
   ping(): Promise<void>;
+  /**
+   * Timeouts, durations and the wait for a lossless reader stand still until the next session
+   * opens. An agent that is too old for this is not asked, and its clock runs on.
+   */
+  holdClock(): Promise<void>;
   /** Resolves, and never rejects, when the session is over for any reason. */
   readonly closed: Promise<void>;
   /** Leaves the agent and its commands running. */

@@ -3,7 +3,7 @@ import { InputError } from "../../core/errors.ts";
 import { AgentGone } from "./session.ts";
 import type { AgentEnd, AgentSession, Chunk, Launch, Offsets, Program } from "./session.ts";
 
-const PROTOCOL_VERSION = 2;
+const PROTOCOL_VERSION = 3;
 const MAX_COMMANDS = 256;
 const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
 const PAGE_HEADER_BYTES = 64;
@@ -19,6 +19,7 @@ export const requestTypes = {
   signal: 5,
   acknowledge: 6,
   ping: 7,
+  holdClock: 8,
 } as const;
 
 const readModes = { follow: 1, collect: 2, peek: 3 } as const;
