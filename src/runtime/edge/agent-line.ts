@@ -92,8 +92,12 @@ export class AgentLine {
     return work().finally(() => this.excuses--);
   }
 
-  /** Hangs up for a pause. What was under way is repeated after `resume`, as after any break. */
-  async suspend(): Promise<void> {
+  /**
+   * Hangs up for a pause. What was under way is repeated after `resume`, as after any break.
+   * A container shares the host's clock, so its agent must be told to hold its own.
+   */
+  async suspend(holdsClock = false): Promise<void> {
+    if (holdsClock) await this.use((session) => session.holdClock());
     const session = await this.session;
     // A pause would wipe out what tells how it died.
     if (session === null || this.isClosed) throw new AgentGone("the agent is gone");

@@ -37,7 +37,7 @@ export class Pauses {
     this.enter("pausing");
     try {
       await inTurn(async ({ instance, line }) => {
-        await line.suspend();
+        await line.suspend(["container", "fncall"].includes(this.record.spec.backend));
         await instance.pause!().catch((error: unknown) => {
           line.resume();
           throw error;
