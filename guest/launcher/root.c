@@ -5,6 +5,9 @@
 #include <sys/mount.h>
 #include <sys/syscall.h>
 
+// `serviceAddress` of src/runtime/network/addresses.ts.
+#define SERVICE_ADDRESS "198.18.0.1"
+
 // A link or a file in its place would send the mount elsewhere, or fail it.
 static void ensure_mount_point(int root, const char *name) {
   struct stat status;
@@ -16,11 +19,11 @@ static void ensure_mount_point(int root, const char *name) {
 }
 
 // An image in which the name is a folder still starts.
-static void replace_file(int etc, const char *name, const char *prefix, const char *hostname) {
+static void replace_file(int etc, const char *name, const char *prefix, const char *value) {
   if (unlinkat(etc, name, 0) < 0 && errno == EISDIR) return;
   int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
   int file = (int)must(openat(etc, name, flags, 0644), "create /etc/%s", name);
-  must(dprintf(file, "%s%s\n", prefix, hostname), "write /etc/%s", name);
+  must(dprintf(file, "%s%s\n", prefix, value), "write /etc/%s", name);
   close(file);
 }
 
@@ -36,6 +39,7 @@ static void write_hosts(int root, const char *hostname) {
                "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t",
                hostname);
   replace_file(etc, "hostname", "", hostname);
+  replace_file(etc, "resolv.conf", "nameserver ", SERVICE_ADDRESS);
   if (symlinkat("/proc/mounts", etc, "mtab") < 0 && errno != EEXIST) must(-1, "link /etc/mtab");
   close(etc);
 }

@@ -87,7 +87,16 @@ describeLive("packing a container's changes", ["crun", "python3"], () => {
     expect(exitCode).toBe(0);
     const entries = await pack(box);
     expect(Object.keys(entries).sort()).toEqual([
-      ...["", "bin", "bin/.wh.vi", "etc", "etc/hostname", "etc/hosts", "etc/mtab"],
+      ...[
+        "",
+        "bin",
+        "bin/.wh.vi",
+        "etc",
+        "etc/hostname",
+        "etc/hosts",
+        "etc/mtab",
+        "etc/resolv.conf",
+      ],
       ...["home", "home/.wh..wh..opq", "new", "new/a", "new/b", "new/pipe"],
     ]);
     const marked = Object.keys(entries).filter((it) => entries[it].xattrs.size > 0);
