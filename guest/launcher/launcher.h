@@ -99,6 +99,8 @@ void pack_container(const Request *request);
 
 // network.c: a descriptor of a network namespace that no call has left a mark on.
 int unused_network(const Request *settings);
+// The same descriptor, for the host to configure. The counters would not show all of that.
+int lend_network(void);
 void raise_loopback(void);
 
 // call.c: turns the calling process, the first of new namespaces, into the agent of one call.

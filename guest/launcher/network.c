@@ -14,6 +14,7 @@ static const char *const state_names[] = {"sockstat", "dev",     "snmp",
                                           "snmp6",    "netstat", "ip6_flowlabel"};
 
 static int namespace = -1;
+static bool is_lent;
 static int state_files[COUNT(state_names)];
 static char new_state[STATE_BYTES];
 
@@ -67,10 +68,16 @@ int unused_network(const Request *settings) {
   static char state[STATE_BYTES];
   if (namespace >= 0) {
     read_state(state);
-    if (strcmp(state, new_state) == 0) return namespace;
+    if (!is_lent && strcmp(state, new_state) == 0) return namespace;
     for (size_t at = 0; at < COUNT(state_files); at++) close(state_files[at]);
     close(namespace);
   }
+  is_lent = false;
   make_network(settings);
+  return namespace;
+}
+
+int lend_network(void) {
+  is_lent = true;
   return namespace;
 }

@@ -112,7 +112,10 @@ static void answer(void) {
   else if (strcmp(action, "claim") == 0) claim();
   else if (strcmp(action, "prepare") == 0) ensure_prepared();
   else if (strcmp(action, "ping") != 0) fail("no such action: %s", action);
-  send_reply(driver, field(&request, "tag"), true, call.id);
+  char reply[sizeof call.id + 16];
+  bool lends = call.id[0] && next_field(&request, "lend-network", NULL);
+  if (lends) snprintf(reply, sizeof reply, "%s %d", call.id, lend_network());
+  send_reply(driver, field(&request, "tag"), true, lends ? reply : call.id);
   owes_reply = false;
   if (is_release) prepare_call();
 }

@@ -59,7 +59,8 @@ async function useEveryCall(dsec) {
   ]);
   await box.snapshot("copy");
   await box.resume();
-  const refused = [box.pause(), box.screen.capture(), box.screen.send([{ type: "click" }])];
+  await box.pause();
+  const refused = [box.screen.capture(), box.screen.send([{ type: "click" }])];
   for (const { code } of await Promise.all(refused.map(failureOf)))
     expect(code).toBe("unsupported");
   expect((await dsec.call({ image: "busybox", command: "echo called" })).stdout).toBe("called\n");

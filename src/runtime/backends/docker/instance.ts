@@ -2,15 +2,16 @@
 import type { ContainerInspectInfo } from "dockerode";
 import type { Duplex } from "node:stream";
 import type { AgentChannel } from "../../agent/session.ts";
+import { problem } from "../../problem.ts";
 import type { CgroupReader } from "../cgroups/usage.ts";
-import type { Blueprint, Ending, Instance, Use } from "../driver.ts";
+import type { Blueprint, Ending, Instance, Jack, Use } from "../driver.ts";
 import { attach } from "./attach.ts";
 import type { Commits } from "./changes.ts";
 import { type DiskWatch, writtenBytes } from "./disk.ts";
 import { explainEnd, inspectContainer } from "./ending.ts";
 import { type Engine, type Gate, nullIfAbsent } from "./engine.ts";
 import { MiB } from "./settings.ts";
-import { localReaderOf, useByEngine } from "./usage.ts";
+import { isLocal, localReaderOf, useByEngine } from "./usage.ts";
 
 const keptStderrLength = 500;
 /** In a row. A task could otherwise write without limit by keeping its files from being counted. */
@@ -105,6 +106,16 @@ export class DockerInstance implements Instance {
     const hasRun = this.#use.cpuMs !== this.#cpuMsAtDiskCheck;
     if (this.#watchesDisk && hasRun && !this.#isReleased) diskWatch.request(this.#checkDisk);
     return this.#use;
+  }
+
+  async jack(): Promise<Jack> {
+    const container = await inspectContainer(this.#around.engine, this.#containerId);
+    if (!container?.State.Running) throw new Error("the sandbox's container has stopped");
+    if (isLocal(container)) return { namespace: `/proc/${container.State.Pid}/ns/net`, tap: null };
+    throw problem(
+      "unsupported",
+      "a network needs the Docker Engine on the daemon's own machine, and this one is elsewhere",
+    );
   }
 
   explainEnd(): Promise<Ending> {

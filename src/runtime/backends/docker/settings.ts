@@ -2,6 +2,7 @@
 import type { ContainerCreateOptions, HostConfig, ImageInspectInfo } from "dockerode";
 import { posix } from "node:path";
 import { agentCapabilities } from "../../agent/capabilities.ts";
+import { serviceAddress } from "../../network/addresses.ts";
 import type { Blueprint } from "../driver.ts";
 import type { EngineInfo } from "./engine.ts";
 
@@ -81,6 +82,9 @@ export function containerSettings(plan: ContainerPlan): ContainerCreateOptions {
       CapAdd: [...agentCapabilities],
       SecurityOpt: ["no-new-privileges"],
       NetworkMode: "none",
+      // For a network that is plugged in later. The dot keeps the host's search domains out.
+      Dns: [serviceAddress],
+      DnsSearch: ["."],
       IpcMode: "private",
       CgroupnsMode: "private",
     } as HostConfig,

@@ -14,11 +14,18 @@ interface Stats {
   };
 }
 
-/** Null unless the container runs on this machine: a remote Engine's pid is a stranger's here. */
-export function localReaderOf({ Id, State }: ContainerInspectInfo): CgroupReader | null {
+/** Whether it runs on this machine: a remote Engine's pid is a stranger's here. */
+export function isLocal({ Id, State }: ContainerInspectInfo): boolean {
   try {
-    const isHere = readFileSync(`/proc/${State.Pid}/cgroup`, "utf8").includes(Id);
-    return isHere ? cgroupReaderOf(State.Pid) : null;
+    return readFileSync(`/proc/${State.Pid}/cgroup`, "utf8").includes(Id);
+  } catch {
+    return false;
+  }
+}
+
+export function localReaderOf(container: ContainerInspectInfo): CgroupReader | null {
+  try {
+    return isLocal(container) ? cgroupReaderOf(container.State.Pid) : null;
   } catch {
     return null;
   }

@@ -14,18 +14,14 @@ import {
 import { stat } from "node:fs/promises";
 import { connect, type Socket } from "node:net";
 import { dirname, join, resolve } from "node:path";
+import { thaw } from "../cgroups/freezer.ts";
 import { mountedHierarchies } from "../cgroups/hierarchy.ts";
 import { type CgroupTree, joinFile, noCpuLimit, type Setting } from "../cgroups/tree.ts";
 import { configOf, type ContainerPlan } from "./config.ts";
+import { type FirstProcess, parseStarted } from "./first-process.ts";
 import type { Launcher } from "./launcher.ts";
 import type { Fields } from "./requests.ts";
 import type { OciRuntime } from "./tools.ts";
-
-/** The start time tells it from a later process with the same id. */
-export interface FirstProcess {
-  readonly pid: number;
-  readonly startTicks: string;
-}
 
 /** The descriptors that a container's first program gets, which are numbered from 3. */
 export class Handover {
@@ -48,13 +44,6 @@ export function commandCgroupOf(name: string): string {
 
 export function boxOfCgroup(cgroup: string): string {
   return cgroup.replace(/_call$/, "");
-}
-
-function parseStarted(record: string): FirstProcess | null {
-  const [, version, pid, startTicks] = /^(\d+) (\d+) (\d+)\s*$/.exec(record) ?? [];
-  if (startTicks === undefined) return null;
-  if (version !== "1") throw new Error("a newer release of dsec started these containers");
-  return { pid: Number(pid), startTicks };
 }
 
 export class Boxes {
@@ -142,6 +131,11 @@ export class Boxes {
     const { controller, file, value } = noCpuLimit(this.tree.version);
     const path = this.tree.folder(controller, "sandboxes", commandCgroupOf(name), file);
     if (existsSync(path)) writeFileSync(path, String(value));
+  }
+
+  thaw(name: string): void {
+    const { tree } = this;
+    for (const it of tree.folders(`sandboxes/${name}`, ["freezer"])) thaw(tree.version, it);
   }
 
   async remove(name: string, first: FirstProcess | null): Promise<void> {

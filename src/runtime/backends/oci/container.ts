@@ -1,8 +1,9 @@
 /** Starts a sandbox of the `container` backend: a box whose first process is the agent. */
 import { basename, dirname } from "node:path";
 import { type CgroupTree, joinFile, limitsOf, neededControllers } from "../cgroups/tree.ts";
-import type { Blueprint } from "../driver.ts";
-import { type Boxes, type FirstProcess, Handover } from "./boxes.ts";
+import type { Blueprint, Instance } from "../driver.ts";
+import { type Boxes, Handover } from "./boxes.ts";
+import { withChanges } from "./changes.ts";
 import {
   agentPath,
   hostname,
@@ -12,8 +13,10 @@ import {
   sandboxDevices,
 } from "./config.ts";
 import type { Disks } from "./disks.ts";
-import { agentSocket } from "./instance.ts";
+import { type FirstProcess, pathIn } from "./first-process.ts";
+import { agentSocket, type Instances } from "./instance.ts";
 import type { LowerFields } from "./lowers.ts";
+import { withPauses } from "./pauses.ts";
 
 /** The cgroups that a sandbox's commands join, one in each hierarchy. */
 export function commandCgroups(tree: CgroupTree, name: string): string[] {
@@ -80,4 +83,19 @@ export function startContainer(
   return disks.withDisk(blueprint.diskMiB, (disk) =>
     boxes.start(id, plan, handover, { ...lower, hostname, cgroup, limit, ...disk }),
   );
+}
+
+/** `first` is null if it has ended. */
+export function containerInstance(
+  { boxes, instances }: { readonly boxes: Boxes; readonly instances: Instances },
+  { id }: Blueprint,
+  first: FirstProcess | null,
+  isAdopted = false,
+): Instance {
+  const instance: Instance = {
+    ...instances.make(id, id, () => boxes.remove(id, first), isAdopted),
+    jack: () =>
+      new Promise((resolve) => resolve({ namespace: pathIn(first, "ns/net"), tap: null })),
+  };
+  return withPauses(boxes, id, withChanges(boxes, id, instance));
 }

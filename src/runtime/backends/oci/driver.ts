@@ -6,8 +6,7 @@ import type { Devices } from "../../layers/types.ts";
 import { joinFile, openCgroupTree, removeTreeIfEmpty } from "../cgroups/tree.ts";
 import type { Blueprint, Driver, DriverContext, Instance, LayeredRoot } from "../driver.ts";
 import { Boxes } from "./boxes.ts";
-import { withChanges } from "./changes.ts";
-import { startContainer } from "./container.ts";
+import { containerInstance, startContainer } from "./container.ts";
 import { openDisks } from "./disks.ts";
 import { Instances } from "./instance.ts";
 import { openLauncher } from "./launcher.ts";
@@ -17,7 +16,7 @@ import { recover } from "./recovery.ts";
 import { findRuntime } from "./tools.ts";
 
 const backends = {
-  container: { overheadMiB: 2, pool: false },
+  container: { overheadMiB: 2, pool: false, pause: true },
   fncall: { overheadMiB: 2, pool: true },
 } as const;
 
@@ -62,9 +61,7 @@ export async function openOciDriver(
     const lower = await lowerOf(checkedRoot(blueprint), options.roots, options.devices ?? null);
     if (blueprint.backend === "fncall") return pools.start(blueprint, lower);
     const first = await lower.use((fields) => startContainer(boxes, disks, blueprint, fields));
-    const { id } = blueprint;
-    const instance = instances.make(id, id, () => boxes.remove(id, first));
-    return withChanges(boxes, id, instance);
+    return containerInstance({ boxes, instances }, blueprint, first);
   }
 
   async function close(): Promise<void> {

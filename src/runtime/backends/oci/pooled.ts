@@ -1,10 +1,11 @@
 /** A box of the `fncall` backend. Its first process is the supervisor of guest/launcher. */
 import { randomBytes } from "node:crypto";
 import type { Socket } from "node:net";
+import { problem } from "../../problem.ts";
 import { programPath } from "../../programs.ts";
 import { type CgroupTree, limitsOf, noCpuLimit } from "../cgroups/tree.ts";
-import type { Blueprint } from "../driver.ts";
-import { type Boxes, commandCgroupOf, type FirstProcess, Handover, pooledPrefix } from "./boxes.ts";
+import type { Blueprint, Jack } from "../driver.ts";
+import { type Boxes, commandCgroupOf, Handover, pooledPrefix } from "./boxes.ts";
 import {
   hostname,
   maskedPaths,
@@ -14,6 +15,7 @@ import {
   sysctls,
 } from "./config.ts";
 import { agentArguments, commandCgroups } from "./container.ts";
+import { type FirstProcess, pathIn } from "./first-process.ts";
 import type { LowerFields } from "./lowers.ts";
 import { entriesOf, type Fields, Requester } from "./requests.ts";
 
@@ -146,6 +148,15 @@ export class PooledBox {
   /** The id of the call that holds it, or null. */
   async holder(): Promise<string | null> {
     return (await this.#supervisor.ask("ping")) || null;
+  }
+
+  /** No later call gets that namespace. It is a ping, which any release's supervisor survives. */
+  async jack(): Promise<Jack> {
+    const [, descriptor] = (await this.#supervisor.ask("ping", { "lend-network": 1 })).split(" ");
+    if (descriptor === undefined) {
+      throw problem("unsupported", "an older release started this call, so it can have no network");
+    }
+    return { namespace: pathIn(this.#first, `fd/${descriptor}`), tap: null };
   }
 
   async prepare(like: Blueprint): Promise<void> {

@@ -148,7 +148,23 @@ export class Pools {
       this.#inBackground(work.catch(() => {}));
       return work;
     };
-    return this.#instances.make(box.name, commandCgroupOf(box.name), destroyAsChore, root === null);
+    let isRemoved = false;
+    const { name } = box;
+    const instance = this.#instances.make(
+      name,
+      commandCgroupOf(name),
+      destroyAsChore,
+      root === null,
+    );
+    return {
+      ...instance,
+      // By then the box may hold another call.
+      jack: () => (isRemoved ? Promise.reject(new Error("the call has ended")) : box.jack()),
+      remove() {
+        isRemoved = true;
+        return instance.remove();
+      },
+    };
   }
 
   #trim(pool: Pool): void {

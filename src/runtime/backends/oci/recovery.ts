@@ -3,9 +3,11 @@ import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { listSandboxCgroups } from "../cgroups/tree.ts";
 import type { Blueprint, Instance } from "../driver.ts";
-import { type Boxes, boxOfCgroup, type FirstProcess, pooledPrefix } from "./boxes.ts";
-import { thaw, withChanges } from "./changes.ts";
+import { type Boxes, boxOfCgroup, pooledPrefix } from "./boxes.ts";
+import { containerInstance } from "./container.ts";
+import { type FirstProcess, isStillThere, readProc } from "./first-process.ts";
 import type { Instances } from "./instance.ts";
+import { settlePause } from "./pauses.ts";
 import { PooledBox } from "./pooled.ts";
 import type { Pools } from "./pools.ts";
 
@@ -17,16 +19,6 @@ interface Parts {
   readonly pools: Pools;
   readonly launcherPid: number;
   readonly warn: (message: string) => void;
-}
-
-function readProc(pid: number | "self", file: string): string {
-  try {
-    return readFileSync(`/proc/${pid}/${file}`, "latin1");
-  } catch (error) {
-    const { code } = error as NodeJS.ErrnoException;
-    if (code === "ENOENT" || code === "ESRCH") return "";
-    throw error;
-  }
 }
 
 /** Its id in each pid namespace, from the outermost in. Empty if it is gone. */
@@ -68,9 +60,8 @@ function killIfThere(pid: number): void {
 }
 
 /** After a reboot the cgroup is empty, so no stranger passes for ours by its id and start time. */
-function isAlive({ pid, startTicks }: FirstProcess, members: ReadonlySet<number>): boolean {
-  const status = members.has(pid) ? readProc(pid, "stat") : "";
-  return status.slice(status.lastIndexOf(")") + 2).split(" ")[19] === startTicks;
+function isAlive(first: FirstProcess, members: ReadonlySet<number>): boolean {
+  return members.has(first.pid) && isStillThere(first);
 }
 
 async function findHolder(
@@ -106,7 +97,7 @@ export async function recover(
   parts: Parts,
   wanted: readonly Blueprint[],
 ): Promise<Map<string, Instance>> {
-  const { boxes, instances, pools } = parts;
+  const { boxes, pools } = parts;
   const ourDepth = namespacePids("self").length;
   // First the launchers and runtimes still in flight, after which nothing new appears.
   await killMembers(parts, (pid) => namespacePids(pid).length === ourDepth);
@@ -118,8 +109,11 @@ export async function recover(
   const keptPids = new Set<number>();
   const unwanted = new Set<string>();
   const halfMade = new Set<string>();
-  for (const name of new Set([...boxes.list(), ...cgroups])) {
-    thaw(boxes.tree, name);
+  const names = [...new Set([...boxes.list(), ...cgroups])];
+  await Promise.all(
+    names.map(async (name) => (blueprints.has(name) ? settlePause(boxes, name) : boxes.thaw(name))),
+  );
+  for (const name of names) {
     const recorded = boxes.firstProcessOf(name);
     if (recorded === null) halfMade.add(name);
     const first = recorded !== null && isAlive(recorded, members) ? recorded : null;
@@ -134,8 +128,8 @@ export async function recover(
     if (first !== null) keptPids.add(first.pid);
     const instance = pooled
       ? pools.adopt(blueprint, pooled.box)
-      : instances.make(name, name, () => boxes.remove(name, first), true);
-    adopted.set(blueprint.id, pooled ? instance : withChanges(boxes, name, instance));
+      : containerInstance(parts, blueprint, first, true);
+    adopted.set(blueprint.id, instance);
   }
 
   await sweep(parts, keptPids, new Set([...unwanted, ...halfMade]));
