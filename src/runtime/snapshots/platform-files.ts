@@ -1,5 +1,6 @@
 /** What the drivers and the agent write in a sandbox's root, and write again in the next one. */
 import type { TarEntry } from "../../archive/read.ts";
+import { serviceAddress } from "../network/addresses.ts";
 
 /** Persistent shells keep their state below one of these. */
 export const mountPoints: readonly string[] = ["dev", "proc", "sys"];
@@ -11,6 +12,7 @@ const textsInEtc = new Map([
     "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\tsandbox\n",
   ],
   ["hostname", "sandbox\n"],
+  ["resolv.conf", `nameserver ${serviceAddress}\n`],
 ]);
 
 export async function isPlatformFile(
