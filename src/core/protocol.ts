@@ -219,6 +219,17 @@ export const Sample = Tagged("Sample", {
   diskFreeMiB: Schema.optional(Real),
   /** What each sandbox's disk really takes. Needed only while `diskFreeMiB` is below zero. */
   disks: Schema.optional(Schema.Array(Schema.Struct({ serial: Id, diskMiB: Real }))),
+  /** What a real kernel adds to `memoryMiB`, for the ladder. */
+  kernel: Schema.optional(
+    Schema.Struct({
+      /** The part of `memoryMiB` that it would drop before it killed. */
+      cacheMiB: Real,
+      /** A paused container's memory has nowhere else to go. */
+      swapFreeMiB: Real,
+      /** Where it kills. */
+      limitMiB: Real,
+    }),
+  ),
 });
 export type Sample = typeof Sample.Type;
 

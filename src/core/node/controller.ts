@@ -66,7 +66,7 @@ function sampled(node: Node, sample: Sample): void {
   relearn(node, sample);
   state.sampledAtMs = sample.atMs;
   state.staleAtMs = state.heartbeatAtMs = sample.nextDueMs + node.settings.protocol.staleAfter;
-  relieve(node);
+  relieve(node, sample);
   relieveDisk(node, sample);
   resizePools(node, refusesFor(node, 0));
   keepHouse(node);

@@ -47,11 +47,35 @@ function act(node: Node, sandbox: Sandbox, step: PressureStep): void {
   operate(node, sandbox, "reclaim");
 }
 
+/** A VM's memory goes to a file, but a container's only to swap. */
+function needsSwap({ spec }: Sandbox): boolean {
+  return spec.backend === "container";
+}
+
+function sumOfRelief({ state }: Node, counts: (sandbox: Sandbox) => boolean): number {
+  return itemsOf(state.sandboxes).reduce((sum, it) => sum + (counts(it) ? it.reliefMiB : 0), 0);
+}
+
+/** A stop waits for the pause or reclaim in flight, which may take seconds. */
+function isTiedUp({ stage }: Sandbox): boolean {
+  return stage === "pausing" || stage === "reclaiming";
+}
+
+interface Rung {
+  readonly step: PressureStep;
+  readonly aboveShare: number;
+  readonly downToShare: number;
+  /** Use that this step is not taken for. Below zero, it is relief that cannot be waited for. */
+  readonly excusedMiB?: number;
+  /** Asked just before the step is taken on a sandbox. */
+  readonly helps?: ((sandbox: Sandbox) => boolean) | undefined;
+}
+
 /** A step starts above its own threshold, and goes on down to the threshold below it. */
-function climb(node: Node, step: PressureStep, aboveShare: number, downToShare: number): void {
+function climb(node: Node, { step, aboveShare, downToShare, excusedMiB = 0, helps }: Rung): void {
   const { state } = node;
   const isAbove = (share: number): boolean =>
-    state.memoryUsedMiB - state.reliefMiB > share * state.spec.memoryMiB;
+    state.memoryUsedMiB - state.reliefMiB - excusedMiB > share * state.spec.memoryMiB;
   if (!isAbove(aboveShare)) return;
   const eligible = itemsOf(state.sandboxes).filter((sandbox) => isCandidate(sandbox, step));
   const bySerial = new Map(eligible.map((sandbox) => [sandbox.serial, sandbox]));
@@ -59,16 +83,57 @@ function climb(node: Node, step: PressureStep, aboveShare: number, downToShare: 
   for (const { serial } of node.policies.pressure.choose(step, candidates)) {
     if (!isAbove(downToShare)) return;
     const sandbox = bySerial.get(serial);
-    if (sandbox !== undefined && bySerial.delete(serial)) act(node, sandbox, step);
+    if (sandbox === undefined || !bySerial.delete(serial)) continue;
+    if (helps?.(sandbox) ?? true) act(node, sandbox, step);
   }
 }
 
-export function relieve(node: Node): void {
-  if (!isOvercommitted(node.state, 0)) return;
+/** Lets through the pauses whose memory has somewhere to go, after those in flight. */
+function fitsInSwap(node: Node, swapFreeMiB: number): Rung["helps"] {
+  let leftMiB: number | undefined;
+  return (sandbox) => {
+    if (!needsSwap(sandbox)) return true;
+    leftMiB ??= swapFreeMiB - sumOfRelief(node, (it) => needsSwap(it) && it.stage === "pausing");
+    if (sandbox.memoryMiB > leftMiB) return false;
+    leftMiB -= sandbox.memoryMiB;
+    return true;
+  };
+}
+
+/** Half-way from `evictAt` to the kernel's limit, there is no time to wait for a gentler step. */
+function evictIfUrgent(node: Node, { cacheMiB, limitMiB }: NonNullable<Sample["kernel"]>): void {
+  const { spec, memoryUsedMiB } = node.state;
+  const { evictAt } = node.settings.pressure;
+  const share = Math.max(evictAt, (evictAt + limitMiB / spec.memoryMiB) / 2);
+  if (memoryUsedMiB - cacheMiB <= share * spec.memoryMiB) return;
+  climb(node, {
+    step: "evict",
+    aboveShare: share,
+    downToShare: share,
+    excusedMiB: cacheMiB - sumOfRelief(node, isTiedUp),
+    helps: (sandbox) => !isTiedUp(sandbox),
+  });
+}
+
+export function relieve(node: Node, { kernel }: Sample): void {
+  const { state } = node;
+  if (!isOvercommitted(state, 0)) return;
   const { refuseAt, reclaimAt, pauseAt, evictAt } = node.settings.pressure;
-  climb(node, "reclaim", reclaimAt, Math.min(refuseAt, reclaimAt));
-  climb(node, "pause", pauseAt, Math.max(refuseAt, reclaimAt));
-  climb(node, "evict", evictAt, pauseAt);
+  const cacheMiB = kernel?.cacheMiB ?? 0;
+  climb(node, {
+    step: "reclaim",
+    aboveShare: reclaimAt,
+    downToShare: Math.min(refuseAt, reclaimAt),
+  });
+  if (kernel !== undefined) evictIfUrgent(node, kernel);
+  climb(node, {
+    step: "pause",
+    aboveShare: pauseAt,
+    downToShare: Math.max(refuseAt, reclaimAt),
+    excusedMiB: cacheMiB,
+    helps: kernel && fitsInSwap(node, kernel.swapFreeMiB),
+  });
+  climb(node, { step: "evict", aboveShare: evictAt, downToShare: pauseAt, excusedMiB: cacheMiB });
 }
 
 /** A full disk fails every sandbox's writes, so the largest go until there is room again. */
