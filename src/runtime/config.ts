@@ -21,6 +21,7 @@ const Size = aboveZero(SizeMiB);
 const NodeSettings = Schema.Struct({
   cpu: Schema.optional(aboveZero(CpuMilli)),
   memory: Schema.optional(Size),
+  headroom: Schema.optional(SizeMiB),
   disk: Schema.optional(Size),
   maxSandboxes: Schema.optional(integerBetween(1, 1e6)),
   labels: withDefault(Labels, {}),
