@@ -13,6 +13,7 @@
 //   refresh  time-ms, entropy: sets the wall clock, and reseeds the kernel's generator.
 //   start    Builds the sandbox and starts the agent, once. src/runtime/backends/vm/orders.ts
 //            lists the fields.
+//   network  mac, address, prefix, router: brings up that card. `resolver` goes in resolv.conf.
 //   cold     Answers with the bytes of page cache that `reclaim` would drop.
 //   reclaim  Drops them.
 //   pack     Freezes the commands, and before its answer sends their changes as a tar, in pieces of
@@ -62,6 +63,9 @@ pid_t spawn_agent(long namespaces, void (*enter)(const Request *, const Handover
 
 // service.c, for a full VM
 int serve_as_service(char **arguments);
+
+// card.c
+void raise_card(const Request *order);
 
 // memory.c
 void watch_cold_memory(const Request *order);

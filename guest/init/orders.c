@@ -51,6 +51,8 @@ static void carry_out(Ports ports, Starter *start) {
   } else if (strcmp(action, "start") == 0) {
     if (agent != 0) fail("the sandbox has started already");
     agent = start(&order, ports.agent);
+  } else if (strcmp(action, "network") == 0) {
+    raise_card(&order);
   } else if (strcmp(action, "cold") == 0) {
     sprintf(number, "%lld", cold_bytes());
   } else if (strcmp(action, "reclaim") == 0) {

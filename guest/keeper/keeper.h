@@ -10,6 +10,11 @@ void set_stage(const Request *settings);
 // Makes descriptor 0 the answer to every open with just O_RDWR, and fallocate on it do nothing.
 void share_memory(void);
 
+// tap.c
+void enter_network(const char *path);
+// Moves us to the namespace `network`, or else to a new one, and returns a descriptor of its tap.
+int open_tap(const Request *settings);
+
 // log.c. Copies two pipes to two files until both end, and keeps only the last of each.
 void keep_logs(const int pipes[2], const int files[2]);
 

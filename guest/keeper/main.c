@@ -49,9 +49,13 @@ static _Noreturn void become_vmm(char **arguments, const Handover *handover, con
   _exit(1);
 }
 
+static void join_cgroups(void) {
+  FOR_FIELDS(path, &settings, "join") must(write_text(AT_FDCWD, path, "0"), "join %s", path);
+}
+
 static int keep_vmm(char **words) {
   char **arguments = read_settings(words);
-  FOR_FIELDS(path, &settings, "join") must(write_text(AT_FDCWD, path, "0"), "join %s", path);
+  join_cgroups();
   int folder = open_folder(field(&settings, "folder"));
   int files[2] = {create_file(folder, "console"), create_file(folder, "log")};
   int exit_file = create_file(folder, "exit");
@@ -68,6 +72,13 @@ static int keep_vmm(char **words) {
 
   long namespaces = CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS;
   if (!next_field(&settings, "user", NULL) && !next_field(&settings, "stage", NULL)) namespaces = 0;
+  if (next_field(&settings, "tap", NULL)) {
+    namespaces &= ~CLONE_NEWNET;
+    int tap = open_tap(&settings);
+    // A VMM that jails itself opens it by name.
+    if (next_field(&settings, "stage", NULL)) close(tap);
+    else add_descriptor(&handover, tap);
+  }
   pid_t vmm = (pid_t)must(syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0), "clone");
   if (vmm == 0) become_vmm(arguments, &handover, (int[]){input, console[1], log[1]});
   for (int at = 0; at < handover.count; at++) close(handover.fds[at]);
@@ -86,8 +97,19 @@ static int keep_vmm(char **words) {
   return 0;
 }
 
+// Keeps a VM's network namespace while it has no VMM.
+static _Noreturn void hold_network(char **words) {
+  for (; *words; words++) add_field(&settings, "%s", *words);
+  // In this order, so that whatever is in the cgroup is in the namespace.
+  enter_network(field(&settings, "network"));
+  join_cgroups();
+  dup2(STDOUT_FILENO, STDERR_FILENO);
+  for (;;) pause();
+}
+
 int main(int count, char **arguments) {
   if (count >= 2 && strcmp(arguments[1], "keep") == 0) return keep_vmm(arguments + 2);
+  if (count >= 2 && strcmp(arguments[1], "hold") == 0) hold_network(arguments + 2);
   if (count == 2 && strcmp(arguments[1], "tsc") == 0) return print_tsc_khz();
   fputs("dsec-keeper is a part of `dsec up`, and is not run by hand\n", stderr);
   return 2;

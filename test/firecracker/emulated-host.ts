@@ -20,7 +20,7 @@ const checkout = ["package.json", "vitest.config.js", "dist", "src", "scripts", 
 const firstInit = `#!/bin/sh
 set -e
 depmod
-modprobe -a virtio_pci virtio_blk loop fuse erofs overlay kvm-amd
+modprobe -a virtio_pci virtio_blk loop fuse erofs overlay tun kvm-amd
 mount -t devtmpfs dev /dev
 mount -t ext4 -o noatime,noinit_itable /dev/vda /root
 exec switch_root /root /init
@@ -43,7 +43,7 @@ reboot -f
 function makeInitramfs(folder) {
   const root = makeBusyboxRoot(join(folder, "initramfs"), { bash: false });
   const wanted =
-    /\/(virtio\w*|loop|fuse|erofs|libcrc32c|crc32c\S*|overlay|kvm\S*|irqbypass|ccp)\.ko/;
+    /\/(virtio\w*|loop|fuse|erofs|libcrc32c|crc32c\S*|overlay|tun|kvm\S*|irqbypass|ccp)\.ko/;
   for (const file of readdirSync(kernelFolder, { recursive: true })) {
     if (wanted.test(file)) copyInto(root, join(kernelFolder, file), file.replace(/^usr\//, ""));
   }

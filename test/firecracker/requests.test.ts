@@ -11,7 +11,7 @@ function machineOf(layersAs, layers, size = { cpuMilli: 1000, memoryMiB: 512 }) 
   }));
   return machineFor(
     { root: { layers: [], stack }, ...size },
-    { layersAs, release: "1.14.0", kernel: "" },
+    { layersAs, release: "1.14.0", kernel: "", hasCard: true },
   );
 }
 
@@ -27,7 +27,9 @@ const machines = ["block", "pmem"].flatMap((layersAs) =>
 
 describe("a Firecracker machine", () => {
   const devicesOf = (machine) =>
-    scripts.configure(machine).filter((it) => /^\/(drives|pmem|vsock|balloon)/.test(it.path));
+    scripts
+      .configure(machine)
+      .filter((it) => /^\/(drives|pmem|vsock|balloon|network)/.test(it.path));
 
   it.each(["block", "pmem"])("has a read-only device for each layer, as %s", (layersAs) => {
     for (const layers of depths) {
@@ -36,13 +38,13 @@ describe("a Firecracker machine", () => {
         ({ body }) => body.path_on_host && !(body.is_read_only ?? body.read_only),
       );
       expect(writable.map((it) => it.path)).toEqual(["/drives/disk"]);
-      expect(devicesOf(machine).length).toBeGreaterThanOrEqual(layers + 3);
+      expect(devicesOf(machine).length).toBeGreaterThanOrEqual(layers + 4);
       expect(devicesOf(machine).length).toBeLessThanOrEqual(machine.bus === "mmio" ? 17 : 31);
     }
   });
 
   it("is the same for stacks of drives, so that they share a template", () => {
-    expect(machineOf("block", 1)).toEqual(machineOf("block", 14));
+    expect(machineOf("block", 1)).toEqual(machineOf("block", 13));
     expect(machineOf("pmem", 3).mappedMiB).toEqual([2, 2, 4]);
   });
 });

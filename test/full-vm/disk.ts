@@ -14,7 +14,7 @@ export const diskPrograms = [
 ];
 
 const modulePattern =
-  /\/(virtio(_ring|_pci\w*|_blk|_console|_balloon|_input)?|evdev|fat|vfat|nls_(ascii|cp437))\.ko/;
+  /\/(virtio(_ring|_pci\w*|_blk|_console|_balloon|_input|_net)?|(net_)?failover|evdev|fat|vfat|nls_(ascii|cp437))\.ko/;
 const kernelLine = "console=ttyS0 quiet mitigations=off cryptomgr.notests no_timer_check";
 const [bootAtMiB, rootAtMiB, diskMiB] = [1, 41, 512];
 

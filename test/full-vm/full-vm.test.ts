@@ -54,7 +54,7 @@ describeLive("full VMs", drivers.vm.programs, () => {
     const page = "from the guest's own service\n";
     expect((await rig.box.run("wget -qO- http://127.0.0.1:81/")).stdout).toBe(page);
     expect(await (await rig.box.fetch(81)).text()).toBe(page);
-    expect((await rig.box.run("ls /sys/class/net")).stdout).toBe("lo\n");
+    expect((await rig.box.run("ls /sys/class/net; ip route")).stdout).toBe("eth0\nlo\n");
   });
 
   it("shows the guest's devices only to a privileged sandbox", async () => {

@@ -16,6 +16,7 @@ const builtIn = [
   "virtio_console",
   "virtio_balloon",
   "virtio_blk",
+  "virtio_net",
   "ext4",
 ];
 const say = () => {};

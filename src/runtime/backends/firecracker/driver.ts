@@ -3,6 +3,7 @@ import { chmod, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Devices } from "../../layers/types.ts";
 import type { Driver, DriverContext } from "../driver.ts";
+import { lackOfCard } from "../vm/card.ts";
 import { openVmDriver } from "../vm/driver.ts";
 import { type Kernel, openKernel } from "../vm/kernel.ts";
 import type { Monitor } from "../vm/monitor.ts";
@@ -10,7 +11,7 @@ import type { VmSettings } from "../vm/settings.ts";
 import { type BootFiles, startJailed } from "./jail.ts";
 import { type FirecrackerMachine, machineFor } from "./machine.ts";
 import { findRelease } from "./release.ts";
-import { FirecrackerVmm } from "./vmm.ts";
+import { FirecrackerVmm, isSnapshotDamaged } from "./vmm.ts";
 import { openVmlinux } from "./vmlinux.ts";
 
 export interface FirecrackerOptions {
@@ -43,13 +44,16 @@ export async function openFirecrackerDriver(
   const release = await findRelease(settings.firecracker);
   const kernel = await openKernel(kernelFolder, context.folder);
   const bootFiles = bootFilesOf(kernel);
+  const cardLack = lackOfCard(kernel);
   const common = {
     layersAs: settings.firecrackerLayers,
     release: release.version,
     kernel: kernel.digest,
+    hasCard: cardLack === null,
   };
   const microvm: Monitor<FirecrackerMachine> = {
     overheadMiB: 16,
+    cardLack,
     machineFor: (blueprint) => machineFor(blueprint, common),
     async launch(vm, paths, origin) {
       await startJailed(vm, { release, bootFiles }, paths, origin);
@@ -57,6 +61,7 @@ export async function openFirecrackerDriver(
       await vmm.prepare(origin);
       return vmm;
     },
+    isDamaged: isSnapshotDamaged,
     attach: (vm) => Promise.resolve(new FirecrackerVmm(vm)),
   };
   return openVmDriver(context, { name: "firecracker", devices, settings, monitors: { microvm } });

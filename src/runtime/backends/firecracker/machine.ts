@@ -18,17 +18,17 @@ export interface FirecrackerMachine extends Machine {
 
 const maxCpus = 32;
 /** MMIO has interrupts for 17 devices, of which the disk, vsock and the balloon take three. */
-const maxMmioLayers = 14;
+const maxMmioLayers = (hasCard = false): number => (hasCard ? 13 : 14);
 
 /** Those that a VM has no layer for are placeholders, so that one template suits any stack. */
-export function layerSlotsOf({ layersAs, mappedMiB, bus }: FirecrackerMachine): number {
+export function layerSlotsOf({ layersAs, mappedMiB, bus, hasCard }: FirecrackerMachine): number {
   if (layersAs === "pmem") return mappedMiB.length;
-  return bus === "mmio" ? maxMmioLayers : limits.sandboxStack;
+  return bus === "mmio" ? maxMmioLayers(hasCard) : limits.sandboxStack;
 }
 
 export function machineFor(
   blueprint: Blueprint,
-  common: Pick<FirecrackerMachine, "layersAs" | "release" | "kernel">,
+  common: Pick<FirecrackerMachine, "layersAs" | "release" | "kernel" | "hasCard">,
 ): FirecrackerMachine {
   const stack = volumesOf(blueprint);
   const mapped = common.layersAs === "pmem" ? stack : [];
@@ -42,6 +42,6 @@ export function machineFor(
     // Its own copy of the program, its threads, and the host's page tables.
     vmmMiB: Math.ceil(32 + 2 * cpus + (memoryMiB + totalMiB) / 128),
     mappedMiB,
-    bus: stack.length > maxMmioLayers ? "pci" : "mmio",
+    bus: stack.length > maxMmioLayers(common.hasCard) ? "pci" : "mmio",
   };
 }

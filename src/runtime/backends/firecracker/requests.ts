@@ -2,6 +2,8 @@
  * All that the driver ever asks of Firecracker, as data. The client takes only what `scripts` makes,
  * so a test can hold every request against the API's specification.
  */
+import { guestLink } from "../../network/addresses.ts";
+import { tapName } from "../vm/keeper.ts";
 import { kernelArguments } from "../vm/sizes.ts";
 import { type FirecrackerMachine, layerSlotsOf } from "./machine.ts";
 
@@ -52,6 +54,13 @@ function layer({ layersAs }: FirecrackerMachine, slot: number): Request {
   return put(`/pmem/${id}`, { id, path_on_host: path, root_device: false, read_only: true });
 }
 
+/** A snapshot names the tap, which has the same name in every VM's namespace. */
+const card = put("/network-interfaces/card", {
+  iface_id: "card",
+  host_dev_name: tapName,
+  guest_mac: guestLink.mac,
+});
+
 function snapshot({ state, memory }: typeof jailed.saved): Request {
   return put("/snapshot/create", {
     snapshot_type: "Full",
@@ -74,6 +83,7 @@ export const scripts = {
     ...Array.from({ length: layerSlotsOf(machine) }, (_, slot) => layer(machine, slot)),
     put("/vsock", { guest_cid: 3, uds_path: jailed.vsock }),
     put("/balloon", { amount_mib: 0, deflate_on_oom: true, free_page_reporting: true }),
+    ...(machine.hasCard ? [card] : []),
   ],
 
   boot: (): Request[] => [put("/actions", { action_type: "InstanceStart" })],

@@ -1,9 +1,11 @@
 /** A running Firecracker. */
+import { statSync } from "node:fs";
 import { chmod, chown, link, rm, writeFile } from "node:fs/promises";
 import type { Socket } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { AgentChannel } from "../../agent/session.ts";
+import { messageOf } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
 import { findTool, runTool } from "../oci/tools.ts";
 import type { Origin, Vm, Vmm } from "../vm/monitor.ts";
@@ -102,6 +104,14 @@ export class FirecrackerVmm implements Vmm {
       if (Date.now() > deadline) throw new Error("Firecracker does not open its API socket");
     }
   }
+}
+
+/** Firecracker checks its state's checksum and version, but maps the memory unread. */
+export function isSnapshotDamaged({ machine }: Vm, folder: string, error: unknown): boolean {
+  const bytesOf = (part: string): number =>
+    statSync(join(folder, part), { throwIfNoEntry: false })?.size ?? 0;
+  if (bytesOf("state") === 0 || bytesOf("memory") < machine.memoryMiB * 2 ** 20) return true;
+  return /Failed to load snapshot state from file|Invalid snapshot state/.test(messageOf(error));
 }
 
 /** A full snapshot holds all of the RAM, also what the guest never used. This only saves room. */

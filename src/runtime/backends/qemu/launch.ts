@@ -1,6 +1,8 @@
 /** The part of QEMU's command line and jail that every machine has. */
 import { chownSync, existsSync, truncateSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { guestLink } from "../../network/addresses.ts";
+import { linesOf } from "../vm/keeper.ts";
 import type { Machine, Origin, Vm } from "../vm/monitor.ts";
 import type { Accel, Qemu } from "./program.ts";
 import { memoryFile, QemuVmm, stateFile } from "./vmm.ts";
@@ -72,6 +74,20 @@ function commonArguments({ type, accel, cpus }: QemuMachine, bus: Hardware["bus"
   ];
 }
 
+/** With no ROM to boot from it. Its address never moves, so a restore has nothing to announce. */
+function cardArguments(bus: Hardware["bus"], tapDescriptor: number): string[] {
+  const card = `virtio-net-${bus},netdev=tap,mac=${guestLink.mac},guest_announce=off`;
+  const rom = bus === "pci" ? ",romfile=" : "";
+  return ["-netdev", `tap,id=tap,fd=${tapDescriptor}`, "-device", card + rom];
+}
+
+/** Whether QEMU has read a pause's state and refused it, for another cause than a lack of room. */
+export function isStateDamaged(vm: Vm, folder: string): boolean {
+  const log = linesOf(vm.folder, "log").join("\n");
+  const isRefused = /load of migration failed/.test(log) && !/allocate|No space left/.test(log);
+  return isRefused || !existsSync(join(folder, stateFile));
+}
+
 export async function launchQemu(
   qemu: Qemu,
   vm: Vm<QemuMachine>,
@@ -81,13 +97,15 @@ export async function launchQemu(
   const prefix = dirname(dirname(qemu.path));
   const system = ["/usr", "/lib", "/lib64", ...(/^\/(usr(\/|$)|$)/.test(prefix) ? [] : [prefix])];
   const read = origin.kind === "boot" ? [] : [join(origin.folder, stateFile)];
+  const consoleDescriptor = 3 + sockets.length + read.length;
   await vm.keep({
     argv: [
       qemu.path,
-      ...["-add-fd", `fd=${3 + sockets.length + read.length},set=1`],
+      ...["-add-fd", `fd=${consoleDescriptor},set=1`],
       ...commonArguments(vm.machine, bus),
       ...memoryArguments(vm, origin, mappedMiB),
       ...args,
+      ...(vm.machine.hasCard ? cardArguments(bus, consoleDescriptor + 1) : []),
       ...(origin.kind === "boot" ? [] : ["-incoming", "defer"]),
     ],
     listen: sockets,

@@ -5,12 +5,13 @@ import { limits } from "../../../sdk/api/limits.ts";
 import { programPath } from "../../programs.ts";
 import type { Blueprint } from "../driver.ts";
 import { runTool } from "../oci/tools.ts";
+import { lackOfCard } from "../vm/card.ts";
 import type { Kernel } from "../vm/kernel.ts";
 import type { Monitor, Origin, Vm } from "../vm/monitor.ts";
 import { volumesOf } from "../vm/orders.ts";
 import type { VmSettings } from "../vm/settings.ts";
 import { kernelArguments, sizeOf } from "../vm/sizes.ts";
-import { type Hardware, launchQemu, type QemuMachine, vmmMiBOf } from "./launch.ts";
+import { type Hardware, isStateDamaged, launchQemu, type QemuMachine, vmmMiBOf } from "./launch.ts";
 import type { Qemu } from "./program.ts";
 import { QemuVmm } from "./vmm.ts";
 
@@ -77,6 +78,7 @@ export async function microvmMonitor(
   settings: VmSettings,
 ): Promise<Monitor<MicroMachine>> {
   const { accel } = qemu;
+  const cardLack = lackOfCard(kernel);
   const isMapped = settings.machine === "q35";
   // An emulated guest reads the host's counter, and would hang or err in measuring its rate.
   const tscKhz = accel === "tcg" && (await runTool(programPath("dsec-keeper"), ["tsc"])).stdout;
@@ -94,6 +96,7 @@ export async function microvmMonitor(
 
   return {
     overheadMiB: accel === "tcg" ? 64 : 40,
+    cardLack,
     machineFor(blueprint) {
       const layersMiB = isMapped
         ? deviceMiBs(blueprint).reduce((a, b) => a + b + sectionMiB, 0)
@@ -108,6 +111,7 @@ export async function microvmMonitor(
         layersAs: isMapped ? "pmem" : "block",
         // In coarse steps, so that most images share a template.
         mappedMiB: isMapped ? 2 ** Math.ceil(Math.log2(Math.max(32 * 1024, layersMiB))) : 0,
+        hasCard: cardLack === null,
         software: [qemu.version, kernel.digest],
       };
     },
@@ -132,6 +136,7 @@ export async function microvmMonitor(
         },
       });
     },
+    isDamaged: isStateDamaged,
     attach: (vm) => QemuVmm.attach(vm),
   };
 }

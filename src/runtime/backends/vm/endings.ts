@@ -1,6 +1,7 @@
 /** Why a VM has ended, or fallen silent. All that happens inside a guest is the task's doing. */
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { constants } from "node:os";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { nowMs } from "../../time.ts";
 import type { Ending } from "../driver.ts";
@@ -28,6 +29,17 @@ export function lastWords(folder: string, file: "console" | "log"): string {
 export function hasSpoiledSnapshot({ folder, blueprint }: Home): boolean {
   const isRefusal = (line: string): boolean => /error while loading state .*virtio/.test(line);
   return blueprint?.isPrivileged === true && linesOf(folder, "log").some(isRefusal);
+}
+
+/** On disk, so that a daemon that dies next does not leave its successor to blame the task. */
+export function noteDamage({ folder }: Home, failure: Error): void {
+  writeFileSync(join(folder, "damage"), failure.message, { mode: 0o600 });
+}
+
+export function damageOf({ folder }: Home): Ending | null {
+  const path = join(folder, "damage");
+  if (!existsSync(path)) return null;
+  return { outcome: "failed", reason: `it could not be resumed: ${readFileSync(path, "utf8")}` };
 }
 
 function isStopped(pid: number): boolean {

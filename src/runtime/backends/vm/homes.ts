@@ -11,11 +11,13 @@ import { join, resolve } from "node:path";
 import { type CgroupTree, listVmCgroups, vmPrefix } from "../cgroups/tree.ts";
 import type { Blueprint } from "../driver.ts";
 import { VmCgroup } from "./cgroup.ts";
-import { exitOf, keep, type Program } from "./keeper.ts";
+import { exitOf, keep, networkOf, type Program } from "./keeper.ts";
 import type { Machine, Vm } from "./monitor.ts";
 import type { VmSettings } from "./settings.ts";
 
 const recordFile = "vm.json";
+/** No sandbox's id has a dot. */
+const holderSuffix = ".net";
 const tmpfsMagic = 0x01021994;
 /** Of all drivers. They are drawn at random, so that two edges on one machine seldom share one. */
 const takenUserIds = new Set<number>();
@@ -40,6 +42,8 @@ export class Home implements Vm {
   readonly machine: Machine;
   readonly blueprint: Blueprint | null;
   readonly cgroup: VmCgroup;
+  /** Of the process that holds its network namespace. Only a VM that has had rules has one. */
+  readonly holder: VmCgroup;
   /** When it last asked for its devices, by `Date.now`. */
   takenAtMs = Date.now();
   readonly #homes: Homes;
@@ -52,6 +56,7 @@ export class Home implements Vm {
     this.machine = vm.machine;
     this.blueprint = vm.blueprint;
     this.cgroup = homes.cgroupOf(vm.name);
+    this.holder = homes.cgroupOf(vm.name + holderSuffix);
     takenUserIds.add(vm.userId);
   }
 
@@ -62,6 +67,11 @@ export class Home implements Vm {
     // There, the first write to a page also fills the hole in the file that it is mapped from.
     const filesMiB = isDiskMemory ? (this.blueprint?.diskMiB ?? 0) + memoryMiB : 0;
     return memoryMiB + vmmMiB + filesMiB;
+  }
+
+  get heldNetwork(): string | null {
+    const [pid] = this.holder.members();
+    return pid === undefined ? null : networkOf(pid);
   }
 
   keep(program: Program): Promise<void> {
@@ -154,13 +164,14 @@ export class Homes {
   /** The names of which a folder or a cgroup is left. */
   list(): string[] {
     const cgroups = listVmCgroups(this.#tree).filter((it) => it.startsWith(this.#prefix));
-    const names = cgroups.map((it) => it.slice(this.#prefix.length));
+    const names = cgroups.map((it) => it.slice(this.#prefix.length).replace(holderSuffix, ""));
     return [...new Set([...readdirSync(this.folder), ...names])];
   }
 
   async remove(name: string, cgroup = this.cgroupOf(name)): Promise<void> {
     await rm(join(this.folder, name, recordFile), { force: true });
     await cgroup.remove();
+    await this.cgroupOf(name + holderSuffix).remove();
     await rm(join(this.folder, name), { recursive: true, force: true });
   }
 

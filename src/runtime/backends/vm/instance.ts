@@ -5,8 +5,9 @@ import { join } from "node:path";
 import type { AgentChannel } from "../../agent/session.ts";
 import { ignore } from "../../promises.ts";
 import { nowMs } from "../../time.ts";
-import type { Blueprint, Ending, Instance, Screen, Use } from "../driver.ts";
-import { explainEnd, hasSpoiledSnapshot } from "./endings.ts";
+import type { Blueprint, Ending, Instance, Jack, Screen, Use } from "../driver.ts";
+import { jackOf } from "./card.ts";
+import { damageOf, explainEnd, hasSpoiledSnapshot, noteDamage } from "./endings.ts";
 import type { Home } from "./homes.ts";
 import { exitOf } from "./keeper.ts";
 import type { Vmm } from "./monitor.ts";
@@ -71,6 +72,11 @@ export class VmInstance implements Instance {
   async connect(): Promise<AgentChannel> {
     await this.#adopted;
     return this.#now().vmm.connect("agent");
+  }
+
+  async jack(): Promise<Jack> {
+    await this.#adopted;
+    return jackOf(this.#home, this.#now().control, this.#parts.monitor.cardLack);
   }
 
   measure(): Promise<Use> {
@@ -141,6 +147,11 @@ export class VmInstance implements Instance {
       await this.#endVmm();
       // The task's doing. The edge finds the VMM ended, as if that had come a moment later.
       if (hasSpoiledSnapshot(home)) return rename(this.#snapshot, home.draft);
+      const isDiskGone = !existsSync(join(home.folder, "disk"));
+      if (isDiskGone || monitor.isDamaged(home, this.#snapshot, error)) {
+        noteDamage(home, failure);
+        await rename(this.#snapshot, home.draft);
+      }
       throw failure;
     }
     await this.#proceed(vmm).catch(ignore);
@@ -215,6 +226,8 @@ export class VmInstance implements Instance {
 
   async #explain(): Promise<Ending> {
     const blueprint = this.#blueprint;
+    const damage = damageOf(this.#home);
+    if (damage !== null) return damage;
     if (this.#exceedsDisk()) {
       const reason = `it wrote more than its disk limit of ${blueprint.diskMiB} MiB`;
       return { outcome: "crashed", reason };

@@ -2,8 +2,11 @@
 import { spawn } from "node:child_process";
 import { readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { guestLink } from "../../network/addresses.ts";
 import { programPath } from "../../programs.ts";
-import { entriesOf } from "../oci/requests.ts";
+import { entriesOf, type Fields } from "../oci/requests.ts";
+
+export const tapName = "tap0";
 
 export interface Jail {
   /** The host's folders that it sees, read-only and under their own paths. */
@@ -25,7 +28,10 @@ export interface Stage {
 export interface Program {
   /** The first is the program's whole path. */
   readonly argv: readonly string[];
-  /** Sockets that listen in the VM's folder. Descriptors from 3 are these, `read`, and stdout. */
+  /**
+   * Sockets that listen in the VM's folder. Descriptors from 3 are these, `read`, stdout, and with
+   * `jail` the tap, if the machine has a card.
+   */
   readonly listen?: readonly string[];
   readonly read?: readonly string[];
   /** A file that it gets read-only when it opens any path with just O_RDWR. See guest/keeper. */
@@ -33,7 +39,7 @@ export interface Program {
   /** The size beyond which a write to any file fails. */
   readonly fileLimitMiB?: number | undefined;
   /**
-   * Runs it as the VM's user, with no network and a root of its own, where the VM's folder is /vm.
+   * Runs it as the VM's user, with namespaces and a root of its own, where the VM's folder is /vm.
    * Without this it starts as root, and must jail itself without leaving its parent.
    */
   readonly jail?: Jail;
@@ -50,13 +56,21 @@ export interface Exit {
   readonly atMs: number;
 }
 
+interface Kept {
+  readonly folder: string;
+  readonly userId: number;
+  readonly machine: { readonly hasCard?: boolean };
+  /** The namespace that has its tap. If null, the keeper makes both. */
+  readonly heldNetwork: string | null;
+}
+
 export async function keep(
-  { folder, userId }: { readonly folder: string; readonly userId: number },
+  { folder, userId, machine, heldNetwork }: Kept,
   joinFiles: readonly string[],
   { argv, listen = [], read = [], sharedMemory, fileLimitMiB, jail, stage }: Program,
 ): Promise<void> {
   rmSync(join(folder, "exit"), { force: true });
-  const fields = entriesOf({
+  const fields = {
     folder,
     join: joinFiles,
     hand: listen.map((name) => `s:${name}`),
@@ -65,9 +79,22 @@ export async function keep(
     ...(fileLimitMiB !== undefined && { "file-limit-mib": Math.ceil(fileLimitMiB) }),
     ...(jail !== undefined && { user: userId, system: jail.system }),
     ...(stage !== undefined && { stage: stage.folder, hold: stage.hold }),
+    ...(machine.hasCard && { tap: tapName, "tap-mac": guestLink.routerMac, "tap-owner": userId }),
+    ...(heldNetwork !== null && { network: heldNetwork }),
     file: Object.entries((jail ?? stage)?.files ?? {}).map(([name, path]) => `${name}=${path}`),
-  });
-  const keeper = spawn(programPath("dsec-keeper"), ["keep", ...fields, "--", ...argv], {
+  };
+  await startKeeper("keep", fields, ["--", ...argv]);
+}
+
+export const networkOf = (pid: number): string => `/proc/${pid}/ns/net`;
+
+/** Starts a process that does nothing but be in this network namespace. */
+export function holdNetwork(joinFiles: readonly string[], network: string): Promise<void> {
+  return startKeeper("hold", { join: joinFiles, network }, []);
+}
+
+async function startKeeper(mode: string, fields: Fields, rest: readonly string[]): Promise<void> {
+  const keeper = spawn(programPath("dsec-keeper"), [mode, ...entriesOf(fields), ...rest], {
     cwd: "/",
     env: {},
     detached: true,

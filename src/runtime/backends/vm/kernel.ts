@@ -20,6 +20,8 @@ export interface Manifest {
   readonly digest: string;
   /** In the order of loading. */
   readonly modules: readonly string[];
+  /** Whether virtio_net is among them, or built in. Earlier releases left it out. */
+  readonly drivesCard?: boolean;
 }
 
 /** Any user may read its files, given a way to them. */
@@ -30,6 +32,7 @@ export interface Kernel {
   readonly release: string;
   /** Of both files. */
   readonly digest: string;
+  readonly drivesCard: boolean;
 }
 
 async function readManifest(folder: string): Promise<Manifest> {
@@ -43,11 +46,12 @@ async function readManifest(folder: string): Promise<Manifest> {
 export async function checkKernel(folder: string): Promise<Finding> {
   const subject = "guest kernel";
   try {
-    const { release, modules } = await readManifest(folder);
+    const { release, modules, drivesCard } = await readManifest(folder);
     const files = ["vmlinuz", ...modules.map((it) => `modules/${it}.ko`)];
     const missing = files.find((it) => !existsSync(join(folder, it)));
     if (missing !== undefined) throw new Error(`${join(folder, missing)} is missing`);
-    return { subject, ok: true, detail: release };
+    const lack = ", without virtio_net: microVMs get no network until a new `dsec vm prepare`";
+    return { subject, ok: true, detail: drivesCard ? release : release + lack };
   } catch (error) {
     return { subject, ok: false, detail: messageOf(error), remedy: "dsec vm prepare" };
   }
@@ -70,7 +74,7 @@ function cpioOf(entries: readonly (readonly [string, Buffer | null])[]): Buffer 
 
 /** Copies into the driver's folder, so that a new `dsec vm prepare` counts from the next start. */
 export async function openKernel(folder: string, driverFolder: string): Promise<Kernel> {
-  const { release, digest, modules } = await readManifest(folder);
+  const { release, digest, modules, drivesCard = false } = await readManifest(folder);
   const files = [
     ["init", programPath("dsec-init")],
     ["dsec-agent", programPath("dsec-agent")],
@@ -89,5 +93,5 @@ export async function openKernel(folder: string, driverFolder: string): Promise<
   await Promise.all([copyFile(join(folder, "vmlinuz"), image), writeFile(initramfs, archive)]);
   await Promise.all([chmod(image, 0o444), chmod(initramfs, 0o444)]);
   const hash = createHash("sha256").update(digest).update(archive);
-  return { image, initramfs, release, digest: hash.digest("hex") };
+  return { image, initramfs, release, digest: hash.digest("hex"), drivesCard };
 }

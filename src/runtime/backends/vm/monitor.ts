@@ -15,6 +15,8 @@ export interface Machine {
   readonly vmmMiB: number;
   /** How the guest gets its layers. By default as virtio-blk. */
   readonly layersAs?: "block" | "pmem";
+  /** A network card with `guestLink.mac`, on the keeper's tap. */
+  readonly hasCard?: boolean;
 }
 
 export interface Vm<M extends Machine = Machine> {
@@ -66,6 +68,8 @@ export interface Monitor<M extends Machine = Machine> {
   /** What a VM typically costs the host beyond what its commands use. */
   readonly overheadMiB: number;
   readonly hasScreen?: boolean;
+  /** Why its new machines have no network card, or null if they have. */
+  readonly cardLack: string | null;
   /** Added to the error when a guest never takes orders. */
   readonly silentGuestAdvice?: string;
   /** For a disk that can only be watched. Called for every sample. */
@@ -82,6 +86,8 @@ export interface Monitor<M extends Machine = Machine> {
    * none before its `start` order, so their sizes may differ from those in the template.
    */
   launch(vm: Vm<M>, devices: readonly string[], origin: Origin): Promise<Vmm>;
+  /** After a launch from the pause in `folder` has failed: whether that can never be loaded. */
+  isDamaged(vm: Vm<M>, folder: string, error: unknown): boolean;
   /** For a VMM that an earlier daemon launched. */
   attach(vm: Vm<M>): Promise<Vmm>;
 }

@@ -21,8 +21,10 @@ const neededModules = [
   ...["virtio_mmio", "virtio_pci", "virtio_console", "virtio_balloon", "virtio_blk"],
   ...["ext4", "erofs", "overlay"],
 ];
-/** For pmem and vsock. EROFS asks for its checksum by an alias, and there is no modprobe. */
-const wantedModules = ["nd_pmem", "virtio_pmem", "vmw_vsock_virtio_transport"];
+const cardModule = "virtio_net";
+/** For pmem, vsock and the network. */
+const wantedModules = ["nd_pmem", "virtio_pmem", "vmw_vsock_virtio_transport", cardModule];
+/** EROFS asks for its checksum by an alias, and there is no modprobe. */
 const firstModules = ["crc32c_generic"];
 const unpackers: Record<string, string> = { xz: "xz", zst: "zstd", gz: "gzip" };
 
@@ -73,11 +75,14 @@ const nameOf = (path: string): string =>
     .replace(/\.ko.*/, "")
     .replaceAll("-", "_");
 
+async function builtInModules(folder: string): Promise<string[]> {
+  return (await readFile(join(folder, "modules.builtin"), "utf8")).split("\n").map(nameOf);
+}
+
 /** By name, each after those that it depends on. */
-async function gatherModules(folder: string): Promise<Map<string, Buffer>> {
+async function gatherModules(folder: string, builtIn: string[]): Promise<Map<string, Buffer>> {
   const files = (await readdir(folder, { recursive: true })).filter((it) => /\.ko(\.|$)/.test(it));
   const paths = new Map(files.map((it) => [nameOf(it), join(folder, it)]));
-  const builtIn = (await readFile(join(folder, "modules.builtin"), "utf8")).split("\n").map(nameOf);
   const gathered = new Map<string, Buffer>();
   async function gather(name: string): Promise<void> {
     if (gathered.has(name) || builtIn.includes(name)) return;
@@ -101,7 +106,8 @@ async function fill(draft: string, files: string, keepsAllModules: boolean): Pro
   const modulesFolder =
     ["lib", "usr/lib"].map((it) => join(files, it, "modules", release)).find(existsSync) ??
     refuse(`the package has no modules for ${release}`);
-  const modules = await gatherModules(modulesFolder);
+  const builtIn = await builtInModules(modulesFolder);
+  const modules = await gatherModules(modulesFolder, builtIn);
   await mkdir(join(draft, "modules"), { recursive: true });
   await rename(join(files, "boot", image), join(draft, "vmlinuz"));
   // A VMM's user reads it.
@@ -115,7 +121,13 @@ async function fill(draft: string, files: string, keepsAllModules: boolean): Pro
     await mkdir(join(draft, "lib/modules"), { recursive: true });
     await rename(modulesFolder, join(draft, "lib/modules", release));
   }
-  const manifest = { format: 1, release, digest: hash.digest("hex"), modules: [...modules.keys()] };
+  const manifest = {
+    format: 1,
+    release,
+    digest: hash.digest("hex"),
+    modules: [...modules.keys()],
+    drivesCard: modules.has(cardModule) || builtIn.includes(cardModule),
+  };
   await writeFile(join(draft, manifestFile), `${JSON.stringify(manifest, null, 2)}\n`);
   return manifest;
 }

@@ -4,10 +4,11 @@ import { resolve } from "node:path";
 import { InputError } from "../../../../core/errors.ts";
 import type { DiskInfo } from "../../../../sdk/api/images.ts";
 import { ignore } from "../../../promises.ts";
+import { lackOfCard } from "../../vm/card.ts";
 import type { Monitor, Vm, Vmm } from "../../vm/monitor.ts";
 import type { VmSettings } from "../../vm/settings.ts";
 import { sizeOf } from "../../vm/sizes.ts";
-import { launchQemu, type QemuMachine, vmmMiBOf } from "../launch.ts";
+import { isStateDamaged, launchQemu, type QemuMachine, vmmMiBOf } from "../launch.ts";
 import type { Qemu } from "../program.ts";
 import { QemuVmm } from "../vmm.ts";
 import { diskArguments, isOutOfSpace, moveOverlay, overlayMiB } from "./overlay.ts";
@@ -54,6 +55,7 @@ function withScreen(vm: Vm, vmm: QemuVmm): Vmm {
 export async function fullMonitor(qemu: Qemu, settings: VmSettings): Promise<Monitor<FullMachine>> {
   const { accel } = qemu;
   const tools = await readToolsDrive();
+  const cardLack = lackOfCard();
   const uefi = resolve(settings.uefi);
 
   async function uefiVersion(): Promise<string> {
@@ -65,6 +67,7 @@ export async function fullMonitor(qemu: Qemu, settings: VmSettings): Promise<Mon
   return {
     overheadMiB: settings.systemMemory + idleVmmMiB,
     hasScreen: true,
+    cardLack,
     silentGuestAdvice,
     async machineFor({ root, cpuMilli, diskMiB, memoryMiB: commandsMiB }) {
       if (!("disk" in root)) return refuse("a vm needs a disk image");
@@ -82,6 +85,7 @@ export async function fullMonitor(qemu: Qemu, settings: VmSettings): Promise<Mon
         vmmMiB: vmmMiBOf(accel, memoryMiB, cpus) + devicesMiB,
         disk: { digest, bytes, format, guestBytes, firmware },
         diskMiB,
+        hasCard: cardLack === null,
         software: [qemu.version, tools.digest, firmware === "uefi" ? await uefiVersion() : ""],
       };
     },
@@ -107,6 +111,7 @@ export async function fullMonitor(qemu: Qemu, settings: VmSettings): Promise<Mon
       });
       return withScreen(vm, vmm);
     },
+    isDamaged: isStateDamaged,
     attach: async (vm) => withScreen(vm, await QemuVmm.attach(vm)),
     exceedsDisk: (vm) => overlayMiB(vm) > vm.machine.diskMiB,
   };

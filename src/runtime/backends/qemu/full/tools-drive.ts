@@ -5,6 +5,7 @@
 import { createHash } from "node:crypto";
 import { chmod, mkdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { guestLink } from "../../../network/addresses.ts";
 import { programPath } from "../../../programs.ts";
 
 /** Users' disks hold this line, so it must work for ever. */
@@ -12,11 +13,28 @@ export const startLine = "mount -r LABEL=CIDATA /mnt && sh /mnt/start";
 
 const folderName = "tools";
 
+/**
+ * A manager that found no DHCP server would take away the address that we give the card. Both are
+ * told in /run, so the disk stays as it is, and neither need be there.
+ */
+const claimCard = `mkdir -p /run/systemd/network /run/NetworkManager/conf.d
+printf '[Match]\\nMACAddress=%s\\n[Link]\\nUnmanaged=yes\\n' $mac >/run/systemd/network/00-dsec.network
+printf '[device-dsec]\\nmatch-device=mac:%s\\nmanaged=0\\n' $mac >/run/NetworkManager/conf.d/dsec.conf
+[ ! -e /run/systemd/netif/state ] || timeout 20 networkctl reload || true
+for card in /sys/class/net/*; do
+  grep -qsx $mac "$card/address" || continue
+  timeout 20 nmcli device set "\${card##*/}" managed no 2>/dev/null || true
+done`;
+
 /** The programs are copied, so that the drive can be unmounted, and replaced under a snapshot. */
 const startScript = `set -e
 PATH=$PATH:/usr/sbin:/usr/bin:/sbin:/bin
 drive=\${0%/*}
-for module in virtio_console virtio_balloon virtio_input; do modprobe -q $module || true; done
+for module in virtio_console virtio_balloon virtio_input virtio_net; do
+  modprobe -q $module || true
+done
+mac=${guestLink.mac}
+${claimCard}
 mkdir -p /run/dsec
 mount -t tmpfs -o mode=700 dsec /run/dsec
 cp "$drive/dsec-init" "$drive/dsec-agent" /run/dsec
