@@ -12,6 +12,8 @@ const textsInEtc = new Map([
     "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\tsandbox\n",
   ],
   ["hostname", "sandbox\n"],
+  // This one is guest/agent/shell.c's.
+  ["ld.so.preload", ""],
   ["resolv.conf", `nameserver ${serviceAddress}\n`],
 ]);
 
