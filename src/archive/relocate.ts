@@ -24,14 +24,20 @@ async function* moved(source: AsyncIterable<Buffer>, folder: string): AsyncGener
   }
   const at = partsOf(raw);
   if (whiteoutOf(at)) refuse(`${quoted(raw)} has a name that starts with .wh., as deletions do`);
-  for (let depth = 0; depth <= at.length; depth++) yield usualFolder(at.slice(0, depth));
+  for (let depth = 0; depth < at.length; depth++) yield usualFolder(at.slice(0, depth));
   const keepsUsualMode = usualModes.has(at.join("/"));
+  // Docker refuses a layer that has a path twice.
+  let hasRoot = false;
   for await (const entry of readTar(source)) {
-    if (entry.parts.length === 0 && keepsUsualMode) continue;
+    const isRoot = entry.parts.length === 0;
+    if (isRoot && (hasRoot || keepsUsualMode)) continue;
+    if (!isRoot && !hasRoot) yield usualFolder(at);
+    hasRoot = true;
     const linkName =
       entry.type === "link" ? [...at, ...partsOf(entry.linkName)].join("/") : entry.linkName;
     yield { ...entry, parts: [...at, ...entry.parts], linkName };
   }
+  if (!hasRoot) yield usualFolder(at);
 }
 
 /** Puts a plain tar's content under an absolute folder. The targets of symlinks stay as they are. */

@@ -91,7 +91,6 @@ describe("relocateTar", () => {
       { name: "", mode: 0o755, uid: 0 },
       { name: "var", mode: 0o755, uid: 0, mtime: new Date("2000-01-01T00:00:00Z") },
       { name: "var/tmp", mode: 0o1777 },
-      { name: "var/tmp/work", mode: 0o755, uid: 0 },
       { name: "var/tmp/work", mode: 0o750, uid: 5 },
       { name: "var/tmp/work/a", text: "text" },
       { name: "var/tmp/work/b", linkName: "var/tmp/work/a" },
