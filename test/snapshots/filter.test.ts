@@ -47,6 +47,7 @@ it("drops devices, mount points, uploads and attributes that an overlay would ob
     entry("device", "disk"),
     file("dev/shm/.dsec-shell-main"),
     file("work/.dsec-upload-7", "half"),
+    file("etc/ld.so.preload"),
     file("program", "", { xattrs }),
   ]);
   expect(Object.keys(kept)).toEqual(["program"]);

@@ -27,5 +27,5 @@ export async function isPlatformFile(
   if (type !== "file") return false;
   if (/^\.dsec-upload-\d+$/.test(name)) return true;
   const text = isInEtc ? textsInEtc.get(name) : undefined;
-  return text?.length === bytes && text === (await readText());
+  return text?.length === bytes && (bytes === 0 || text === (await readText()));
 }
