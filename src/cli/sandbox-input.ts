@@ -1,5 +1,6 @@
 /** Parameters that the commands for sandboxes share. Each is keyed by the API's name for it. */
 import { parseCpuMilli, parseDurationMs, parseSizeMiB } from "../core/units.ts";
+import type { NetworkRules } from "../sdk/api/network.ts";
 import {
   flag,
   operand,
@@ -63,14 +64,18 @@ export function listed(parameter: Parameter<string | undefined>): Parameter<stri
   return { ...repeated(parameter), read: (texts) => (texts.length > 0 ? [...texts] : undefined) };
 }
 
+function variables(
+  name: string,
+  description: string,
+): Parameter<Record<string, string> | undefined> {
+  const expected = "NAME=VALUE, or the name of a variable that is set";
+  return pairs(flag(name, "NAME=VALUE", description), expected, (it) => process.env[it]);
+}
+
 export const sandboxId = operand("ID", "The sandbox.");
 
 export const processInputs = {
-  env: pairs(
-    flag("--env", "NAME=VALUE", "Set a variable. NAME alone passes on the one here."),
-    "NAME=VALUE, or the name of a variable that is set",
-    (name) => process.env[name],
-  ),
+  env: variables("--env", "Set a variable. NAME alone passes on the one here."),
   cwd: flag("--cwd", "PATH", "The working folder."),
   user: flag("--user", "USER", "NAME, UID, NAME:GROUP or UID:GID."),
 };
@@ -92,6 +97,7 @@ export const environmentInputs = {
   diskMiB: size("--disk", "The limit on what the sandbox writes."),
   pids: wholeNumber(flag("--pids", "N", "The limit on processes and threads.")),
   ...processInputs,
+  secrets: variables("--secret", "As --env, but no trajectory or snapshot holds it."),
   setuid: toggle("--setuid", "Let setuid programs, such as sudo, work."),
   labels: pairs<never>(
     flag("--label", "NAME=VALUE", "To list and remove by."),
@@ -100,8 +106,35 @@ export const environmentInputs = {
   ),
   job: flag("--job", "NAME", "The training job."),
   priority: wholeNumber(flag("--priority", "N", "Higher starts first and is evicted last.")),
+  qos: parsed(
+    flag("--qos", "CLASS", "latency-sensitive, the default, or best-effort."),
+    "latency-sensitive or best-effort",
+    (it) => (it === "latency-sensitive" || it === "best-effort" ? it : undefined),
+  ),
   key: flag("--key", "K", "A repeat with the same key starts nothing, and gives the first result."),
 };
+
+export const networkInputs = {
+  services: pairs<boolean>(
+    flag("--service", "NAME[=false]", "Open a service by its name, such as pypi, or close it."),
+    "NAME, NAME=true or NAME=false",
+    () => true,
+  ),
+  allow: listed(flag("--allow", "HOST[:PORT]", "Open a domain, *.DOMAIN, an address or a block.")),
+};
+
+export function networkOf(given: {
+  readonly services: Record<string, string | boolean> | undefined;
+  readonly allow: string[] | undefined;
+}): NetworkRules | undefined {
+  const { services, allow } = given;
+  if (services === undefined) return allow && { allow };
+  const entries = Object.entries(services).map(([name, value]): [string, boolean] => {
+    if (!/^(true|false)$/.test(String(value))) refuse(`--service ${name}: expected true or false`);
+    return [name, String(value) === "true"];
+  });
+  return { services: Object.fromEntries(entries), allow };
+}
 
 export const programInputs = {
   argv: repeated(optionalOperand("ARGV", "A program and its arguments. No shell reads them.")),

@@ -236,10 +236,13 @@ export type Sample = typeof Sample.Type;
 export const Operation = Schema.Literal("start", "reclaim", "pause", "resume", "stop");
 export type Operation = typeof Operation.Type;
 
-/** `use` is any request to the sandbox: it ends idleness, and resumes a paused one. */
+/**
+ * `use` is any request to the sandbox: it ends idleness, and resumes a paused one. `expire` is a stop
+ * for a job whose lease has run out.
+ */
 export const Ask = Tagged("Ask", {
   serial: Id,
-  action: Schema.Literal("use", "pause", "resume", "stop"),
+  action: Schema.Literal("use", "pause", "resume", "stop", "expire"),
 });
 export type Ask = typeof Ask.Type;
 export const AskJob = Tagged("AskJob", {
@@ -254,6 +257,8 @@ export const Done = Tagged("Done", {
   operation: Operation,
   ok: Schema.Boolean,
   memoryMiB: Id,
+  /** For a resume that failed: the sandbox is whole and still paused, so it need not end. */
+  isRolledBack: Schema.optional(Schema.Boolean),
 });
 export type Done = typeof Done.Type;
 /** The sandbox ended by itself, and the backend has removed it. */
@@ -296,7 +301,12 @@ export type SizePool = typeof SizePool.Type;
 export const Decline = Tagged("Decline", {
   node: Id,
   serial: Id,
-  reason: Schema.Literal("no-such-sandbox", "backend-cannot-pause", "pause-failed"),
+  reason: Schema.Literal(
+    "no-such-sandbox",
+    "backend-cannot-pause",
+    "pause-failed",
+    "resume-failed",
+  ),
 });
 /** Once for each committed sandbox. `stalledMs` is its time in pauses. */
 export const Ended = Tagged("Ended", { sandbox: SandboxId, outcome: Outcome, stalledMs: Real });

@@ -52,9 +52,12 @@ async function openStore(folder: string): Promise<Store> {
   return sql;
 }
 
-function urlOf(host: string, port: number): string {
-  const reachable = host === "0.0.0.0" || host === "::" ? "127.0.0.1" : host;
-  return `http://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${port}`;
+function reachable(host: string, port: number): Address {
+  return { host: host === "0.0.0.0" || host === "::" ? "127.0.0.1" : host, port };
+}
+
+function urlOf({ host, port }: Address): string {
+  return `http://${isIPv6(host) ? `[${host}]` : host}:${port}`;
 }
 
 /** Closing the scope leaves the sandboxes running, for the next start to adopt. */
@@ -74,11 +77,12 @@ export function startDaemon(options: UpOptions): Effect.Effect<Daemon, InputErro
     const around = { ...options, config: { ...config, layers } };
     const gateway = yield* startGateway(around, sql, stores, options);
     gateway.attach(new Link(transports[0], warn));
-    const url = urlOf(options.host, gateway.port);
+    const address = reachable(options.host, gateway.port);
+    const url = urlOf(address);
     const keyFile = yield* attemptInput(() =>
       settleAdminKey(gateway.keys, options.adminKey, { folder, url }),
     );
-    const edge = yield* startEdge(around, new Link(transports[1], warn), stores);
+    const edge = yield* startEdge(around, new Link(transports[1], warn), stores, address);
     yield* gateway.serve;
     return { url, keyFile, edge };
   }).pipe(Effect.provide(core));

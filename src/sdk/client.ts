@@ -1,9 +1,11 @@
 /// <reference lib="esnext.disposable" preserve="true" />
+import type { JobInfo, JobList } from "./api/jobs.ts";
 import type { Removed, SandboxInfo, SandboxList } from "./api/sandboxes.ts";
 import { callFunction, type CallOptions } from "./call.ts";
 import { type Images, imagesOf, type Keys, keysOf } from "./catalogue.ts";
 import { asDisposable, type CreateOptions, createSandboxes } from "./create.ts";
 import { invalid } from "./error.ts";
+import { type Job, RemoteJob } from "./job.ts";
 import { type Query, refuseUnknown, withQuery } from "./options.ts";
 import type { CommandResult } from "./result.ts";
 import { type CreatedSandbox, RemoteSandbox, type Sandbox } from "./sandbox.ts";
@@ -65,6 +67,15 @@ export class Dsec implements AsyncDisposable {
   /** A sandbox that was created before, perhaps by another process. Sends no request. */
   sandbox(id: string): Sandbox {
     return new RemoteSandbox(this.#transport, id);
+  }
+
+  /** The sandboxes and rollouts of this name, whoever made them. Sends no request. */
+  job(name: string): Job {
+    return new RemoteJob(this.#transport, name, this);
+  }
+
+  async jobs(): Promise<JobInfo[]> {
+    return [...(await this.#transport.json<JobList>({ method: "GET", path: "/jobs" })).jobs];
   }
 
   async list({ ended, ...selector }: ListOptions = {}): Promise<SandboxInfo[]> {

@@ -4,21 +4,25 @@ import type * as Scope from "effect/Scope";
 import * as Stream from "effect/Stream";
 import type { CommandSummary, SignalName, TerminalSize } from "./api/commands.ts";
 import type { ImageInfo } from "./api/images.ts";
+import type { NetworkRules } from "./api/network.ts";
 import type { SandboxInfo } from "./api/sandboxes.ts";
 import type { InputAction } from "./api/screen.ts";
+import type { TrajectoryEntry } from "./api/trajectories.ts";
 import type { Command as PlainCommand } from "./command.ts";
 import { abortable, consume, request, type Request, scoped, streamOf } from "./effect-bridge.ts";
 import { type DsecError, hasCode } from "./error.ts";
-import type { FileOptions, Files as PlainFiles, WriteOptions } from "./files.ts";
+import type { FileOptions, Files as PlainFiles, UploadOptions, WriteOptions } from "./files.ts";
 import type { ForkOptions } from "./fork.ts";
 import type { Program, RunOptions as PlainRun, StartOptions as PlainStart } from "./launch.ts";
 import type { OutputChunk, OutputOptions } from "./output.ts";
 import type { CommandResult } from "./result.ts";
 import type {
   CreatedSandbox as PlainCreated,
+  NetworkOptions,
   Sandbox as PlainSandbox,
   SnapshotOptions,
 } from "./sandbox.ts";
+import type { TrajectoryEvent, TrajectoryOptions } from "./trajectory.ts";
 
 /** Interruption takes the place of a signal. */
 export type Unsignalled<Options> = Omit<Options, "signal">;
@@ -59,7 +63,7 @@ interface Files {
     data: string | Uint8Array | Stream.Stream<Uint8Array | string, E, R>,
     options?: Unsignalled<WriteOptions>,
   ): Effect.Effect<void, DsecError | E, R>;
-  upload(localPath: string, path: string, options?: Unsignalled<FileOptions>): Request<void>;
+  upload(localPath: string, path: string, options?: Unsignalled<UploadOptions>): Request<void>;
   download(path: string, localPath: string, options?: Unsignalled<FileOptions>): Request<void>;
 }
 
@@ -77,6 +81,9 @@ export interface Sandbox extends Runner<Program> {
   snapshot(name: string, options?: Unsignalled<SnapshotOptions>): Request<ImageInfo>;
   /** The end of the scope removes them. */
   fork(count: number, options?: Unsignalled<ForkOptions>): Request<CreatedSandbox[], Scope.Scope>;
+  setNetwork(rules: NetworkRules, options?: Unsignalled<NetworkOptions>): Request<SandboxInfo>;
+  trajectory(options?: Unsignalled<TrajectoryOptions>): Stream.Stream<TrajectoryEntry, DsecError>;
+  events(options?: Unsignalled<TrajectoryOptions>): Request<TrajectoryEvent[]>;
   pause(): Request<SandboxInfo>;
   resume(): Request<SandboxInfo>;
   inspect(): Request<SandboxInfo>;
@@ -165,6 +172,10 @@ export function sandboxOf(plain: PlainSandbox): Sandbox {
       abortable((signal) => plain.snapshot(name, { ...options, signal })),
     fork: (count, options) =>
       scopedSandboxes((signal) => plain.fork(count, { ...options, signal })),
+    setNetwork: (rules, options) =>
+      abortable((signal) => plain.setNetwork(rules, { ...options, signal })),
+    trajectory: (options) => streamOf((signal) => plain.trajectory({ ...options, signal })),
+    events: (options) => abortable((signal) => plain.events({ ...options, signal })),
     pause: () => request(() => plain.pause()),
     resume: () => request(() => plain.resume()),
     inspect: () => request(() => plain.inspect()),

@@ -4,12 +4,14 @@ import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import type * as Scope from "effect/Scope";
 import type { ImageCheck, ImageInfo } from "./api/images.ts";
+import type { JobInfo } from "./api/jobs.ts";
 import type { KeyInfo, NewKey } from "./api/keys.ts";
 import type { SandboxInfo } from "./api/sandboxes.ts";
 import type { CallOptions as PlainCall } from "./call.ts";
 import { Dsec as PlainDsec, type ListOptions, type Selector } from "./client.ts";
 import type { CreateOptions as PlainCreate } from "./create.ts";
 import { abortable, request, type Request } from "./effect-bridge.ts";
+import { type Job, jobOf } from "./effect-job.ts";
 import {
   type CreatedSandbox,
   type Sandbox,
@@ -22,6 +24,7 @@ import type { DiskOptions, ImportOptions as PlainImport } from "./import-image.t
 import type { CommandResult } from "./result.ts";
 import type { DsecOptions } from "./settings.ts";
 
+export type { Job, Lease, Rollout } from "./effect-job.ts";
 export type {
   Command,
   CreatedSandbox,
@@ -38,10 +41,19 @@ export type {
   DsecOptions,
   ImageInfo,
   InputAction,
+  JobChange,
+  JobInfo,
   KeyInfo,
+  LeaseOptions,
+  NetworkRules,
   Outcome,
   OutputChunk,
+  RolloutOptions,
+  RolloutResult,
+  RolloutSummary,
   SandboxInfo,
+  TrajectoryEntry,
+  TrajectoryEvent,
 } from "./index.ts";
 
 export type CallOptions = Unsignalled<PlainCall>;
@@ -54,6 +66,8 @@ export interface DsecService {
   createMany(count: number, options: CreateOptions): Request<CreatedSandbox[], Scope.Scope>;
   /** One that was created before. No scope removes it. */
   sandbox(id: string): Sandbox;
+  job(name: string): Job;
+  jobs(): Request<JobInfo[]>;
   list(options?: ListOptions): Request<SandboxInfo[]>;
   removeMany(which: Selector | { readonly all: true }): Request<string[]>;
   call(options: CallOptions): Request<CommandResult>;
@@ -79,6 +93,8 @@ function serviceOf(plain: PlainDsec): DsecService {
     create: (options) => Effect.map(createMany(1, options), ([sandbox]) => sandbox!),
     createMany,
     sandbox: (id) => sandboxOf(plain.sandbox(id)),
+    job: (name) => jobOf(plain.job(name)),
+    jobs: () => request(() => plain.jobs()),
     list: (options) => request(() => plain.list(options)),
     removeMany: (which) => request(() => plain.removeMany(which)),
     call: (options) => abortable((signal) => plain.call({ ...options, signal })),

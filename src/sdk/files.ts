@@ -11,7 +11,12 @@ export interface FileOptions extends Abortable {
   readonly user?: string | undefined;
 }
 
-export interface WriteOptions extends FileOptions {
+export interface UploadOptions extends FileOptions {
+  /** A repeat with the same key and content writes nothing, so it cannot undo later steps. */
+  readonly key?: string | undefined;
+}
+
+export interface WriteOptions extends UploadOptions {
   /** By default an old file keeps its own, and a new one gets 0o644. */
   readonly mode?: number | undefined;
 }
@@ -26,7 +31,7 @@ export interface Files {
   /** Makes missing folders. A write that breaks off changes no file. */
   write(path: string, data: FileData, options?: WriteOptions): Promise<void>;
   /** Makes `path` a copy of a local file or folder. A folder merges into one that is there. */
-  upload(localPath: string, path: string, options?: FileOptions): Promise<void>;
+  upload(localPath: string, path: string, options?: UploadOptions): Promise<void>;
   /** Makes `localPath` a copy of a file or folder, once all of it has arrived. */
   download(path: string, localPath: string, options?: FileOptions): Promise<void>;
 }
@@ -74,10 +79,16 @@ function bodyOf(data: FileData): Pick<Call, "body" | "isOnce"> {
 }
 
 export function filesOf(transport: Transport, sandboxPath: string): RemoteFiles {
-  const callFor = (route: string, path: string, options: FileOptions = {}, mode?: number): Call => {
+  const callFor = (
+    route: string,
+    path: string,
+    options: FileOptions = {},
+    mode?: number,
+    key?: string,
+  ): Call => {
     const { user, signal, ...rest } = options;
     refuseUnknown(rest);
-    const query = { path, user, mode };
+    const query = { path, user, mode, key };
     return { method: "GET", path: withQuery(`${sandboxPath}/${route}`, query), signal };
   };
   const read = async (path: string, options?: FileOptions): Promise<Buffer> =>
@@ -87,10 +98,11 @@ export function filesOf(transport: Transport, sandboxPath: string): RemoteFiles 
     localPath: string,
     path: string,
     options?: FileOptions,
+    key?: string,
   ): Promise<void> => {
     const transfers = await import("./transfer.ts");
     await transfers[direction](transport, localPath, (route, mode) =>
-      callFor(route, path, options, mode),
+      callFor(route, path, options, mode, key),
     ).catch((error: unknown) => {
       throw asInvalid("localPath", error);
     });
@@ -99,11 +111,12 @@ export function filesOf(transport: Transport, sandboxPath: string): RemoteFiles 
     read,
     readText: async (path, options) => (await read(path, options)).toString(),
     readStream: (path, options) => resumingRead(transport, callFor("file", path, options)),
-    async write(path, data, { mode, ...options } = {}) {
-      const call = callFor("file", path, options, mode);
+    async write(path, data, { mode, key, ...options } = {}) {
+      const call = callFor("file", path, options, mode, key);
       await transport.send({ ...call, method: "PUT", ...bodyOf(data) });
     },
-    upload: (localPath, path, options) => copy("upload", localPath, path, options),
+    upload: (localPath, path, { key, ...options } = {}) =>
+      copy("upload", localPath, path, options, key),
     download: (path, localPath, options) => copy("download", localPath, path, options),
     async isFolder(path, options) {
       const { describe } = await import("./transfer.ts");

@@ -17,10 +17,14 @@ const imageTtlMs = 24 * 3_600_000;
 
 function likeParent(parent: SandboxInfo): Omit<CreateOptions, "image"> {
   const { cpu, memoryMiB, diskMiB, pids, setuid, privileged, labels, priority } = parent;
-  const { backend, driver, ttlMs, idleTtlMs, job } = parent;
+  const { backend, driver, ttlMs, idleTtlMs, job, qos, network, protect } = parent;
+  const guards = {
+    network: network ?? undefined,
+    protect: protect.length > 0 ? protect : undefined,
+  };
   const kind = { backend: backend === "container" ? driver : backend, setuid, privileged };
   const limits = { cpu, memoryMiB, diskMiB, pids, ttlMs, idleTtlMs };
-  return { ...kind, ...limits, labels, priority, job: job || undefined };
+  return { ...kind, ...limits, ...guards, labels, priority, qos, job: job || undefined };
 }
 
 export async function fork(

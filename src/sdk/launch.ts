@@ -60,7 +60,7 @@ export interface Place {
 const killPatienceMs = 10_000;
 const killRepeatMs = 20;
 
-function programFields(program: Program): object {
+export function programFields(program: Program): object {
   if (typeof program === "string") return { command: program };
   if (Array.isArray(program)) return { argv: program };
   throw invalid("command", "expected shell text or a list of arguments");

@@ -3,7 +3,7 @@ import { StringDecoder } from "node:string_decoder";
 import type { OutputEvent } from "./api/commands.ts";
 import { DsecError } from "./error.ts";
 import { type Abortable, refuseUnknown, withQuery } from "./options.ts";
-import { parseJson, readChunks } from "./response.ts";
+import { jsonLinesIn, readChunks } from "./response.ts";
 import type { Transport } from "./transport.ts";
 
 export interface OutputChunk {
@@ -47,17 +47,6 @@ class Cursor {
   }
 }
 
-async function* eventsIn(chunks: AsyncIterable<Buffer>): AsyncGenerator<OutputEvent> {
-  const decoder = new StringDecoder("utf8");
-  let partial = "";
-  for await (const chunk of chunks) {
-    const lines = decoder.write(chunk).split("\n");
-    lines[0] = partial + lines[0];
-    partial = lines.pop()!;
-    for (const line of lines) if (line !== "") yield parseJson(line) as OutputEvent;
-  }
-}
-
 export async function* followOutput(
   transport: Transport,
   commandPath: string,
@@ -74,7 +63,7 @@ export async function* followOutput(
       const response = await transport.open({ method: "GET", path, signal }, retry);
       let hasEnded = false;
       // Reading on past `end` lets the connection be used again.
-      for await (const event of eventsIn(readChunks(response))) {
+      for await (const event of jsonLinesIn<OutputEvent>(readChunks(response))) {
         retry.noteDelivery();
         hasEnded ||= event.type === "end";
         if (event.type !== "stdout" && event.type !== "stderr") continue;

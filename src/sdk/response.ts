@@ -1,5 +1,6 @@
 /** Reading a gateway's answer, without ever waiting for one that has gone silent. */
 import type { IncomingMessage } from "node:http";
+import { StringDecoder } from "node:string_decoder";
 import { heartbeatMs } from "./api/limits.ts";
 import type { Problem } from "./api/problems.ts";
 import { DsecError } from "./error.ts";
@@ -64,6 +65,17 @@ export function parseJson(text: string): unknown {
     return JSON.parse(text);
   } catch {
     throw new DsecError("internal", "the answer is not JSON; is the URL that of a dsec gateway?");
+  }
+}
+
+export async function* jsonLinesIn<T>(chunks: AsyncIterable<Buffer>): AsyncGenerator<T> {
+  const decoder = new StringDecoder("utf8");
+  let partial = "";
+  for await (const chunk of chunks) {
+    const lines = decoder.write(chunk).split("\n");
+    lines[0] = partial + lines[0];
+    partial = lines.pop()!;
+    for (const line of lines) if (line !== "") yield parseJson(line) as T;
   }
 }
 

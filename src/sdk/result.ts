@@ -13,7 +13,10 @@ export interface CommandResult {
   readonly platformFault: boolean;
   /** How it did, if the sandbox lives on. */
   readonly reason?: string | undefined;
+  /** Without its time in pauses. */
   readonly durationMs: number;
+  /** That time, if there was any. */
+  readonly stalledMs?: number | undefined;
   /** As UTF-8, with replacement. Where bytes were not kept, a line says how many. */
   readonly stdout: string;
   readonly stderr: string;

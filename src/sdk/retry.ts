@@ -3,6 +3,7 @@ import { hasCode } from "./error.ts";
 
 const firstDelayMs = 20;
 const maxDelayMs = 1000;
+const frozenMs = 10_000;
 
 /** Decides whether one request is sent again, and when. */
 export class Retry {
@@ -44,6 +45,8 @@ export class Retry {
     const backoffMs = Math.min(maxDelayMs, firstDelayMs * 2 ** this.#failures++);
     const delayMs = Math.min(leftMs, askedMs + backoffMs * (0.5 + Math.random() / 2));
     await sleep(delayMs, undefined, { signal: this.#signal }).catch(() => undefined);
+    // A rollout's worker may have been paused for hours, which is no outage of the gateway.
+    if (performance.now() - nowMs > delayMs + frozenMs) this.noteDelivery();
     this.#signal?.throwIfAborted();
   }
 

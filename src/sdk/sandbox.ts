@@ -2,16 +2,24 @@
 import { randomUUID } from "node:crypto";
 import type { CommandList, CommandSummary } from "./api/commands.ts";
 import type { ImageInfo, SnapshotRequest } from "./api/images.ts";
+import type { NetworkRules } from "./api/network.ts";
 import type { SandboxInfo } from "./api/sandboxes.ts";
+import type { TrajectoryEntry } from "./api/trajectories.ts";
 import { type Command, RemoteCommand } from "./command.ts";
 import { type Files, filesOf, type RemoteFiles } from "./files.ts";
 import type { ForkOptions } from "./fork.ts";
 import { type Place, type Program, run, type RunOptions, start } from "./launch.ts";
 import type { StartOptions } from "./launch.ts";
-import { type Abortable, segment } from "./options.ts";
+import { type Abortable, refuseUnknown, segment } from "./options.ts";
 import { fetchFromPort } from "./port.ts";
 import type { CommandResult } from "./result.ts";
 import { type Screen, screenOf } from "./screen.ts";
+import {
+  eventsOf,
+  readTrajectory,
+  type TrajectoryEvent,
+  type TrajectoryOptions,
+} from "./trajectory.ts";
 import type { Transport } from "./transport.ts";
 
 /** Each command starts with the folder, variables and functions that the last one left. */
@@ -22,6 +30,11 @@ export interface Shell {
 }
 
 export interface SnapshotOptions extends Omit<SnapshotRequest, "name">, Abortable {}
+
+export interface NetworkOptions extends Abortable {
+  /** A repeat with the same key changes nothing, even after later changes. */
+  readonly key?: string | undefined;
+}
 
 /** Disposing of it removes it. */
 export interface Sandbox extends AsyncDisposable {
@@ -45,6 +58,12 @@ export interface Sandbox extends AsyncDisposable {
   snapshot(name: string, options?: SnapshotOptions): Promise<ImageInfo>;
   /** Starts sandboxes like this one, with its files but not its processes. All of them or none. */
   fork(count: number, options?: ForkOptions): Promise<CreatedSandbox[] & AsyncDisposable>;
+  /** Replaces its rules, and cuts the connections that the new ones forbid. */
+  setNetwork(rules: NetworkRules, options?: NetworkOptions): Promise<SandboxInfo>;
+  /** All that has happened in it so far, in order. It can be read after the sandbox is gone. */
+  trajectory(options?: TrajectoryOptions): AsyncIterable<TrajectoryEntry>;
+  /** Of that, its denials, floods and limit hits. */
+  events(options?: TrajectoryOptions): Promise<TrajectoryEvent[]>;
   /** Any later use resumes it. */
   pause(): Promise<SandboxInfo>;
   resume(): Promise<SandboxInfo>;
@@ -123,6 +142,21 @@ export class RemoteSandbox implements Sandbox {
     // Late, as that module makes sandboxes of this one's class.
     const { fork } = await import("./fork.ts");
     return fork(this.#place.transport, this, count, options);
+  }
+
+  async setNetwork(rules: NetworkRules, options: NetworkOptions = {}): Promise<SandboxInfo> {
+    const { key = randomUUID(), signal, ...rest } = options;
+    refuseUnknown(rest);
+    const path = `${this.#place.sandboxPath}/network`;
+    return this.#place.transport.json({ method: "PUT", path, json: { ...rules, key }, signal });
+  }
+
+  trajectory(options: TrajectoryOptions = {}): AsyncIterable<TrajectoryEntry> {
+    return readTrajectory(this.#place.transport, this.#place.sandboxPath, options);
+  }
+
+  events(options: TrajectoryOptions = {}): Promise<TrajectoryEvent[]> {
+    return eventsOf(readTrajectory(this.#place.transport, this.#place.sandboxPath, options));
   }
 
   pause(): Promise<SandboxInfo> {

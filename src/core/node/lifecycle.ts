@@ -131,6 +131,7 @@ export function stop(node: Node, sandbox: Sandbox, outcome: Outcome): void {
 
 export function ask(node: Node, sandbox: Sandbox, action: Ask["action"]): void {
   if (action === "stop") return stop(node, sandbox, "stopped");
+  if (action === "expire") return stop(node, sandbox, "expired");
   if (sandbox.goal === "stop") return;
   if (action === "pause" && !sandbox.abilities.pause) {
     const { serial } = sandbox;
@@ -234,6 +235,19 @@ function paused(node: Node, sandbox: Sandbox, { ok, memoryMiB }: Done): void {
   wakeWaiting(node);
 }
 
+/** Only a new request tries again, so a backend that keeps failing is not hammered. */
+function stayedPaused(node: Node, sandbox: Sandbox): void {
+  const { state } = node;
+  sandbox.stage = "paused";
+  if (sandbox.goal === "run") sandbox.goal = "pause";
+  state.memoryUsedMiB = Math.max(0, state.memoryUsedMiB - sandbox.memoryMiB + sandbox.residualMiB);
+  setStanding(node, sandbox, "paused");
+  expectRelief(state, sandbox, sandbox.goal === "stop" ? sandbox.residualMiB : 0);
+  armTimer(node, sandbox);
+  node.emit({ _tag: "Decline", node: state.id, serial: sandbox.serial, reason: "resume-failed" });
+  wakeWaiting(node);
+}
+
 function reclaimed(node: Node, sandbox: Sandbox, { ok, memoryMiB }: Done): void {
   const { state } = node;
   sandbox.stage = "running";
@@ -255,8 +269,11 @@ export function done(node: Node, sandbox: Sandbox, event: Done): void {
     node.state.failedStops.push(sandbox.serial);
   } else if (operation === "pause" && stage === "pausing") paused(node, sandbox, event);
   else if (operation === "resume" && stage === "resuming") {
-    runAgain(node, sandbox);
-    if (!ok) stop(node, sandbox, "failed");
+    if (!ok && event.isRolledBack === true) stayedPaused(node, sandbox);
+    else {
+      runAgain(node, sandbox);
+      if (!ok) stop(node, sandbox, "failed");
+    }
   } else if (operation === "reclaim" && stage === "reclaiming") reclaimed(node, sandbox, event);
   advance(node, sandbox);
 }

@@ -1,7 +1,8 @@
-/** Commands and their results in the journal. */
+/** Commands and their results in the journal. Each change adds its step to the trajectory too. */
 import type { Kysely } from "kysely";
 import type { CommandEnd } from "../../sdk/api/commands.ts";
 import type { KeptOutput } from "../agent/session.ts";
+import { appendStep, type Step } from "./step-log.ts";
 import type { CommandRow, Tables } from "./tables.ts";
 
 export interface CommandHeader {
@@ -12,6 +13,8 @@ export interface CommandHeader {
   readonly summary: string;
   readonly shell: string | null;
   readonly startedAtMs: number;
+  /** Its sandbox's time in pauses until then. */
+  readonly stalledBeforeMs: number;
 }
 
 export interface CommandResult {
@@ -22,11 +25,20 @@ export interface CommandResult {
 
 type HeaderRow = Pick<CommandRow, (typeof headerColumns)[number]>;
 
-const headerColumns = ["id", "number", "fingerprint", "summary", "shell", "started_at_ms"] as const;
+const headerColumns = [
+  "id",
+  "number",
+  "fingerprint",
+  "summary",
+  "shell",
+  "started_at_ms",
+  "stalled_before_ms",
+] as const;
 
 function headerOf(row: HeaderRow): CommandHeader {
   const { id, number, fingerprint, summary, shell } = row;
-  return { id, number, fingerprint, summary, shell, startedAtMs: row.started_at_ms };
+  const times = { startedAtMs: row.started_at_ms, stalledBeforeMs: row.stalled_before_ms };
+  return { id, number, fingerprint, summary, shell, ...times };
 }
 
 function endOf(ending: string | null): CommandEnd | null {
@@ -50,41 +62,55 @@ export class CommandLog {
   }
 
   /** False if the sandbox already has a command with that id. */
-  async begin(serial: number, project: string, header: CommandHeader): Promise<boolean> {
-    const { startedAtMs, ...same } = header;
+  begin(
+    serial: number,
+    project: string,
+    header: CommandHeader,
+    steps: () => Step[],
+  ): Promise<boolean> {
+    const { startedAtMs, stalledBeforeMs, ...same } = header;
+    const times = { started_at_ms: startedAtMs, stalled_before_ms: stalledBeforeMs };
     const sizes = { stdout_bytes: 0, stdout_head_bytes: 0, stderr_bytes: 0, stderr_head_bytes: 0 };
-    const { numInsertedOrUpdatedRows } = await this.sql
-      .insertInto("commands")
-      .values({ serial, project, ...same, started_at_ms: startedAtMs, ...sizes })
-      .onConflict((it) => it.doNothing())
-      .executeTakeFirstOrThrow();
-    return numInsertedOrUpdatedRows === 1n;
+    return this.sql.transaction().execute(async (sql) => {
+      const { numInsertedOrUpdatedRows } = await sql
+        .insertInto("commands")
+        .values({ serial, project, ...same, ...times, ...sizes })
+        .onConflict((it) => it.doNothing())
+        .executeTakeFirstOrThrow();
+      if (numInsertedOrUpdatedRows !== 1n) return false;
+      for (const step of steps()) await appendStep(sql, serial, step);
+      return true;
+    });
   }
 
-  async finish(serial: number, id: string, { end, stdout, stderr }: CommandResult): Promise<void> {
-    await this.sql
-      .updateTable("commands")
-      .set({
-        ending: JSON.stringify(end),
-        stdout_bytes: stdout.totalBytes,
-        stdout_head_bytes: stdout.head.length,
-        stderr_bytes: stderr.totalBytes,
-        stderr_head_bytes: stderr.head.length,
-        stdout: joined(stdout),
-        stderr: joined(stderr),
-      })
-      .where("serial", "=", serial)
-      .where("id", "=", id)
-      .execute();
+  finish(serial: number, id: string, { end, stdout, stderr }: CommandResult): Promise<void> {
+    return this.sql.transaction().execute(async (sql) => {
+      const { numUpdatedRows } = await sql
+        .updateTable("commands")
+        .set({
+          ending: JSON.stringify(end),
+          stdout_bytes: stdout.totalBytes,
+          stdout_head_bytes: stdout.head.length,
+          stderr_bytes: stderr.totalBytes,
+          stderr_head_bytes: stderr.head.length,
+          stdout: joined(stdout),
+          stderr: joined(stderr),
+        })
+        .where("serial", "=", serial)
+        .where("id", "=", id)
+        .where("ending", "is", null)
+        .executeTakeFirstOrThrow();
+      if (numUpdatedRows === 1n)
+        await appendStep(sql, serial, { body: { type: "result", command: id } });
+    });
   }
 
   /** For a command that never ran, so that its id can be used again. */
-  async drop(serial: number, id: string): Promise<void> {
-    await this.sql
-      .deleteFrom("commands")
-      .where("serial", "=", serial)
-      .where("id", "=", id)
-      .execute();
+  drop(serial: number, id: string, reason: string): Promise<void> {
+    return this.sql.transaction().execute(async (sql) => {
+      await sql.deleteFrom("commands").where("serial", "=", serial).where("id", "=", id).execute();
+      await appendStep(sql, serial, { body: { type: "refused", command: id, reason } });
+    });
   }
 
   async find(

@@ -14,7 +14,9 @@ import type { AgentLine } from "./agent-line.ts";
 import type { CommandHeader, CommandLog, CommandResult } from "./command-log.ts";
 import { endOfCommand, explainRefusal, launchOfCommand, tooManyCommands } from "./launch.ts";
 import { endedProblem, type SandboxRecord } from "./record.ts";
-import { cutShort, findFinished, noOutput } from "./results.ts";
+import { cutShort, findFinished, noOutput, withStall } from "./results.ts";
+import type { Step } from "./step-log.ts";
+import type { Trajectory } from "./trajectory.ts";
 
 const summaryLength = 200;
 const maxOutputBytesPerSandbox = 128 * 2 ** 20;
@@ -41,6 +43,9 @@ export interface CommandsContext {
   readonly sandbox: SandboxRecord;
   readonly line: AgentLine;
   readonly log: CommandLog;
+  readonly trajectory: Trajectory;
+  /** Resolves once the events of a command that has ended are in the trajectory. Never fails. */
+  readonly noteEvents: (command: string, result: CommandResult) => Promise<void>;
   /** Resolves once `sandbox.end` is set. */
   readonly concluded: Promise<void>;
   readonly noteActivity: () => void;
@@ -92,7 +97,8 @@ export class Commands {
       if (this.running.size >= limits.commandsAtOnce) throw tooManyCommands();
       entry = this.track(id, shell, async (own) => {
         if (ahead.length > 0) await awaitTurn(own, ahead);
-        return this.begin(own, launch, { id, fingerprint, summary, shell });
+        const steps = (): Step[] => this.context.trajectory.stepsOfCommand(id, request, files);
+        return this.begin(own, launch, { id, fingerprint, summary, shell }, steps);
       });
     }
     return entry.begun;
@@ -117,7 +123,8 @@ export class Commands {
     const held = new Set(greeting.held);
     for (const header of await log.unfinished(serial)) {
       // The agent forgets only what the journal has, so this one never reached it.
-      if (!held.delete(header.number)) await log.drop(serial, header.id);
+      if (!held.delete(header.number))
+        await log.drop(serial, header.id, "the daemon stopped first");
       else this.track(header.id, header.shell, (own) => Promise.resolve(this.follow(own, header)));
     }
     for (const number of held) {
@@ -159,15 +166,18 @@ export class Commands {
   private async begin(
     entry: Entry,
     launch: Launch,
-    request: Omit<CommandHeader, "number" | "startedAtMs">,
+    request: Omit<CommandHeader, "number" | "startedAtMs" | "stalledBeforeMs">,
+    steps: () => Step[],
   ): Promise<Begun> {
     const { sandbox, line, log } = this.context;
     const { serial } = sandbox.id;
-    const header = { ...request, number: 0, startedAtMs: Math.round(nowMs()) };
+    const header = { ...request, number: 0, startedAtMs: Math.round(nowMs()), stalledBeforeMs: 0 };
     let isNew = false;
     const claim = async (number: number): Promise<boolean> => {
       header.number = number;
-      isNew = sandbox.end === null && (await log.begin(serial, sandbox.spec.project, header));
+      header.stalledBeforeMs = sandbox.stalledMs;
+      isNew =
+        sandbox.end === null && (await log.begin(serial, sandbox.spec.project, header, steps));
       return isNew;
     };
     try {
@@ -175,10 +185,11 @@ export class Commands {
     } catch (error) {
       // It may have started, so it ends as its sandbox does.
       if (error instanceof AgentGone) return this.follow(entry, header);
-      if (isNew) await log.drop(serial, request.id);
       // Such as a user who is missing from an /etc/passwd that could not be read.
       const fault = this.context.layerFault(header.startedAtMs);
-      throw fault === null ? explainRefusal(error, launch) : problem("internal", fault);
+      const refusal = fault === null ? explainRefusal(error, launch) : problem("internal", fault);
+      if (isNew) await log.drop(serial, request.id, messageOf(refusal));
+      throw refusal;
     }
     if (isNew) return this.follow(entry, header);
     const earlier = await findFinished(log, sandbox, request.id);
@@ -196,13 +207,15 @@ export class Commands {
     let result: CommandResult;
     try {
       const { end, stdout, stderr } = await line.use((it) => it.collect(header.number));
-      result = { end: this.blame(endOfCommand(end), header), stdout, stderr };
+      const own = withStall(endOfCommand(end), sandbox.stalledMs - header.stalledBeforeMs);
+      result = { end: this.blame(own, header), stdout, stderr };
     } catch (error) {
       // An agent that denies a command which it started cannot be trusted with any other.
       if (!(error instanceof AgentGone)) line.giveUp();
       await concluded;
       result = { end: cutShort(sandbox, header)!, ...entry.lastLook };
     }
+    await this.context.noteEvents(header.id, result);
     await this.store(header, result);
     line.use((it) => it.acknowledge(header.number)).catch(ignore);
     return result;

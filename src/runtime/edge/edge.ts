@@ -9,7 +9,10 @@ import type { NodeSpec } from "../../core/model.ts";
 import type { DriverName } from "../../sdk/api/sandboxes.ts";
 import { openRootCache } from "../images/root-cache.ts";
 import type { Stores } from "../layers/types.ts";
+import { parseId } from "../link/ids.ts";
 import type { LinkToGateway } from "../link/link.ts";
+import { openNetwork } from "../network/open.ts";
+import type { NetworkContext } from "../network/types.ts";
 import { every, opened, recorded, type Surroundings } from "../resources.ts";
 import { nowMs, within } from "../time.ts";
 import { beatMs } from "./agent-line.ts";
@@ -17,12 +20,15 @@ import { measureCapacity, nodeSpecOf } from "./capacity.ts";
 import { isDiskFull } from "./disk.ts";
 import { openDrivers } from "./drivers.ts";
 import { imageRequests, UsedRoots } from "./images.ts";
+import { jobRequests } from "./job-requests.ts";
 import { Journal } from "./journal.ts";
 import { faultsWithoutDevices, layerLister, openDevicesIfWanted } from "./layers.ts";
 import { machineRequests } from "./machine-requests.ts";
 import { LiveNode } from "./node.ts";
-import { insideRequests, sandboxRequests } from "./requests.ts";
+import { insideRequests } from "./requests.ts";
 import { Sampler } from "./sampler.ts";
+import { sandboxRequests } from "./sandbox-requests.ts";
+import { trajectoryRequests } from "./trajectory-requests.ts";
 
 const leavingWaitMs = 10_000;
 const forgetPeriodMs = 60_000;
@@ -50,6 +56,7 @@ export function startEdge(
   around: Surroundings,
   link: LinkToGateway,
   stores: Stores,
+  gateway: NetworkContext["gateway"],
 ): Effect.Effect<Edge, InputError, Core | Scope.Scope> {
   const { config, warn } = around;
   const { samplePeriod, reservationTtl } = config.policy.protocol;
@@ -74,6 +81,17 @@ export function startEdge(
       (all) => Promise.all(all.map((it) => it.close())),
     );
 
+    let sandboxes: LiveNode["sandboxes"] | undefined = undefined;
+    const onDenial: NetworkContext["onDenial"] = (id, event) =>
+      void sandboxes?.get(parseId(id).serial)?.trajectory.noteEvent(event);
+    const networkFolder = join(folder, "network");
+    mkdirSync(networkFolder, { recursive: true });
+    const network = yield* opened(
+      () =>
+        openNetwork({ edgeName, folder: networkFolder, gateway, onDenial, warn }, config.network),
+      (it) => it.close(),
+    );
+
     const spec = nodeSpecOf(capacity, config.node, drivers);
     const { node: id, epoch } = yield* attemptInput(() => link.ask("join", { name: edgeName }));
     const lastSequence = Math.floor(nowMs()) * reportsPerMs;
@@ -87,15 +105,19 @@ export function startEdge(
           drivers,
           faults: devices ?? faultsWithoutDevices({ edgeName, folder, warn }),
           link,
+          network,
           warn,
           isDiskFull: () => isDiskFull(folder),
         }),
       (it) => within(leavingWaitMs, it.leave()),
     );
+    sandboxes = node.sandboxes;
     yield* attemptInput(() => node.recover());
-    const requests = { ...sandboxRequests(node), ...insideRequests(node) };
     link.serve((notice) => node.hear(notice), {
-      ...requests,
+      ...sandboxRequests(node),
+      ...insideRequests(node),
+      ...jobRequests(node),
+      ...trajectoryRequests(node),
       ...imageRequests(node, drivers, roots, devices),
       ...machineRequests(node, stores),
     });

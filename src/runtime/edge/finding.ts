@@ -3,7 +3,7 @@ import type { SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { formatId, noSuchSandbox } from "../link/ids.ts";
 import type { Target } from "../link/messages.ts";
 import type { LiveNode } from "./node.ts";
-import { endedProblem, infoOf, type SandboxRecord } from "./record.ts";
+import { endedProblem, infoOf, isReachedBy, type SandboxRecord } from "./record.ts";
 import type { Inside } from "./inside.ts";
 import type { Sandbox } from "./sandbox.ts";
 
@@ -13,16 +13,25 @@ export interface Found {
   readonly live: Sandbox | null;
 }
 
-export async function find(node: LiveNode, { project, sandbox: id }: Target): Promise<Found> {
+export async function find(node: LiveNode, target: Target): Promise<Found> {
+  const { project, rollout, sandbox: id } = target;
   const live = node.sandboxes.get(id.serial) ?? null;
   const record = live?.record ?? (await node.journal.find(id.serial));
-  if (record?.spec.project !== project || record.id.epoch !== id.epoch)
+  if (
+    record?.spec.project !== project ||
+    record.id.epoch !== id.epoch ||
+    !isReachedBy(record, rollout)
+  )
     throw noSuchSandbox(formatId(id));
   return { record, live };
 }
 
-export function askCore(node: LiveNode, sandbox: Sandbox, action: "use" | "pause"): void {
-  sandbox.pauses.noteWish(action === "use" ? "run" : "pause");
+export function askCore(
+  node: LiveNode,
+  sandbox: Sandbox,
+  action: "use" | "pause" | "resume",
+): void {
+  sandbox.pauses.noteWish(action === "pause" ? "pause" : "run");
   node.send({ _tag: "Ask", serial: sandbox.record.id.serial, action });
 }
 
@@ -33,7 +42,14 @@ export async function visit(node: LiveNode, target: Target, resumes = true): Pro
   if (live === null) return found;
   live.noteActivity();
   if (resumes) askCore(node, live, "use");
-  await live.ready;
+  await (resumes ? live.pauses.unlessResumeFails(live.ready) : live.ready);
+  return found;
+}
+
+/** As `visit`, for a request that needs the sandbox to run. It fails if the resume does. */
+export async function wake(node: LiveNode, target: Target): Promise<Found> {
+  const found = await visit(node, target);
+  await found.live?.pauses.untilAwake();
   return found;
 }
 

@@ -1,14 +1,16 @@
-/** The edge's durable truth about its sandboxes. Their commands are in `command-log.ts`. */
+/** The edge's durable truth about its sandboxes. Their commands and steps have logs of their own. */
 import type { Kysely } from "kysely";
 import { randomBytes } from "node:crypto";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { SandboxSpec } from "../../core/model.ts";
+import type { NetworkRules } from "../../sdk/api/network.ts";
 import type { Retention } from "../config.ts";
-import type { Setup } from "../link/messages.ts";
+import type { Selector, Setup } from "../link/messages.ts";
 import { migrate } from "../store/migrate.ts";
 import { openSqlite } from "../store/sqlite.ts";
 import { CommandLog } from "./command-log.ts";
 import type { SandboxRecord } from "./record.ts";
+import { StepLog } from "./step-log.ts";
 import { migrations, type SandboxRow, type Tables } from "./tables.ts";
 
 const serialsPerWrite = 1000;
@@ -28,7 +30,14 @@ function recordOf(row: SandboxRow): SandboxRecord {
     pausedAtMs: row.paused_at_ms,
     stalledMs: row.stalled_ms,
     launchedAtMs: row.launched_at_ms,
+    network: JSON.parse(row.network ?? "null") as NetworkRules | null,
   };
+}
+
+/** An ended sandbox has no use for their values, and its trajectory gives only their names. */
+function withoutSecrets(setup: Setup): Setup {
+  const names = Object.keys(setup.secrets ?? {});
+  return { ...setup, secrets: Object.fromEntries(names.map((name) => [name, ""])) };
 }
 
 export class Journal {
@@ -37,6 +46,7 @@ export class Journal {
   /** Earlier runs gave out no serial above this. */
   readonly lastSerial: number;
   readonly commands: CommandLog;
+  readonly steps: StepLog;
   private readonly sql: Kysely<Tables>;
   private ceiling: number;
   private ceilingWritten: Promise<unknown> = Promise.resolve();
@@ -57,6 +67,7 @@ export class Journal {
     this.edgeName = edge.name;
     this.lastSerial = this.ceiling = edge.serial_ceiling;
     this.commands = new CommandLog(sql);
+    this.steps = new StepLog(sql);
   }
 
   /** Resolves once no later run can give this serial to another sandbox. */
@@ -81,13 +92,14 @@ export class Journal {
       paused_at_ms: record.pausedAtMs,
       stalled_ms: record.stalledMs,
       launched_at_ms: record.launchedAtMs,
-      // An environment may hold secrets, and an ended sandbox has no use for it.
-      setup: JSON.stringify(end === null ? setup : { ...setup, env: {} }),
+      network: record.network && JSON.stringify(record.network),
+      setup: JSON.stringify(end === null ? setup : withoutSecrets(setup)),
     };
     const fixed = {
       ...id,
       project: spec.project,
       driver: record.driver,
+      rollout: setup.rollout?.id ?? null,
       spec: JSON.stringify(spec),
       created_at_ms: record.createdAtMs,
     };
@@ -104,13 +116,22 @@ export class Journal {
     return row === undefined ? null : recordOf(row);
   }
 
+  async findSerials(serials: readonly number[]): Promise<number[]> {
+    const query = this.sql.selectFrom("sandboxes").select("serial").where("serial", "in", serials);
+    return (await query.execute()).map(({ serial }) => serial);
+  }
+
   async running(): Promise<SandboxRecord[]> {
     const query = this.sql.selectFrom("sandboxes").selectAll().where("ended_at_ms", "is", null);
     return (await query.orderBy("serial").execute()).map(recordOf);
   }
 
-  /** In the order of their serials. */
-  async *ended(project: string, afterSerial: number): AsyncGenerator<SandboxRecord> {
+  /** In the order of their serials. Of the selector it heeds only the rollout. */
+  async *ended(
+    project: string,
+    { rollout }: Selector,
+    afterSerial: number,
+  ): AsyncGenerator<SandboxRecord> {
     for (let last = afterSerial; ; await nextTurn()) {
       const rows = await this.sql
         .selectFrom("sandboxes")
@@ -118,6 +139,7 @@ export class Journal {
         .where("serial", ">", last)
         .where("project", "=", project)
         .where("outcome", "is not", null)
+        .$if(rollout !== undefined, (it) => it.where("rollout", "=", rollout!))
         .orderBy("serial")
         .limit(rowsPerTurn)
         .execute();
@@ -146,8 +168,11 @@ export class Journal {
         bytes -= row.output_bytes;
       }
       if (serials.length === 0) return;
-      await this.sql.deleteFrom("commands").where("serial", "in", serials).execute();
-      await this.sql.deleteFrom("sandboxes").where("serial", "in", serials).execute();
+      await this.sql.transaction().execute(async (sql) => {
+        for (const table of ["pieces", "steps", "commands", "sandboxes"] as const) {
+          await sql.deleteFrom(table).where("serial", "in", serials).execute();
+        }
+      });
     }
   }
 

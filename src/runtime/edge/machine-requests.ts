@@ -59,11 +59,14 @@ export function machineRequests(
   node: LiveNode,
   { tars, drafts }: Stores,
 ): Pick<Handlers<typeof edgeCalls>, "snapshot" | "captureScreen" | "sendInput"> {
-  async function onScreen<A>(target: Target, work: (screen: Screen) => Promise<A>): Promise<A> {
+  async function onScreen<A>(
+    target: Target,
+    work: (screen: Screen, sandbox: Sandbox) => Promise<A>,
+  ): Promise<A> {
     const sandbox = await liveOf(await find(node, target));
     const { screen } = sandbox.inside!.instance;
     if (screen === undefined) throw unable(sandbox.record, "screen");
-    return doChore(node, sandbox, () => work(screen));
+    return doChore(node, sandbox, () => work(screen, sandbox));
   }
 
   async function storeChanges(
@@ -99,9 +102,14 @@ export function machineRequests(
         throw problem("too-large", `an image has at most ${limits.snapshotLayers} layers`);
       }
       const changes = await doChore(node, sandbox, (it) => storeChanges(record, it, exclude));
+      await sandbox.trajectory.note({ type: "snapshot" });
       return { changes, root, env, cwd, user };
     },
     captureScreen: (target) => onScreen(target, (screen) => screen.capture()),
-    sendInput: ({ actions, ...target }) => onScreen(target, (screen) => screen.send(actions)),
+    sendInput: ({ actions, ...target }) =>
+      onScreen(target, async (screen, { trajectory }) => {
+        await screen.send(actions);
+        await trajectory.append({ body: { type: "input", actions } });
+      }),
   };
 }

@@ -1,7 +1,7 @@
 /** Feeds the node controller, and carries out its orders on the drivers. It decides nothing. */
 import { setTimeout as sleep } from "node:timers/promises";
 import type { NodeMachine } from "../../core/core.ts";
-import type { Outcome, SandboxId, SandboxSpec } from "../../core/model.ts";
+import type { SandboxId, SandboxSpec } from "../../core/model.ts";
 import type {
   Admit,
   Adopt,
@@ -19,16 +19,16 @@ import { formatId } from "../link/ids.ts";
 import type { LinkToGateway } from "../link/link.ts";
 import type { Setup, ToEdge } from "../link/messages.ts";
 import { volumesOf } from "../link/roots.ts";
+import type { Network } from "../network/types.ts";
 import { messageOf, type Warn } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import { nowMs } from "../time.ts";
+import { endingOf, type Lack } from "./endings.ts";
 import type { Journal } from "./journal.ts";
 import { blueprintOf, type SandboxRecord } from "./record.ts";
 import { Sandbox, type SandboxContext } from "./sandbox.ts";
 
 const retryMs = 5000;
-
-type Lack = "memory" | "disk";
 
 interface Reservation {
   readonly id: SandboxId;
@@ -44,24 +44,9 @@ export interface NodeParts {
   readonly drivers: readonly Driver[];
   readonly faults: Pick<Devices, "faultSince">;
   readonly link: LinkToGateway;
+  readonly network: Network;
   readonly isDiskFull: () => boolean;
   readonly warn: Warn;
-}
-
-/** For the outcomes that the core orders. */
-function endingOf(outcome: Outcome, record: SandboxRecord, lack: Lack): Ending {
-  const { spec, readyAtMs, stalledMs, pausedAtMs } = record;
-  const isOld = spec.ttlMs > 0 && nowMs() + 50 >= (readyAtMs ?? Infinity) + stalledMs + spec.ttlMs;
-  const whileRunning = isOld
-    ? `it reached its TTL of ${spec.ttlMs / 1000} s`
-    : `it had no request for its idle TTL of ${spec.idleTtlMs / 1000} s`;
-  const reasons: Partial<Record<Outcome, string>> = {
-    stopped: "it was removed on request",
-    expired: pausedAtMs === null ? whileRunning : "it was paused for all of policy.pauseLimit",
-    evicted: `its node ran short of ${lack}`,
-    failed: "others of the same create could not start",
-  };
-  return { outcome, reason: reasons[outcome] ?? "its node was declared lost" };
 }
 
 /** Nobody could reach it while the edge was down, so its idle time starts again. */
@@ -75,6 +60,7 @@ export class LiveNode implements SandboxContext {
   /** From their commit until the core forgets them, by serial. */
   readonly sandboxes = new Map<number, Sandbox>();
   readonly journal: Journal;
+  readonly network: Network;
   readonly warn: Warn;
   readonly isDiskFull: () => boolean;
   private readonly parts: NodeParts;
@@ -87,6 +73,7 @@ export class LiveNode implements SandboxContext {
   constructor(parts: NodeParts) {
     this.parts = parts;
     this.journal = parts.journal;
+    this.network = parts.network;
     this.warn = parts.warn;
     this.isDiskFull = parts.isDiskFull;
     this.controller = new LiveMachine(parts.machine, { _tag: "Tick" }, (command, cause) =>
@@ -119,6 +106,8 @@ export class LiveNode implements SandboxContext {
   async recover(): Promise<void> {
     const records = await this.journal.running();
     const orphans = new Set(records);
+    const plugged = records.filter(({ network }) => network !== null);
+    await this.network.keepOnly(plugged.map(({ id }) => formatId(id)));
     for (const driver of this.parts.drivers) {
       const own = records.filter((record) => record.driver === driver.name);
       const instances = await driver.recover(own.map(blueprintOf));
@@ -195,8 +184,9 @@ export class LiveNode implements SandboxContext {
       case "SizePool":
         return drivers.forEach((it) => it.sizePool?.(command.project, command.image, command.size));
       case "Decline":
-        // The request hears of an end or a failed pause from the sandbox itself.
-        return;
+        // A request hears of an end or a failed pause from the sandbox itself.
+        if (command.reason !== "resume-failed") return;
+        return this.sandboxes.get(command.serial)!.pauses.noteRollback();
     }
   }
 
@@ -231,6 +221,7 @@ export class LiveNode implements SandboxContext {
       pausedAtMs: null,
       stalledMs: 0,
       launchedAtMs: 0,
+      network: setup.network ?? null,
     });
   }
 
@@ -244,8 +235,11 @@ export class LiveNode implements SandboxContext {
   private async operate({ serial, operation, outcome = "stopped" }: Operate): Promise<void> {
     const sandbox = this.sandboxes.get(serial)!;
     const ok = await (operation === "stop"
-      ? sandbox.stop(endingOf(outcome, sandbox.record, this.lack))
+      ? sandbox.stop(endingOf(outcome, sandbox, this.lack))
       : sandbox[operation]());
+    if (operation === "resume" && sandbox.pauses.state === "paused") {
+      return this.send({ _tag: "Done", serial, operation, ok, memoryMiB: 0, isRolledBack: true });
+    }
     const isRelief = ok && (operation === "pause" || operation === "reclaim");
     const use = isRelief ? await sandbox.inside?.instance.measure().catch(ignore) : undefined;
     this.done(serial, operation, ok, Math.ceil(use?.memoryMiB ?? 0));
@@ -258,8 +252,7 @@ export class LiveNode implements SandboxContext {
   private async ended({ sandbox: { serial }, outcome }: Ended): Promise<void> {
     const sandbox = this.sandboxes.get(serial)!;
     // One that ends before its start gets no order to stop.
-    if (sandbox.record.end === null)
-      await sandbox.stop(endingOf(outcome, sandbox.record, this.lack));
+    if (sandbox.record.end === null) await sandbox.stop(endingOf(outcome, sandbox, this.lack));
     sandbox.forget();
     // Until then, only this record knows how it ended.
     while (!(await sandbox.saveEnd())) await sleep(retryMs);

@@ -10,13 +10,15 @@ type InTurn = (work: (inside: Inside) => Promise<void>) => Promise<void>;
 export class Pauses {
   state: "running" | "pausing" | "paused" | "resuming" = "running";
   private readonly record: SandboxRecord;
-  private readonly save: () => Promise<unknown>;
+  private readonly save: (step: "paused" | "resumed") => Promise<unknown>;
   private change = deferred();
   /** Of the latest request, which is the one that the core follows. */
   private wish: "run" | "pause" = "run";
   private failure: { readonly cause: string } | null = null;
+  private resumeFailure = "";
+  private rollbacks = 0;
 
-  constructor(record: SandboxRecord, save: () => Promise<unknown>) {
+  constructor(record: SandboxRecord, save: Pauses["save"]) {
     this.record = record;
     this.save = save;
   }
@@ -27,7 +29,7 @@ export class Pauses {
     else if (this.record.pausedAtMs !== null) {
       this.record.launchedAtMs = Date.now();
       this.endPause();
-      void this.save();
+      void this.save("resumed");
     }
     this.state = isPaused ? "paused" : "running";
   }
@@ -43,7 +45,7 @@ export class Pauses {
           throw error;
         });
         this.record.pausedAtMs = pausedAtMs;
-        await this.save();
+        await this.save("paused");
       });
       this.enter("paused");
       return true;
@@ -55,23 +57,35 @@ export class Pauses {
     }
   }
 
-  /** Gives the cause of a failure, or null. */
-  async resume(inTurn: InTurn): Promise<string | null> {
+  /** Gives the cause of a failure, or null. After one, `state` says whether it is whole and paused. */
+  async resume(inTurn: InTurn, replug: (inside: Inside) => Promise<void>): Promise<string | null> {
     const { record } = this;
     this.enter("resuming");
     try {
-      await inTurn(async ({ instance, line }) => {
+      await inTurn(async (inside) => {
+        const { instance, line } = inside;
         record.launchedAtMs = Date.now();
-        await instance.resume!();
+        await instance.resume!().catch((error: unknown) => {
+          if (instance.isPaused!()) this.state = "paused";
+          throw error;
+        });
+        await replug(inside);
         this.endPause();
         line.resume();
-        await this.save();
+        await this.save("resumed");
       });
       this.enter("running");
       return null;
     } catch (error) {
-      return messageOf(error);
+      return (this.resumeFailure = messageOf(error));
     }
+  }
+
+  /** The core has dropped the wish to run, so those who wait for that must hear of it. */
+  noteRollback(): void {
+    this.wish = "pause";
+    this.rollbacks++;
+    this.noteChange();
   }
 
   /** Call it with each request to the core for a use or a pause. */
@@ -104,13 +118,34 @@ export class Pauses {
     }
   }
 
+  /** Waits out any later pause too. Resolves as well if the sandbox ends. */
+  async untilAwake(): Promise<void> {
+    const { rollbacks } = this;
+    while (this.state !== "running" && this.record.end === null) {
+      this.checkResumed(rollbacks);
+      await this.untilChange();
+    }
+  }
+
+  unlessResumeFails<A>(work: Promise<A>): Promise<A> {
+    if (this.state === "running") return work;
+    return Promise.race([work, this.untilAwake().then(() => work)]);
+  }
+
   async untilRunning(): Promise<void> {
+    const { rollbacks } = this;
     while (this.checkedState() !== "running") {
+      this.checkResumed(rollbacks);
       if (this.state === "paused" && this.wish === "pause") {
         throw problem("conflict", "another request has paused the sandbox meanwhile");
       }
       await this.untilChange();
     }
+  }
+
+  private checkResumed(rollbacksBefore: number): void {
+    if (this.rollbacks === rollbacksBefore) return;
+    throw problem("unavailable", `the resume failed, and it stays paused: ${this.resumeFailure}`);
   }
 
   private endPause(): void {

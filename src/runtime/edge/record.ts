@@ -1,5 +1,6 @@
 /** What is known of a sandbox, in memory and in the journal alike. */
 import { isPlatformFault, type SandboxId, type SandboxSpec } from "../../core/model.ts";
+import type { NetworkRules } from "../../sdk/api/network.ts";
 import type { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import type { Blueprint, Ending } from "../backends/driver.ts";
 import { formatId } from "../link/ids.ts";
@@ -15,7 +16,7 @@ export interface SandboxRecord {
   readyAtMs: number | null;
   /** The first cause to be known stands. */
   end: (Ending & { readonly atMs: number }) | null;
-  /** Of its commands' results in the journal. */
+  /** Of its commands' results in the journal, and once it has ended of its trajectory too. */
   outputBytes: number;
   /** From the start of a pause to the end of its resume. */
   pausedAtMs: number | null;
@@ -23,6 +24,13 @@ export interface SandboxRecord {
   stalledMs: number;
   /** When its start or its last resume began, and so took the devices of its layers. */
   launchedAtMs: number;
+  /** The rules in force. */
+  network: NetworkRules | null;
+}
+
+/** A rollout's key reaches what its worker made, and not the worker. */
+export function isReachedBy({ setup }: SandboxRecord, rollout: string | undefined): boolean {
+  return rollout === undefined || (setup.rollout?.id === rollout && !setup.rollout.isWorker);
 }
 
 export function blueprintOf({ id, spec, setup }: SandboxRecord): Blueprint {
@@ -32,8 +40,12 @@ export function blueprintOf({ id, spec, setup }: SandboxRecord): Blueprint {
   return { id: formatId(id), backend, project, image, root, ...sizes, isPrivileged, qos, protect };
 }
 
-export function matches({ spec, setup }: SandboxRecord, { labels, job }: Selector): boolean {
+export function matches(record: SandboxRecord, selector: Selector): boolean {
+  const { labels, job, rollout, onlyWorkers = false } = selector;
+  const { spec, setup } = record;
   return (
+    isReachedBy(record, rollout) &&
+    (!onlyWorkers || setup.rollout?.isWorker === true) &&
     (job === null || spec.job === job) &&
     labels.every(
       ({ name, value }) =>
@@ -43,7 +55,7 @@ export function matches({ spec, setup }: SandboxRecord, { labels, job }: Selecto
 }
 
 export function infoOf(
-  { id, spec, setup, driver, createdAtMs, end }: SandboxRecord,
+  { id, spec, setup, driver, createdAtMs, end, network }: SandboxRecord,
   state: SandboxInfo["state"],
   usage: SandboxInfo["usage"] = null,
 ): SandboxInfo {
@@ -70,7 +82,7 @@ export function infoOf(
     privileged: setup.isPrivileged ?? false,
     priority: spec.priority,
     qos: spec.qos,
-    network: setup.network ?? null,
+    network,
     protect: setup.protect ?? [],
     rollout: setup.rollout?.name ?? null,
     ttlMs: spec.ttlMs,

@@ -1,107 +1,29 @@
-/** What an edge answers about its sandboxes, live or ended. */
+/** Commands and transfers, in sandboxes that live or have ended. */
 import { constants } from "node:os";
-import type { SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { AgentRefusal, type AgentSession } from "../agent/session.ts";
 import { fingerprintOf } from "../fingerprint.ts";
-import { formatId } from "../link/ids.ts";
 import type { Handlers } from "../link/link.ts";
-import type { edgeCalls, Selector, Target } from "../link/messages.ts";
-import { problem } from "../problem.ts";
+import type { edgeCalls, Target } from "../link/messages.ts";
 import { ignore } from "../promises.ts";
 import { within } from "../time.ts";
 import type { Begun } from "./commands.ts";
-import { askCore, find, type Found, infoOfFound, liveOf, use, visit } from "./finding.ts";
+import { find, type Found, use, visit, wake } from "./finding.ts";
 import type { LiveNode } from "./node.ts";
-import { endedProblem, infoOf, matches } from "./record.ts";
+import { endedProblem } from "./record.ts";
 import * as Results from "./results.ts";
 import type { Inside } from "./inside.ts";
-import type { Sandbox } from "./sandbox.ts";
+import type { Step } from "./step-log.ts";
+import type { Trajectory } from "./trajectory.ts";
 
 type EdgeHandlers = Handlers<typeof edgeCalls>;
-type SandboxCalls =
-  "awaitReady" | "inspect" | "remove" | "pause" | "resume" | "list" | "removeMany";
-type OtherCalls = "findEngineImage" | "keepImages" | "snapshot" | "captureScreen" | "sendInput";
+type InsideCalls =
+  | ("run" | "wait" | "listCommands" | "readOutput" | "writeStdin" | "resize" | "kill")
+  | `${"open" | "read" | "write" | "close"}Transfer`;
 type InCommand = Target & { readonly command: string };
 
 const resultWaitMs = 5000;
-const removalWaitMs = 60_000;
 
-export function sandboxRequests(node: LiveNode): Pick<EdgeHandlers, SandboxCalls> {
-  const select = (project: string, selector: Selector): Sandbox[] =>
-    [...node.sandboxes.values()]
-      .filter(({ record }) => record.spec.project === project && matches(record, selector))
-      .filter(({ isRemoved }) => !isRemoved)
-      .sort((a, b) => a.record.id.serial - b.record.id.serial);
-  const remove = async (sandbox: Sandbox): Promise<void> => {
-    node.send({ _tag: "Ask", serial: sandbox.record.id.serial, action: "stop" });
-    await sandbox.gone;
-  };
-  return {
-    async awaitReady(target) {
-      const found = await find(node, target);
-      if (found.record.readyAtMs === null) await found.live?.ready;
-      return infoOfFound(found);
-    },
-    inspect: async (target) => infoOfFound(await find(node, target)),
-    async remove(target) {
-      const found = await find(node, target);
-      if (found.live !== null) await within(removalWaitMs, remove(found.live));
-      const info = infoOfFound(found);
-      if (info.state !== "ended") throw problem("unavailable", `${info.id} is still being removed`);
-      return info;
-    },
-    async pause(target) {
-      const sandbox = await liveOf(await find(node, target));
-      const { driver, spec } = sandbox.record;
-      if (!("pause" in sandbox.inside!.instance)) {
-        throw problem("unsupported", `the ${driver} driver cannot pause a ${spec.backend}`);
-      }
-      if (sandbox.chores.count > 0) {
-        throw problem("conflict", "a snapshot or a screen request is under way, so it runs on");
-      }
-      askCore(node, sandbox, "pause");
-      await sandbox.pauses.untilPaused().catch(async (error: unknown) => {
-        await sandbox.failIfDead();
-        throw error;
-      });
-      return sandbox.info;
-    },
-    async resume(target) {
-      const sandbox = await liveOf(await visit(node, target));
-      await sandbox.pauses.untilRunning();
-      return sandbox.info;
-    },
-    async removeMany({ project, selector }) {
-      const chosen = select(project, selector);
-      const all = Promise.all(chosen.map(remove));
-      const countLeft = (): number => chosen.filter((it) => !it.isRemoved).length;
-      // Thousands may take minutes, so only a standstill is a failure.
-      for (
-        let left = countLeft();
-        (await within(removalWaitMs, all)) === undefined;
-        left = countLeft()
-      ) {
-        if (countLeft() === left) throw problem("unavailable", `${left} are still being removed`);
-      }
-      return chosen.map(({ record }) => formatId(record.id));
-    },
-    async list({ project, selector, includesEnded, afterSerial, limit }) {
-      const page = new Map<number, SandboxInfo>();
-      const live = select(project, selector).filter(({ record }) => record.id.serial > afterSerial);
-      for await (const record of includesEnded ? node.journal.ended(project, afterSerial) : []) {
-        if (matches(record, selector)) page.set(record.id.serial, infoOf(record, "ended"));
-        if (page.size === limit) break;
-      }
-      for (const { record, info } of live.slice(0, limit)) page.set(record.id.serial, info);
-      return [...page]
-        .sort(([a], [b]) => a - b)
-        .slice(0, limit)
-        .map(([, info]) => info);
-    },
-  };
-}
-
-export function insideRequests(node: LiveNode): Omit<EdgeHandlers, SandboxCalls | OtherCalls> {
+export function insideRequests(node: LiveNode): Pick<EdgeHandlers, InsideCalls> {
   const log = node.journal.commands;
 
   async function findCommand(
@@ -133,33 +55,44 @@ export function insideRequests(node: LiveNode): Omit<EdgeHandlers, SandboxCalls 
   /** Input to a command that has ended is dropped, as a terminal drops it. */
   async function steer(
     target: InCommand,
+    stepOf: (trajectory: Trajectory) => Step,
     task: (agent: AgentSession, number: number) => Promise<void>,
   ): Promise<void> {
     const [found, { header, isOver }] = await visitCommand(target);
     if (isOver) return;
+    const { pauses, trajectory } = found.live!;
+    await pauses.untilAwake();
+    // First, as the command's result may come before the agent's answer.
+    await trajectory.append(stepOf(trajectory));
     await use(found, ({ line }) =>
       line.use((agent) => task(agent, header.number).catch(unlessOver)),
     );
   }
 
   const inside = async <A>(target: Target, task: (inside: Inside) => Promise<A>): Promise<A> =>
-    use(await visit(node, target), task);
+    use(await wake(node, target), task);
 
   return {
     async run({ command: id, request, files, waitMs, ...target }) {
       const found = await visit(node, target);
+      const isPaused = (found.live?.pauses.state ?? "running") !== "running";
+      // A recorded result need not wait for room on the node.
+      const known = isPaused ? await findCommand(found, id) : null;
+      if (known === null) await found.live?.pauses.untilAwake();
       // How the output is read may differ between tries.
       const fingerprint = fingerprintOf({ ...request, key: undefined, lossless: undefined });
       const begun =
-        found.record.end === null
+        known ??
+        (found.record.end === null
           ? await use(found, ({ commands }) => commands.run(id, fingerprint, request, files))
-          : await findCommand(found, id);
+          : await findCommand(found, id));
       if (begun === null) throw endedProblem(found.record);
       Results.checkSameRequest(begun.header, fingerprint);
-      return Results.infoOfCommand(begun.header, await within(waitMs, begun.result));
+      const result = found.live?.pauses.unlessResumeFails(begun.result) ?? begun.result;
+      return Results.infoOfCommand(begun.header, await within(waitMs, result));
     },
     async wait({ waitMs, resumes, ...target }) {
-      const { record } = await find(node, target);
+      const { record, live } = await find(node, target);
       // One that an earlier daemon paused takes no request until it runs.
       const staysPaused = !resumes && record.pausedAtMs !== null && record.end === null;
       const known = staysPaused ? await log.find(record.id.serial, target.command) : null;
@@ -167,7 +100,8 @@ export function insideRequests(node: LiveNode): Omit<EdgeHandlers, SandboxCalls 
       if (known?.result) return Results.infoOfCommand(known.header, known.result);
       const begun = visitCommand(target, resumes).then(([, command]) => command);
       const { header } = known ?? (await begun);
-      const result = begun.then((it) => it.result);
+      const ending = begun.then((it) => it.result);
+      const result = resumes && live !== null ? live.pauses.unlessResumeFails(ending) : ending;
       return Results.infoOfCommand(header, await within(waitMs, result));
     },
     listCommands: async (target) => Results.listCommands(log, (await find(node, target)).record),
@@ -186,14 +120,24 @@ export function insideRequests(node: LiveNode): Omit<EdgeHandlers, SandboxCalls 
       return Results.emptyPage(from);
     },
     writeStdin: ({ offset, bytes, closes, ...target }) =>
-      steer(target, (agent, number) => agent.write(number, offset, bytes, closes)),
+      steer(
+        target,
+        (trajectory) => trajectory.stepOfStdin(target.command, offset, bytes, closes),
+        (agent, number) => agent.write(number, offset, bytes, closes),
+      ),
     resize: ({ size, ...target }) =>
-      steer(target, (agent, number) => agent.resize(number, size.cols, size.rows)),
+      steer(
+        target,
+        () => ({ body: { type: "resize", command: target.command, size } }),
+        (agent, number) => agent.resize(number, size.cols, size.rows),
+      ),
     async kill({ signal, ...target }) {
       const { live } = await find(node, target);
       if (live?.inside?.commands.signalIfQueued(target.command, signal)) return;
       const [found, { header, result }] = await visitCommand(target);
       if (found.record.end !== null) return live?.gone;
+      await live!.pauses.untilAwake();
+      await live!.trajectory.append({ body: { type: "kill", command: target.command, signal } });
       await use(found, ({ line }) =>
         line.use((agent) => agent.signal(header.number, constants.signals[signal])),
       );
@@ -201,8 +145,8 @@ export function insideRequests(node: LiveNode): Omit<EdgeHandlers, SandboxCalls 
       if (signal === "SIGKILL") await within(resultWaitMs, result);
     },
 
-    openTransfer: ({ what, user, ...target }) =>
-      inside(target, ({ transfers }) => transfers.start(what, user)),
+    openTransfer: ({ what, user, key, ...target }) =>
+      inside(target, ({ transfers }) => transfers.start(what, user, key)),
     readTransfer: async ({ transfer, offset, ...target }) =>
       use(await find(node, target), ({ transfers }) => transfers.read(transfer, offset)),
     writeTransfer: async ({ transfer, offset, bytes, closes, ...target }) =>

@@ -32,12 +32,19 @@ export function checkSameRequest(header: CommandHeader, fingerprint: string): vo
   throw fieldProblem("key", cause, "conflict");
 }
 
+export function withStall(end: CommandResult["end"], stalledMs: number): CommandResult["end"] {
+  return stalledMs > 0 ? { ...end, stalledMs } : end;
+}
+
 /** Null while the sandbox lives. */
 export function cutShort(
-  { end }: SandboxRecord,
-  header: CommandHeader,
+  { end, pausedAtMs, stalledMs }: SandboxRecord,
+  { startedAtMs, stalledBeforeMs }: CommandHeader,
 ): CommandResult["end"] | null {
-  return end && endWithSandbox(end.outcome, Math.max(0, end.atMs - header.startedAtMs));
+  if (end === null) return null;
+  const ownStallMs = stalledMs - stalledBeforeMs + end.atMs - (pausedAtMs ?? end.atMs);
+  const durationMs = Math.max(0, end.atMs - startedAtMs - ownStallMs);
+  return withStall(endWithSandbox(end.outcome, durationMs), ownStallMs);
 }
 
 export async function findFinished(

@@ -1,8 +1,10 @@
 /** One sandbox, from its commit until nothing of it is left. Its transitions take turns. */
+import type { NetworkRules } from "../../sdk/api/network.ts";
 import type { SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { AgentGone } from "../agent/session.ts";
 import type { Ending, Instance } from "../backends/driver.ts";
-import { messageOf, type Warn } from "../problem.ts";
+import type { Network } from "../network/types.ts";
+import { messageOf, ProblemError, type Warn } from "../problem.ts";
 import { CountedTurns, deferred, ignore, Turns } from "../promises.ts";
 import { nowMs } from "../time.ts";
 import { AgentLine } from "./agent-line.ts";
@@ -11,11 +13,14 @@ import type { Inside } from "./inside.ts";
 import type { Journal } from "./journal.ts";
 import { explainRefusal } from "./launch.ts";
 import { Pauses } from "./pauses.ts";
+import { Plug } from "./plug.ts";
 import { endedProblem, infoOf, type SandboxRecord } from "./record.ts";
+import { Trajectory } from "./trajectory.ts";
 import { Transfers } from "./transfers.ts";
 
 export interface SandboxContext {
   readonly journal: Journal;
+  readonly network: Network;
   readonly warn: Warn;
   /** Whether the file system that holds the sandboxes' disks is full at this moment. */
   readonly isDiskFull: () => boolean;
@@ -31,6 +36,8 @@ const deathNoticedWithinMs = 60_000;
 export class Sandbox {
   readonly record: SandboxRecord;
   readonly pauses: Pauses;
+  readonly trajectory: Trajectory;
+  readonly plug: Plug;
   /** Snapshots and screen requests. They keep pauses and reclaims away, but not a removal. */
   readonly chores = new CountedTurns();
   /** Null until the driver has made it. */
@@ -39,6 +46,11 @@ export class Sandbox {
   activeAtMs = nowMs();
   /** Goes up when the core must hear of its use again, changed or not. */
   revision = 0;
+  /** Counts its job's pauses and resumes, so that one which has waited can tell it is outdated. */
+  jobOrders = 0;
+  /** Why it did not start, if its create is to blame. */
+  refusal: ProblemError | null = null;
+  hasLostLease = false;
   isRemoved = false;
   private readonly context: SandboxContext;
   private readonly transitions = new Turns();
@@ -50,7 +62,13 @@ export class Sandbox {
   constructor(record: SandboxRecord, context: SandboxContext) {
     this.record = record;
     this.context = context;
-    this.pauses = new Pauses(record, () => this.save("journal the pause of"));
+    this.plug = new Plug(context.network, record);
+    this.trajectory = new Trajectory(context.journal.steps, record.id.serial, (error) =>
+      this.complain("write the trajectory of", error),
+    );
+    this.pauses = new Pauses(record, (type) =>
+      Promise.all([this.save("journal the pause of"), this.trajectory.note({ type })]),
+    );
   }
 
   get info(): SandboxInfo {
@@ -81,7 +99,9 @@ export class Sandbox {
     return this.transitions.take(async () => {
       try {
         this.record.launchedAtMs = Date.now();
-        await this.enter(await make()).line.use(() => Promise.resolve());
+        const { line, instance } = this.enter(await make());
+        await line.use(() => Promise.resolve());
+        await this.plug.apply(instance);
         const readyAtMs = Math.round(nowMs());
         await this.context.journal.save({ ...this.record, readyAtMs });
         this.record.readyAtMs = this.activeAtMs = readyAtMs;
@@ -90,7 +110,10 @@ export class Sandbox {
       } catch (error) {
         const cause =
           error instanceof AgentGone ? (await this.explainDeath()).reason : messageOf(error);
-        await this.tearDown({ outcome: "failed", reason: `it could not start: ${cause}` });
+        if (error instanceof ProblemError && error.problem.field !== undefined)
+          this.refusal = error;
+        const outcome = this.refusal === null ? "failed" : "stopped";
+        await this.tearDown({ outcome, reason: `it could not start: ${cause}` });
         return false;
       }
     });
@@ -100,6 +123,13 @@ export class Sandbox {
   adopt(instance: Instance): void {
     this.pauses.adopt(instance.isPaused?.() ?? false);
     const { line, commands } = this.enter(instance);
+    this.trajectory.recover().catch(ignore);
+    // The journal has the last word on a change of rules that a crash cut short.
+    if (this.pauses.state === "running") {
+      this.inTurn(() => this.plug.apply(instance)).catch((error: unknown) =>
+        this.complain("restore the network of", error),
+      );
+    }
     line
       .use((session) => commands.recover(session))
       .then(
@@ -113,11 +143,12 @@ export class Sandbox {
     return this.pauses.pause(this.inTurn.bind(this)).finally(() => this.revision++);
   }
 
-  /** False if it could not, and has ended. */
+  /** False if it could not. It then stays paused if it is whole, and otherwise has ended. */
   async resume(): Promise<boolean> {
-    const failure = await this.pauses.resume(this.inTurn.bind(this));
+    const replug = ({ instance }: Inside): Promise<void> => this.plug.apply(instance);
+    const failure = await this.pauses.resume(this.inTurn.bind(this), replug);
     this.revision++;
-    if (failure !== null)
+    if (failure !== null && this.pauses.state !== "paused")
       await this.stop({ outcome: "failed", reason: `it could not be resumed: ${failure}` });
     return failure === null;
   }
@@ -131,6 +162,24 @@ export class Sandbox {
     }).catch(() => false);
     this.revision++;
     return isDone;
+  }
+
+  /** False if it has been paused meanwhile, and nothing was done. */
+  setNetwork(
+    rules: NetworkRules,
+    key: string | undefined,
+    isRepeat: () => Promise<boolean>,
+  ): Promise<boolean> {
+    return this.inTurn(async ({ instance }) => {
+      if (this.record.pausedAtMs !== null) return false;
+      if (await isRepeat()) return true;
+      await this.plug.flush();
+      await this.plug.apply(instance, rules);
+      this.record.network = rules;
+      await this.context.journal.save(this.record);
+      await this.trajectory.append({ body: { type: "network", rules }, key });
+      return true;
+    });
   }
 
   /** A driver also fails when its sandbox dies, which may be the task's doing. That is told first. */
@@ -203,6 +252,8 @@ export class Sandbox {
       sandbox: record,
       line,
       log: context.journal.commands,
+      trajectory: this.trajectory,
+      noteEvents: () => this.plug.flush().catch(ignore),
       concluded: this.concluded.promise,
       noteActivity: () => this.noteActivity(),
       warn: context.warn,
@@ -213,7 +264,7 @@ export class Sandbox {
       instance,
       line,
       commands,
-      transfers: new Transfers(line, record.setup, layerFault),
+      transfers: new Transfers(line, record.setup, this.trajectory, layerFault),
     });
   }
 
@@ -238,6 +289,9 @@ export class Sandbox {
     this.concluded.resolve();
     this.usable.resolve();
     await inside?.commands.settled();
+    await this.plug.flush().catch(ignore);
+    this.trajectory.close();
+    record.outputBytes += this.trajectory.spentBytes;
   }
 
   /** The outcome is journaled first, so that a crash half-way cannot turn it into a loss. */
@@ -246,6 +300,7 @@ export class Sandbox {
     await this.saveEnd();
     try {
       await this.inside?.instance.remove();
+      await this.plug.pull();
       return true;
     } catch (error) {
       this.complain("remove", error);

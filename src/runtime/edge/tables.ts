@@ -22,6 +22,10 @@ export interface SandboxRow {
   paused_at_ms: number | null;
   stalled_ms: number;
   launched_at_ms: number;
+  /** JSON: the `NetworkRules` in force. */
+  network: string | null;
+  /** The id of the rollout whose key reaches it. */
+  rollout: string | null;
 }
 
 /** A command gets its row before the agent hears of it. */
@@ -34,6 +38,8 @@ export interface CommandRow {
   summary: string;
   shell: string | null;
   started_at_ms: number;
+  /** Its sandbox's time in pauses, when it started. */
+  stalled_before_ms: number;
   /** JSON: a `CommandEnd`. */
   ending: string | null;
   stdout_bytes: number;
@@ -45,11 +51,27 @@ export interface CommandRow {
   stderr: Uint8Array | null;
 }
 
+/** One entry of a trajectory. */
+export interface StepRow {
+  serial: number;
+  step: number;
+  at_ms: number;
+  key: string | null;
+  /** JSON: a `StepBody`. */
+  body: string;
+  /** What a client sent is here, or in the pieces of this name, or was not kept. */
+  content: Uint8Array | null;
+  pieces: string | null;
+  bytes: number;
+}
+
 export interface Tables {
   /** One row. No serial above the ceiling has ever left this edge. */
   edge: { name: string; serial_ceiling: number };
   sandboxes: SandboxRow;
   commands: CommandRow;
+  steps: StepRow;
+  pieces: { serial: number; name: string; position: number; bytes: Uint8Array };
 }
 
 export const migrations: readonly Migration[] = [
@@ -106,5 +128,38 @@ export const migrations: readonly Migration[] = [
     for (const name of ["stalled_ms", "launched_at_ms"]) {
       await sandboxes.addColumn(name, "bigint", (it) => it.defaultTo(0)).execute();
     }
+  },
+  async (schema) => {
+    for (const name of ["network", "rollout"]) {
+      await schema.alterTable("sandboxes").addColumn(name, "text").execute();
+    }
+    const byRollout = schema.createIndex("sandboxes_by_rollout").on("sandboxes").column("rollout");
+    await byRollout.where("rollout", "is not", null).execute();
+    await schema
+      .alterTable("commands")
+      .addColumn("stalled_before_ms", "bigint", (it) => it.defaultTo(0))
+      .execute();
+    await schema
+      .createTable("steps")
+      .addColumn("serial", "bigint")
+      .addColumn("step", "bigint")
+      .addColumn("at_ms", "bigint")
+      .addColumn("key", "text")
+      .addColumn("pieces", "text")
+      .addColumn("bytes", "bigint")
+      .addColumn("body", "text")
+      .addColumn("content", "blob")
+      .addPrimaryKeyConstraint("steps_key", ["serial", "step"])
+      .execute();
+    const byKey = schema.createIndex("steps_by_key").on("steps").columns(["serial", "key"]);
+    await byKey.unique().where("key", "is not", null).execute();
+    await schema
+      .createTable("pieces")
+      .addColumn("serial", "bigint")
+      .addColumn("name", "text")
+      .addColumn("position", "bigint")
+      .addColumn("bytes", "blob")
+      .addPrimaryKeyConstraint("pieces_key", ["serial", "name", "position"])
+      .execute();
   },
 ];

@@ -1,4 +1,4 @@
-/** Files, folders and port connections of one live sandbox. They are not journaled. */
+/** Files, folders and port connections of one live sandbox. None outlives the daemon. */
 import { type AgentResult, AgentRefusal, type Launch } from "../agent/session.ts";
 import type { Setup, TransferKind } from "../link/messages.ts";
 import { problem } from "../problem.ts";
@@ -6,6 +6,8 @@ import { ignore } from "../promises.ts";
 import { nowMs } from "../time.ts";
 import type { AgentLine } from "./agent-line.ts";
 import { explainRefusal, launchOfTransfer, transferProblem } from "./launch.ts";
+import type { Trajectory } from "./trajectory.ts";
+import { isUpload, UploadRecord } from "./upload-record.ts";
 
 const readWaitMs = 10_000;
 const abandonedAfterMs = 120_000;
@@ -17,6 +19,7 @@ interface Transfer {
   /** Why a read of the layers has failed since it began, if one has. */
   readonly layerFault: () => string | null;
   readonly result: Promise<AgentResult>;
+  readonly upload: UploadRecord | null;
   isOver: boolean;
   stderrOffset: number;
   users: number;
@@ -42,6 +45,9 @@ async function checkEnd({ launch, result, layerFault }: Transfer): Promise<void>
 export class Transfers {
   private readonly line: AgentLine;
   private readonly setup: Setup;
+  private readonly trajectory: Trajectory;
+  /** Of the uploads under way. */
+  private readonly keys = new Set<string | undefined>();
   private readonly layerFault: (sinceMs: number) => string | null;
   /**
    * Downloads that a layer failed half-way, by their program. A client sees only a broken answer,
@@ -50,7 +56,13 @@ export class Transfers {
   private readonly untold = new Map<string, { fault: string; untilMs: number }>();
   private readonly open = new Map<number, Transfer>();
 
-  constructor(line: AgentLine, setup: Setup, layerFault: Transfers["layerFault"]) {
+  constructor(
+    line: AgentLine,
+    setup: Setup,
+    trajectory: Trajectory,
+    layerFault: Transfers["layerFault"],
+  ) {
+    this.trajectory = trajectory;
     this.line = line;
     this.setup = setup;
     this.layerFault = layerFault;
@@ -60,7 +72,22 @@ export class Transfers {
     return this.open.size > 0;
   }
 
-  async start(what: TransferKind, user: string | null): Promise<number> {
+  async start(what: TransferKind, user: string | null, key?: string): Promise<number> {
+    if (key === undefined) return this.begin(what, user);
+    // Sent again, it finds what the other one did.
+    const taken = problem("unavailable", "another upload with this key was under way");
+    if (this.keys.has(key)) throw taken;
+    this.keys.add(key);
+    try {
+      if (await this.trajectory.log.findByKey(this.trajectory.serial, key)) throw taken;
+      return await this.begin(what, user, key);
+    } catch (error) {
+      this.keys.delete(key);
+      throw error;
+    }
+  }
+
+  private async begin(what: TransferKind, user: string | null, key?: string): Promise<number> {
     const launch = launchOfTransfer(what, user, this.setup);
     this.tellUntold(launch);
     const layerFault = this.layerFault.bind(null, nowMs());
@@ -74,6 +101,7 @@ export class Transfers {
       launch,
       layerFault,
       result,
+      upload: isUpload(what) ? new UploadRecord(this.trajectory, what, user, key) : null,
       isOver: false,
       stderrOffset: 0,
       users: 0,
@@ -81,6 +109,10 @@ export class Transfers {
     };
     result.then(() => (transfer.isOver = true), ignore);
     this.open.set(number, transfer);
+    if (what.kind === "connect")
+      await this.trajectory.noteOften({ type: "connect", port: what.port });
+    else if (!isUpload(what))
+      await this.trajectory.noteOften({ type: what.kind, path: what.path, user });
     return number;
   }
 
@@ -103,6 +135,7 @@ export class Transfers {
   /** The last write of a file or a folder resolves once all is in place. */
   write(number: number, offset: number, bytes: Uint8Array, closes: boolean): Promise<void> {
     return this.using(number, async (transfer) => {
+      await transfer.upload?.add(offset, bytes);
       const hasEnded = await this.line
         .use((it) => it.write(number, offset, bytes, closes))
         .then(
@@ -111,6 +144,7 @@ export class Transfers {
         );
       if (hasEnded || (closes && transfer.launch.program.kind !== "connect"))
         await checkEnd(transfer);
+      if (closes) await transfer.upload?.complete();
     });
   }
 
@@ -118,8 +152,13 @@ export class Transfers {
     const transfer = this.open.get(number);
     if (transfer === undefined) return;
     this.open.delete(number);
-    if (!transfer.isOver) await this.line.use((it) => it.signal(number, sigkill));
-    await transfer.result;
+    try {
+      if (!transfer.isOver) await this.line.use((it) => it.signal(number, sigkill));
+      await transfer.result;
+    } finally {
+      this.keys.delete(transfer.upload?.key);
+      await transfer.upload?.dropUnlessComplete();
+    }
     await this.line.use((it) => it.acknowledge(number));
   }
 

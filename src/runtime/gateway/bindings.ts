@@ -3,12 +3,17 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type { SandboxId } from "../../core/model.ts";
 import type { Retention } from "../config.ts";
 import { fieldProblem, quoted } from "../problem.ts";
+import type { Caller } from "./caller.ts";
+import type { Edges } from "./edges.ts";
 import type { Store, Tables } from "./tables.ts";
 
 const maxRowsPerStatement = 500;
+// Each names up to 500 sandboxes, and SQLite takes 32,766 values in a statement.
+const rowsPerLook = 50;
 
-export interface CreateKey {
-  readonly project: string;
+export interface CreateKey extends Caller {
+  /** Whether it makes the worker of `rollout`, rather than a sandbox for that worker. */
+  readonly isWorker?: boolean;
   readonly key: string;
   readonly fingerprint: string;
 }
@@ -22,7 +27,23 @@ type Row = Tables["bindings"];
 
 export function checkSameCreate({ key, fingerprint }: CreateKey, earlier: string): void {
   if (fingerprint === earlier) return;
-  throw fieldProblem("key", `${quoted(key)} was used for another request`, "conflict");
+  throw fieldProblem(
+    "key",
+    `${quoted(key.slice(key.indexOf(" ") + 1))} was used for another request`,
+    "conflict",
+  );
+}
+
+/** Of these rows' `sandboxes`, those of which an edge has a record, or may have one. */
+async function stillKnown(edges: Edges, rows: readonly string[]): Promise<string[]> {
+  const idsOf = (row: string): SandboxId[] => JSON.parse(row) as SandboxId[];
+  const ids = rows.flatMap(idsOf);
+  const known = new Map<number, Set<number>>();
+  for (const [node, link] of edges.links) {
+    const serials = ids.filter((it) => it.node === node).map(({ serial }) => serial);
+    known.set(node, new Set(serials.length > 0 ? await link.ask("findSerials", { serials }) : []));
+  }
+  return rows.filter((row) => idsOf(row).some((it) => known.get(it.node)?.has(it.serial) ?? true));
 }
 
 export class Bindings {
@@ -71,8 +92,12 @@ export class Bindings {
       .execute();
   }
 
-  /** Keys last about as long as the records of their sandboxes. */
-  async forgetOld({ age, sandboxes }: Retention, liveSandboxes: number): Promise<void> {
+  /** A key lasts as long as a record of its sandboxes, or a repeat would start them again. */
+  async forgetOld(
+    { age, sandboxes }: Retention,
+    liveSandboxes: number,
+    edges: Edges,
+  ): Promise<void> {
     const oldestKept = await this.sql
       .selectFrom("bindings")
       .select("created_at_ms")
@@ -81,7 +106,30 @@ export class Bindings {
       .offset(sandboxes + liveSandboxes)
       .executeTakeFirst();
     const beforeMs = Math.max(Date.now() - age, oldestKept?.created_at_ms ?? 0);
-    await this.sql.deleteFrom("bindings").where("created_at_ms", "<", beforeMs).execute();
+    const old = this.sql
+      .selectFrom("bindings")
+      .select("sandboxes")
+      .where("created_at_ms", "<", beforeMs);
+    for (; ; await nextTurn()) {
+      const rows = await old.orderBy("created_at_ms").limit(rowsPerLook).execute();
+      if (rows.length === 0) return;
+      const kept = await stillKnown(
+        edges,
+        rows.map((it) => it.sandboxes),
+      );
+      const seen = rows.map((it) => it.sandboxes);
+      // Those that are kept count as new, so that they are not looked at again for a while.
+      const renewing = this.sql
+        .updateTable("bindings")
+        .set({ created_at_ms: Math.max(Date.now(), beforeMs) });
+      if (kept.length > 0)
+        await renewing
+          .where("created_at_ms", "<", beforeMs)
+          .where("sandboxes", "in", kept)
+          .execute();
+      const deleting = this.sql.deleteFrom("bindings").where("created_at_ms", "<", beforeMs);
+      await deleting.where("sandboxes", "in", seen).execute();
+    }
   }
 
   private async update(

@@ -6,6 +6,7 @@ import type { GivenFile } from "../link/messages.ts";
 import { fieldProblem, problem, quoted } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import type { CreateKey } from "./bindings.ts";
+import type { Caller } from "./caller.ts";
 import { type CreateParts, keyOf, makeSandboxes } from "./creates.ts";
 import { type IsWanted, JointRequests } from "./joint.ts";
 
@@ -81,7 +82,7 @@ async function call(
 ): Promise<CallResult> {
   const sandboxes = await makeSandboxes(parts, key, plan.create, isWanted);
   const sandbox = sandboxes[0]!.id;
-  const { link, target } = parts.edges.route(key.project, sandbox);
+  const { link, target } = parts.edges.route(key, sandbox);
   let isAbandoned = false;
   try {
     const command = { ...target, command: commandId, waitMs: returnWithinMs };
@@ -109,9 +110,9 @@ export class Calls {
     this.parts = parts;
   }
 
-  async call(project: string, request: CallRequest, client: IsWanted): Promise<CallResult> {
+  async call(caller: Caller, request: CallRequest, client: IsWanted): Promise<CallResult> {
     const plan = planOf(request);
-    const key = keyOf(project, request);
+    const key = keyOf(caller, request);
     return this.joint.run(key, client, (isWanted) => call(this.parts, key, plan, isWanted));
   }
 }

@@ -4,6 +4,7 @@ import type { CreateRequest, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { fingerprintOf } from "../fingerprint.ts";
 import { problem, ProblemError } from "../problem.ts";
 import type { Bindings, CreateKey } from "./bindings.ts";
+import type { Caller } from "./caller.ts";
 import { type IsWanted, JointRequests } from "./joint.ts";
 import { orderOf, type OrderSources } from "./orders.ts";
 import type { Placing } from "./placing.ts";
@@ -14,11 +15,17 @@ export interface CreateParts extends OrderSources {
   readonly placing: Placing;
 }
 
+/** Each rollout has keys of its own, or it could be handed another's sandbox. No key has a space. */
 export function keyOf(
-  project: string,
+  { project, rollout }: Caller,
   { key = randomUUID(), ...rest }: { readonly key?: string | undefined },
 ): CreateKey {
-  return { project, key, fingerprint: fingerprintOf(rest) };
+  return {
+    project,
+    rollout,
+    key: rollout ? `${rollout.id} ${key}` : key,
+    fingerprint: fingerprintOf(rest),
+  };
 }
 
 export async function makeSandboxes(
@@ -37,7 +44,7 @@ export async function makeSandboxes(
     if (!isRepeat) await bindings.release(key);
     throw rejectionProblem(placed, order, [...placing.reports.values()]);
   }
-  const routes = placed.map((id) => edges.route(key.project, id));
+  const routes = placed.map((id) => edges.route({ project: key.project }, id));
   const removeAll = (): Promise<unknown> =>
     Promise.all(routes.map(({ link, target }) => link.ask("remove", target)));
   // A run that was killed amid its creates must not leave their sandboxes behind.
@@ -49,7 +56,13 @@ export async function makeSandboxes(
   if (!isRepeat && !isWanted()) return giveUp();
   const sandboxes = await Promise.all(
     routes.map(({ link, target }) => link.ask("awaitReady", target)),
-  );
+  ).catch(async (error: unknown) => {
+    // A driver has found fault with the request, so its key is free for a better one.
+    if (error instanceof ProblemError && error.problem.field !== undefined) {
+      await removeAll().then(() => bindings.release(key));
+    }
+    throw error;
+  });
   const failed = sandboxes.find(({ outcome }) => outcome === "failed");
   if (failed !== undefined) {
     await removeAll();
@@ -70,8 +83,8 @@ export class Creates {
     this.parts = parts;
   }
 
-  create(project: string, request: CreateRequest, client: IsWanted): Promise<SandboxInfo[]> {
-    const key = keyOf(project, request);
+  create(caller: Caller, request: CreateRequest, client: IsWanted): Promise<SandboxInfo[]> {
+    const key = keyOf(caller, request);
     const make = (isWanted: IsWanted): Promise<SandboxInfo[]> =>
       makeSandboxes(this.parts, key, request, isWanted);
     return this.joint.run(key, client, make);

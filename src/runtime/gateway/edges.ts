@@ -1,7 +1,8 @@
 /** The edges that this gateway reaches. A sandbox's id names its edge, so nothing else routes. */
 import type { LinkToEdge } from "../link/link.ts";
 import { formatId, noSuchSandbox, parseId } from "../link/ids.ts";
-import type { Target } from "../link/messages.ts";
+import type { Selector, Target } from "../link/messages.ts";
+import type { Caller } from "./caller.ts";
 import type { Store, Tables } from "./tables.ts";
 
 export interface Route {
@@ -29,11 +30,25 @@ export class Edges {
     return edge;
   }
 
-  route(project: string, id: string | Target["sandbox"]): Route {
+  route({ project, rollout }: Caller, id: string | Target["sandbox"]): Route {
     const sandbox = typeof id === "string" ? parseId(id) : id;
     const link = this.links.get(sandbox.node);
     if (link === undefined) throw noSuchSandbox(formatId(sandbox));
-    return { link, target: { project, sandbox } };
+    return { link, target: { project, rollout: rollout?.id, sandbox } };
+  }
+
+  /** Workers go first, or one could take the end of its sandbox for its task's result. */
+  async removeMany(
+    project: string,
+    selector: Selector,
+    action: "stop" | "expire" = "stop",
+  ): Promise<string[]> {
+    const removed: (readonly string[])[] = [];
+    for (const onlyWorkers of [true, false]) {
+      const request = { project, selector: { ...selector, onlyWorkers }, action };
+      removed.push(...(await this.askAll((link) => link.ask("removeMany", request))));
+    }
+    return removed.flat();
   }
 
   askAll<A>(ask: (link: LinkToEdge) => Promise<A>): Promise<A[]> {

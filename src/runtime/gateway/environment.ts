@@ -5,6 +5,7 @@ import { limits } from "../../sdk/api/limits.ts";
 import type { DriverName } from "../../sdk/api/sandboxes.ts";
 import type { Setup } from "../link/messages.ts";
 import { fieldProblem, quoted } from "../problem.ts";
+import { type Caller, isOtherRolloutsImage } from "./caller.ts";
 import { type Catalogue, noSuchImage } from "./catalogue.ts";
 import type { Edges } from "./edges.ts";
 
@@ -60,15 +61,27 @@ function rootOf(images: readonly ImageInfo[], backend: Backend): Setup["root"] {
   throw fieldProblem("layers", cause, "too-large");
 }
 
+/** A rollout's own snapshot comes before its project's image of that name. */
+async function findImage(
+  catalogue: Catalogue,
+  caller: Caller,
+  name: string,
+): Promise<ImageInfo | undefined> {
+  const { project, rollout } = caller;
+  if (isOtherRolloutsImage(caller, name)) return undefined;
+  const own = rollout && (await catalogue.findToRun(project, `${rollout.id}/${name}`));
+  return own ?? catalogue.findToRun(project, name);
+}
+
 /** The project's own image comes before one of that name in a Docker Engine. */
 export async function findEnvironment(
   { catalogue, edges }: ImageSources,
-  project: string,
+  caller: Caller,
   wanted: Wanted,
 ): Promise<Environment> {
   const images: ImageInfo[] = [];
   for (const name of wanted.names) {
-    const image = await catalogue.findToRun(project, name);
+    const image = await findImage(catalogue, caller, name);
     if (image !== undefined) images.push(image);
     else if (images.length === 0) return findInEngines(edges, wanted);
     else throw noSuchImage(name, fieldAt(images.length));

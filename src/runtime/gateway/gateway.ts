@@ -15,12 +15,16 @@ import { Creates } from "./creates.ts";
 import { Edges } from "./edges.ts";
 import { makeRouter } from "./http/router.ts";
 import { type Address, FrontDoor } from "./http/server.ts";
+import { Jobs } from "./jobs.ts";
 import { Keys } from "./keys.ts";
 import { Placing } from "./placing.ts";
+import { RolloutRows } from "./rollout-rows.ts";
+import { Rollouts } from "./rollouts.ts";
 import { Snapshots } from "./snapshots.ts";
 import type { Store } from "./tables.ts";
 
 const cancelPeriodMs = 250;
+const leasePeriodMs = 250;
 const claimWaitMs = 3000;
 const housekeepingPeriodMs = 60_000;
 
@@ -63,7 +67,11 @@ export function startGateway(
       (it) => it.stop(),
     );
 
-    const parts = { catalogue, edges, bindings, placing, defaults: config.defaults };
+    const { defaults, network } = config;
+    const parts = { catalogue, edges, bindings, placing, defaults, network };
+    const rolloutRows = new RolloutRows(sql);
+    const rollouts = new Rollouts({ ...parts, rows: rolloutRows, keys, warn });
+    const jobs = new Jobs({ sql, edges, endRollouts: (job) => rollouts.endAll(job), warn });
     const services = {
       keys,
       catalogue,
@@ -72,6 +80,7 @@ export function startGateway(
       edges,
       creates: new Creates(parts),
       calls: new Calls(parts),
+      ...{ jobs, rollouts, rolloutRows, network },
       warn,
     };
     const router = yield* makeRouter(services);
@@ -83,7 +92,9 @@ export function startGateway(
 
     const keepHouse = async (): Promise<void> => {
       const live = [...placing.reports.values()].reduce((sum, it) => sum + it.sandboxes, 0);
-      await bindings.forgetOld(config.retention, live);
+      await bindings.forgetOld(config.retention, live, edges);
+      await rolloutRows.forgetOld(Date.now() - config.retention.age);
+      await jobs.forgetOld(Date.now() - config.retention.age);
       await claim();
       // A create may wait in the queue for an image that has been removed meanwhile.
       await catalogue.collect(edges, config.retention.layers + config.policy.queueTimeout);
@@ -91,10 +102,15 @@ export function startGateway(
     const periodMs = Math.min(housekeepingPeriodMs, config.retention.age, config.retention.layers);
     const serve = Effect.all([
       opened(
+        () => rollouts.recover(),
+        () => rollouts.stop(),
+      ),
+      opened(
         () => (door.isReady = true),
         () => door.close(),
       ),
       every(cancelPeriodMs, "cancel creates", warn, () => placing.cancelUnwanted()),
+      every(leasePeriodMs, "watch the leases of jobs", warn, () => jobs.watchLeases()),
       every(periodMs, "drop old keys and layers", warn, keepHouse),
     ]);
     return { port, keys, attach: (link) => placing.attach(link), serve };

@@ -3,7 +3,10 @@ import type { SelectQueryBuilder } from "kysely";
 import { createHash, randomBytes } from "node:crypto";
 import type { KeyInfo, NewKey } from "../../sdk/api/keys.ts";
 import { problem, quoted } from "../problem.ts";
+import type { Caller, RolloutRef } from "./caller.ts";
 import type { Store, Tables } from "./tables.ts";
+
+export interface Identity extends KeyInfo, Caller {}
 
 const adminProject = "default";
 
@@ -21,20 +24,21 @@ export function makeSecret(): string {
 
 export class Keys {
   private readonly sql: Store;
-  private readonly known = new Map<string, KeyInfo>();
+  private readonly known = new Map<string, Identity>();
 
   constructor(sql: Store) {
     this.sql = sql;
   }
 
-  async identify(secret: string): Promise<KeyInfo | null> {
+  async identify(secret: string): Promise<Identity | null> {
     const hash = hashOf(secret);
     const known = this.known.get(hash);
     if (known !== undefined) return known;
     const row = await this.valid().where("hash", "=", hash).selectAll().executeTakeFirst();
     if (row === undefined) return null;
-    this.known.set(hash, infoOf(row));
-    return infoOf(row);
+    const rollout = row.rollout === null ? undefined : (JSON.parse(row.rollout) as RolloutRef);
+    this.known.set(hash, { ...infoOf(row), rollout });
+    return this.known.get(hash)!;
   }
 
   /** False if the secret is already a project's key, or was revoked: neither is promoted. */
@@ -48,8 +52,21 @@ export class Keys {
     return { ...(await this.insert(secret, project, false)), secret };
   }
 
+  /** Gives its secret. It is in no list, and lasts until `removeAllOf`. */
+  async createFor(project: string, rollout: RolloutRef): Promise<string> {
+    const secret = makeSecret();
+    await this.insert(secret, project, false, rollout);
+    return secret;
+  }
+
+  async removeAllOf(rolloutId: string): Promise<void> {
+    const removing = this.sql.deleteFrom("api_keys").where("rollout_id", "=", rolloutId);
+    for (const { hash } of await removing.returning("hash").execute()) this.known.delete(hash);
+  }
+
   async list(): Promise<KeyInfo[]> {
-    return (await this.valid().selectAll().orderBy("created_at_ms").execute()).map(infoOf);
+    const listed = this.valid().where("rollout_id", "is", null);
+    return (await listed.selectAll().orderBy("created_at_ms").execute()).map(infoOf);
   }
 
   async revoke(id: string): Promise<void> {
@@ -63,7 +80,12 @@ export class Keys {
     return this.sql.selectFrom("api_keys").where("revoked_at_ms", "is", null);
   }
 
-  private async insert(secret: string, project: string, isAdmin: boolean): Promise<KeyInfo> {
+  private async insert(
+    secret: string,
+    project: string,
+    isAdmin: boolean,
+    rollout?: RolloutRef,
+  ): Promise<KeyInfo> {
     const row = {
       id: `key-${randomBytes(6).toString("hex")}`,
       hash: hashOf(secret),
@@ -71,6 +93,8 @@ export class Keys {
       is_admin: Number(isAdmin),
       created_at_ms: Date.now(),
       revoked_at_ms: null,
+      rollout_id: rollout?.id ?? null,
+      rollout: rollout ? JSON.stringify(rollout) : null,
     };
     await this.sql
       .insertInto("api_keys")

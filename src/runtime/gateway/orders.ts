@@ -5,6 +5,8 @@ import { type CreateRequest, DriverName } from "../../sdk/api/sandboxes.ts";
 import type { SandboxDefaults } from "../config.ts";
 import { driverLabel, hasOwnKernel, imageSeparator, type Setup } from "../link/messages.ts";
 import { volumesOf } from "../link/roots.ts";
+import { checkRules } from "../network/rules.ts";
+import type { NetworkSettings } from "../network/settings.ts";
 import { fieldProblem } from "../problem.ts";
 import type { CreateKey } from "./bindings.ts";
 import { findEnvironment, type ImageSources } from "./environment.ts";
@@ -16,6 +18,7 @@ const fullVmEnv = { SYSTEMCTL_FORCE_BUS: "1" };
 
 export interface OrderSources extends ImageSources {
   readonly defaults: SandboxDefaults;
+  readonly network: NetworkSettings;
 }
 
 /** A backend's name may also be that of a driver, which means this backend on that driver. */
@@ -50,10 +53,18 @@ export async function orderOf(
   request: CreateRequest,
 ): Promise<Order> {
   const { defaults } = sources;
-  const { project } = key;
+  const { project, rollout, isWorker = false } = key;
+  if (rollout !== undefined && (request.job ?? rollout.job) !== rollout.job) {
+    throw fieldProblem("job", "a rollout's sandboxes belong to its own job", "forbidden");
+  }
+  if (request.network !== undefined) checkRules(request.network, sources.network);
   const names = [request.image, ...(request.layers ?? [])];
   const [backend, named] = kindOf(request);
-  const image = await findEnvironment(sources, project, { names, backend, driver: named });
+  const image = await findEnvironment(sources, isWorker ? { project } : key, {
+    names,
+    backend,
+    driver: named,
+  });
   const { root } = image;
   const driver = driverFor(request, root);
   const parts = "layers" in root ? (root.stack ?? root.layers) : volumesOf(root);
@@ -66,7 +77,7 @@ export async function orderOf(
     gpuMilli: 0,
     project,
     user: project,
-    job: request.job ?? "",
+    job: rollout?.job ?? request.job ?? "",
     priority: request.priority ?? 0,
     qos: request.qos ?? "latency-sensitive",
     image: names.join(imageSeparator),
@@ -94,6 +105,7 @@ export async function orderOf(
     secrets: request.secrets,
     protect: request.protect?.map((path) => posix.resolve(cwd, path)),
     network: request.network,
+    rollout: rollout && { id: rollout.id, name: rollout.name, isWorker },
   };
   return { key, spec, setup, count: request.count ?? 1 };
 }

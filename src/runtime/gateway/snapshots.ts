@@ -4,6 +4,7 @@ import type { ImageInfo, SnapshotRequest } from "../../sdk/api/images.ts";
 import type { edgeCalls } from "../link/messages.ts";
 import { problem } from "../problem.ts";
 import { checkSameCreate, type CreateKey } from "./bindings.ts";
+import { type Caller, ownImageName } from "./caller.ts";
 import type { Catalogue } from "./catalogue.ts";
 import type { Contents } from "./contents.ts";
 import { keyOf } from "./creates.ts";
@@ -12,6 +13,9 @@ import { type IsWanted, JointRequests } from "./joint.ts";
 
 type Taken = (typeof edgeCalls)["snapshot"]["reply"]["Type"];
 type Order = SnapshotRequest & { readonly sandbox: string };
+
+// No rollout can fill the store for good.
+const rolloutTtlMs = 7 * 86_400_000;
 
 export class Snapshots {
   private readonly catalogue: Catalogue;
@@ -26,13 +30,15 @@ export class Snapshots {
   }
 
   take(
-    project: string,
+    caller: Caller,
     sandbox: string,
     request: SnapshotRequest,
     client: IsWanted,
   ): Promise<ImageInfo> {
-    const order = { ...request, sandbox };
-    const key = keyOf(project, order);
+    const order = { ...request, sandbox, name: ownImageName(caller, request.name) };
+    if (caller.rollout !== undefined)
+      order.ttlMs = Math.min(request.ttlMs || Infinity, rolloutTtlMs);
+    const key = keyOf(caller, order);
     return this.joint.run(key, client, (isWanted) => this.make(key, order, isWanted));
   }
 
@@ -44,7 +50,7 @@ export class Snapshots {
       checkSameCreate(request, earlier.takenBy.fingerprint);
       return earlier.image;
     }
-    const { link, target } = this.edges.route(project, order.sandbox);
+    const { link, target } = this.edges.route(request, order.sandbox);
     let taken!: Taken;
     await this.contents.adoptLayer(project, async () => {
       taken = await link.ask("snapshot", { ...target, exclude });

@@ -11,6 +11,34 @@ export interface Tables {
     is_admin: number;
     created_at_ms: number;
     revoked_at_ms: number | null;
+    /** For a rollout's key: its id, and as JSON its `RolloutRef`. */
+    rollout_id: string | null;
+    rollout: string | null;
+  };
+  jobs: {
+    project: string;
+    name: string;
+    version: number;
+    stage: "held" | "lapsed" | "reclaimed" | "removed";
+    is_paused: number;
+    holder: string | null;
+    /** JSON: a `JobLease`. */
+    lease: string | null;
+    changed_at_ms: number;
+  };
+  rollouts: {
+    id: string;
+    project: string;
+    job: string;
+    name: string;
+    fingerprint: string;
+    /** Set once its command has begun. */
+    worker: string | null;
+    created_at_ms: number;
+    ended_at_ms: number | null;
+    /** JSON: a `CommandEnd` and a `RolloutResult`. */
+    ending: string | null;
+    result: string | null;
   };
   /** One row, which tells this deployment from any other. */
   deployment: { id: string };
@@ -94,5 +122,44 @@ export const migrations: readonly Migration[] = [
     for (const table of ["layers", "volumes"]) {
       await schema.createIndex(`${table}_by_digest`).on(table).column("digest").execute();
     }
+  },
+  async (schema) => {
+    for (const name of ["rollout_id", "rollout"]) {
+      await schema.alterTable("api_keys").addColumn(name, "text").execute();
+    }
+    await schema.createIndex("api_keys_by_rollout").on("api_keys").column("rollout_id").execute();
+    await schema
+      .createTable("jobs")
+      .addColumn("project", "text")
+      .addColumn("name", "text")
+      .addColumn("version", "bigint")
+      .addColumn("stage", "text")
+      .addColumn("is_paused", "integer")
+      .addColumn("holder", "text")
+      .addColumn("lease", "text")
+      .addColumn("changed_at_ms", "bigint")
+      .addPrimaryKeyConstraint("jobs_key", ["project", "name"])
+      .execute();
+    await schema
+      .createIndex("jobs_with_lease")
+      .on("jobs")
+      .column("lease")
+      .where("lease", "is not", null)
+      .execute();
+    await schema
+      .createTable("rollouts")
+      .addColumn("id", "text", (it) => it.primaryKey())
+      .addColumn("project", "text", (it) => it.notNull())
+      .addColumn("job", "text", (it) => it.notNull())
+      .addColumn("name", "text", (it) => it.notNull())
+      .addColumn("fingerprint", "text")
+      .addColumn("worker", "text")
+      .addColumn("created_at_ms", "bigint")
+      .addColumn("ended_at_ms", "bigint")
+      .addColumn("ending", "text")
+      .addColumn("result", "text")
+      .addUniqueConstraint("rollouts_by_name", ["project", "job", "name"])
+      .execute();
+    await schema.createIndex("rollouts_by_end").on("rollouts").column("ended_at_ms").execute();
   },
 ];

@@ -10,11 +10,16 @@ export class Transfer {
   private writtenBytes = 0;
   private closing: Promise<void> | undefined;
 
-  static async open(route: Route, what: TransferKind, user?: string): Promise<Transfer> {
+  static async open(
+    route: Route,
+    what: TransferKind,
+    user?: string,
+    key?: string,
+  ): Promise<Transfer> {
     const { link, target } = route;
     return new Transfer(
       route,
-      await link.ask("openTransfer", { ...target, what, user: user ?? null }),
+      await link.ask("openTransfer", { ...target, what, user: user ?? null, key }),
     );
   }
 

@@ -10,6 +10,7 @@ import { DiskInfo, LayerInfo, StackLayer } from "../../sdk/api/images.ts";
 import { NetworkRules } from "../../sdk/api/network.ts";
 import { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { InputAction } from "../../sdk/api/screen.ts";
+import { TrajectoryEntry } from "../../sdk/api/trajectories.ts";
 
 const { Struct, TaggedStruct: Tagged, String: Text, Number: Real, NullOr } = Schema;
 const Bytes = Schema.Uint8ArrayFromSelf;
@@ -71,19 +72,23 @@ export type ToGateway = typeof ToGateway.Type;
 export const Selector = Struct({
   labels: Schema.Array(Struct({ name: Text, value: NullOr(Text) })),
   job: NullOr(Text),
+  /** Only those that this rollout's key reaches. */
+  rollout: Schema.optional(Text),
+  onlyWorkers: Schema.optional(Schema.Boolean),
 });
 export type Selector = typeof Selector.Type;
 
 export const TransferKind = Schema.Union(
   Struct({ kind: Schema.Literal("read-file"), path: Text }),
   Struct({ kind: Schema.Literal("write-file"), path: Text, mode: NullOr(Real) }),
-  Struct({ kind: Schema.Literal("pack", "unpack"), path: Text }),
+  Struct({ kind: Schema.Literal("pack"), path: Text }),
+  Struct({ kind: Schema.Literal("unpack"), path: Text }),
   Struct({ kind: Schema.Literal("connect"), port: Real }),
 );
 export type TransferKind = typeof TransferKind.Type;
 
-/** The edge checks that the sandbox is this project's. */
-export const Target = Struct({ project: Text, sandbox: SandboxId });
+/** The edge checks that the sandbox is this project's, and for a rollout's key that rollout's. */
+export const Target = Struct({ project: Text, rollout: Schema.optional(Text), sandbox: SandboxId });
 export type Target = typeof Target.Type;
 
 /** Written just before a command runs, by its own process. */
@@ -112,7 +117,45 @@ export const edgeCalls = {
     }),
     reply: Schema.Array(SandboxInfo),
   },
-  removeMany: { request: Struct({ project: Text, selector: Selector }), reply: Schema.Array(Text) },
+  removeMany: {
+    request: Struct({
+      project: Text,
+      selector: Selector,
+      action: Schema.Literal("stop", "expire"),
+    }),
+    reply: Schema.Array(Text),
+  },
+  /** Answers with those that stay as they were. `workers` says which half of the job is meant. */
+  steerJob: {
+    request: Struct({
+      project: Text,
+      job: Text,
+      action: Schema.Literal("pause", "pause-idle", "resume"),
+      workers: Schema.Boolean,
+    }),
+    reply: Schema.Array(Struct({ sandbox: Text, reason: Text })),
+  },
+  countJobs: {
+    request: Struct({ project: Text }),
+    reply: Schema.Array(Struct({ job: Text, running: Real, paused: Real })),
+  },
+  /** Answers with those of these serials that it has a record of, live or ended. */
+  findSerials: { request: Struct({ serials: Schema.Array(Real) }), reply: Schema.Array(Real) },
+
+  /** A page, which is empty at the end. */
+  readTrajectory: {
+    request: Struct({ ...Target.fields, fromStep: Real }),
+    reply: Schema.Array(TrajectoryEntry),
+  },
+  /** What was uploaded under this key. Fails if the key stands for another request. */
+  findUpload: {
+    request: Struct({ ...Target.fields, key: Text, what: TransferKind, user: NullOr(Text) }),
+    reply: NullOr(Struct({ sha256: Text })),
+  },
+  setNetwork: {
+    request: Struct({ ...Target.fields, key: Schema.optional(Text), rules: NetworkRules }),
+    reply: SandboxInfo,
+  },
 
   run: {
     request: Struct({
@@ -146,7 +189,12 @@ export const edgeCalls = {
   kill: { request: Struct({ ...inCommand, signal: Commands.SignalName }), reply: Schema.Void },
 
   openTransfer: {
-    request: Struct({ ...Target.fields, what: TransferKind, user: NullOr(Text) }),
+    request: Struct({
+      ...Target.fields,
+      what: TransferKind,
+      user: NullOr(Text),
+      key: Schema.optional(Text),
+    }),
     reply: Real,
   },
   /** Fails if the transfer did, or if bytes were missed. */

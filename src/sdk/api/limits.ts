@@ -32,6 +32,13 @@ export const limits = {
   /** Each snapshot adds a tar to those of its sandbox. */
   snapshotLayers: 1024,
   excludedPaths: 1024,
+  /** What a trajectory keeps of requests, stdin and uploads: in all, and of one upload. */
+  trajectoryBytes: 128 * MiB,
+  trajectoryUploadBytes: 16 * MiB,
+  eventsOfOneKind: 1000,
+  /** A rollout's result names no more. */
+  sandboxesOfRollout: 10_000,
+  rolloutsPerPage: 1000,
   protectedPaths: 256,
   networkRules: 256,
   diskBytes: 256 * 1024 * MiB,

@@ -1,5 +1,5 @@
 import * as Schema from "effect/Schema";
-import { listOf, Name, optional } from "./fields.ts";
+import { Key, listOf, Name, optional } from "./fields.ts";
 import { limits } from "./limits.ts";
 
 /** Whatever these do not name stays closed. */
@@ -14,3 +14,8 @@ export const NetworkRules = Schema.Struct({
   ),
 }).annotations({ identifier: "NetworkRules" });
 export type NetworkRules = typeof NetworkRules.Type;
+
+export const NetworkRequest = Schema.Struct({
+  key: optional(Key, "A repeat with the same key changes nothing, even after later changes."),
+  ...NetworkRules.fields,
+});

@@ -11,7 +11,9 @@ import * as Schema from "effect/Schema";
 import * as Commands from "./commands.ts";
 import { Digest, ImageName, Key, Name, Path } from "./fields.ts";
 import * as Images from "./images.ts";
+import * as Jobs from "./jobs.ts";
 import { KeyList, KeyRequest, NewKey } from "./keys.ts";
+import { NetworkRequest } from "./network.ts";
 import { Created, CreateRequest, Removed, SandboxInfo, SandboxList } from "./sandboxes.ts";
 import { InputRequest } from "./screen.ts";
 
@@ -81,8 +83,12 @@ const transferFields = {
   user: param(Name, "Whose rights apply, and who owns new files. The sandbox's user by default."),
 };
 export const TransferQuery = Schema.Struct(transferFields);
-export const UploadQuery = Schema.Struct({
+const UnpackQuery = Schema.Struct({
   ...transferFields,
+  key: param(Key, "A repeat with the same key and content writes nothing."),
+});
+export const UploadQuery = Schema.Struct({
+  ...UnpackQuery.fields,
   mode: param(
     Count(0o7777),
     "In decimal. By default an old file keeps its own, and a new one gets 0644.",
@@ -116,6 +122,13 @@ const sandboxes = Group.make("sandboxes")
       .setPath(InSandbox)
       .addSuccess(SandboxInfo)
       .annotate(Description, "Waits for room on its node, and answers when it runs."),
+  )
+  .add(
+    Endpoint.put("setNetwork", "/sandboxes/:id/network")
+      .setPath(InSandbox)
+      .setPayload(NetworkRequest)
+      .addSuccess(SandboxInfo)
+      .annotate(Description, "Replaces its rules, and cuts the connections that they forbid."),
   )
   .add(
     Endpoint.post("snapshot", "/sandboxes/:id/snapshots")
@@ -201,7 +214,7 @@ const files = Group.make("files")
   .add(
     Endpoint.put("unpack", "/sandboxes/:id/archive")
       .setPath(InSandbox)
-      .setUrlParams(TransferQuery)
+      .setUrlParams(UnpackQuery)
       .setPayload(Tar)
       .annotate(Description, "Unpacks a tar into a folder, which it makes if need be."),
   );
@@ -217,6 +230,66 @@ const screens = Group.make("screens")
       .setPath(InSandbox)
       .setPayload(InputRequest)
       .annotate(Description, "Keyboard and pointer. A repeat does it all again."),
+  );
+
+const trajectories = Group.make("trajectories").add(
+  Endpoint.get("read", "/sandboxes/:id/trajectory")
+    .setPath(InSandbox)
+    .setUrlParams(Schema.Struct({ from: param(Offset, "The step to start from.") }))
+    .addSuccess(HttpApiSchema.Text({ contentType: "application/x-ndjson" }))
+    .annotate(Description, "One TrajectoryEntry a line, up to the present. It wakes nothing."),
+);
+
+const InJob = Schema.Struct({ job: Name });
+const InRollout = Schema.Struct({ job: Name, rollout: Key });
+const rolloutPath = "/jobs/:job/rollouts/:rollout";
+const jobs = Group.make("jobs")
+  .add(Endpoint.get("list", "/jobs").addSuccess(Jobs.JobList))
+  .add(Endpoint.get("inspect", "/jobs/:job").setPath(InJob).addSuccess(Jobs.JobInfo))
+  .add(
+    Endpoint.del("remove", "/jobs/:job")
+      .setPath(InJob)
+      .addSuccess(Jobs.JobInfo)
+      .annotate(Description, "Ends its lease, and removes its sandboxes. Their records stay."),
+  )
+  .add(Endpoint.post("pause", "/jobs/:job/pause").setPath(InJob).addSuccess(Jobs.JobChange))
+  .add(Endpoint.post("resume", "/jobs/:job/resume").setPath(InJob).addSuccess(Jobs.JobChange))
+  .add(
+    Endpoint.put("lease", "/jobs/:job/lease")
+      .setPath(InJob)
+      .setPayload(Jobs.LeaseRequest)
+      .addSuccess(Jobs.JobInfo)
+      .annotate(Description, "Takes the lease from any other holder, and resumes the job."),
+  )
+  .add(
+    Endpoint.post("renew", "/jobs/:job/lease/renew")
+      .setPath(InJob)
+      .setPayload(Jobs.RenewRequest)
+      .annotate(Description, "A conflict once the lease has another holder, or the job has ended."),
+  )
+  .add(
+    Endpoint.get("listRollouts", "/jobs/:job/rollouts")
+      .setPath(InJob)
+      .setUrlParams(ListQuery.pick("after"))
+      .addSuccess(Jobs.RolloutList),
+  )
+  .add(
+    Endpoint.put("startRollout", rolloutPath)
+      .setPath(InRollout)
+      .setPayload(Jobs.RolloutRequest)
+      .addSuccess(Jobs.RolloutInfo)
+      .annotate(Description, "Answers once its worker's command runs. A repeat starts nothing."),
+  )
+  .add(
+    Endpoint.get("waitForRollout", rolloutPath)
+      .setPath(InRollout)
+      .setUrlParams(WaitQuery)
+      .addSuccess(Jobs.RolloutInfo),
+  )
+  .add(
+    Endpoint.del("cancelRollout", rolloutPath)
+      .setPath(InRollout)
+      .annotate(Description, "Removes its worker and its sandboxes. Its record stays."),
   );
 
 const NamedImage = Schema.Struct({ name: ImageName });
@@ -270,6 +343,8 @@ export const api = HttpApi.make("dsec")
   .add(commands)
   .add(files)
   .add(screens)
+  .add(trajectories)
+  .add(jobs)
   .add(images)
   .add(keys)
   .prefix("/v1");

@@ -42,7 +42,13 @@ export const TrajectoryEntry = Schema.Union(
     request: NullOr(CommandRequest),
   }),
   Struct({ ...inCommand, type: Literal("refused"), reason: Text }),
-  Struct({ ...inCommand, type: Literal("stdin"), ...content, closes: Schema.Boolean }),
+  Struct({
+    ...inCommand,
+    type: Literal("stdin"),
+    offset: NullOr(Real),
+    ...content,
+    closes: Schema.Boolean,
+  }),
   Struct({ ...inCommand, type: Literal("resize"), size: TerminalSize }),
   Struct({ ...inCommand, type: Literal("kill"), signal: SignalName }),
   Struct({
@@ -60,6 +66,8 @@ export const TrajectoryEntry = Schema.Union(
   Struct({ ...common, type: Literal("input"), actions: Schema.Array(InputAction) }),
   Struct({ ...common, type: Literal("network"), rules: NetworkRules }),
   Struct({ ...common, type: Literal("snapshot", "paused", "resumed") }),
+  /** From here on, entries of this type or events of this kind are left out: there were too many. */
+  Struct({ ...common, type: Literal("omitted"), kind: Text }),
   Schema.extend(Struct({ ...common, type: Literal("event") }), GuardEvent),
   Struct({
     ...common,

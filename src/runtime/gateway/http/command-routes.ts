@@ -11,6 +11,7 @@ import { heartbeatMs, limits } from "../../../sdk/api/limits.ts";
 import { api } from "../../../sdk/api/routes.ts";
 import type { LinkToEdge } from "../../link/link.ts";
 import type { edgeCalls, Target } from "../../link/messages.ts";
+import type { Caller } from "../caller.ts";
 import type { Services } from "../services.ts";
 import { answered, type GroupLayer, route } from "./exchange.ts";
 import { readBytes, readJson } from "./input.ts";
@@ -55,10 +56,10 @@ async function* outputLines(
 
 export function commandRoutes({ edges }: Services): GroupLayer<"commands"> {
   const locate = (
-    project: string,
+    caller: Caller,
     path: { id: string; command: string },
   ): [LinkToEdge, Target & { command: string }] => {
-    const { link, target } = edges.route(project, path.id);
+    const { link, target } = edges.route(caller, path.id);
     return [link, { ...target, command: path.command }];
   };
   return HttpApiBuilder.group(api, "commands", (handlers) =>
@@ -67,7 +68,7 @@ export function commandRoutes({ edges }: Services): GroupLayer<"commands"> {
         "run",
         route(async (exchange, { path, urlParams: { waitMs = null } }) => {
           const request = await readJson(exchange.request, CommandRequest);
-          const [link, target] = locate(exchange.project, {
+          const [link, target] = locate(exchange.caller, {
             ...path,
             command: request.key ?? randomUUID(),
           });
@@ -76,22 +77,22 @@ export function commandRoutes({ edges }: Services): GroupLayer<"commands"> {
       )
       .handleRaw(
         "list",
-        route(async ({ project }, { path }) => {
-          const { link, target } = edges.route(project, path.id);
+        route(async ({ caller }, { path }) => {
+          const { link, target } = edges.route(caller, path.id);
           return { commands: await link.ask("listCommands", target) };
         }),
       )
       .handleRaw(
         "wait",
-        route(({ project }, { path, urlParams: { waitMs = null, resume = true } }) => {
-          const [link, target] = locate(project, path);
+        route(({ caller }, { path, urlParams: { waitMs = null, resume = true } }) => {
+          const [link, target] = locate(caller, path);
           return link.ask("wait", { ...target, waitMs, resumes: resume });
         }),
       )
       .handleRaw(
         "output",
-        route(async ({ project, response }, { path, urlParams }) => {
-          const [link, target] = locate(project, path);
+        route(async ({ caller, response }, { path, urlParams }) => {
+          const [link, target] = locate(caller, path);
           const from = { stdout: urlParams.stdout ?? 0, stderr: urlParams.stderr ?? 0 };
           const read = (waitMs: number, resumes: boolean): Promise<Page> =>
             link.ask("readOutput", { ...target, from: { ...from }, waitMs, resumes });
@@ -106,8 +107,8 @@ export function commandRoutes({ edges }: Services): GroupLayer<"commands"> {
       )
       .handleRaw(
         "write",
-        route(async ({ project, request }, { path, urlParams }) => {
-          const [link, target] = locate(project, path);
+        route(async ({ caller, request }, { path, urlParams }) => {
+          const [link, target] = locate(caller, path);
           const bytes = await readBytes(request, limits.stdinChunkBytes);
           const { offset = null, close: closes = false } = urlParams;
           return link.ask("writeStdin", { ...target, offset, bytes, closes });
@@ -115,15 +116,15 @@ export function commandRoutes({ edges }: Services): GroupLayer<"commands"> {
       )
       .handleRaw(
         "resize",
-        route(async ({ project, request }, { path }) => {
-          const [link, target] = locate(project, path);
+        route(async ({ caller, request }, { path }) => {
+          const [link, target] = locate(caller, path);
           return link.ask("resize", { ...target, size: await readJson(request, TerminalSize) });
         }),
       )
       .handleRaw(
         "kill",
-        route(async ({ project, request }, { path }) => {
-          const [link, target] = locate(project, path);
+        route(async ({ caller, request }, { path }) => {
+          const [link, target] = locate(caller, path);
           const { signal = "SIGKILL" } = await readJson(request, KillRequest);
           return link.ask("kill", { ...target, signal });
         }),

@@ -8,6 +8,7 @@ import type { Layer } from "effect/Layer";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { KeyInfo } from "../../../sdk/api/keys.ts";
 import { problem } from "../../problem.ts";
+import type { Caller } from "../caller.ts";
 import type { IsWanted } from "../joint.ts";
 import type { Keys } from "../keys.ts";
 import { unknownField } from "./input.ts";
@@ -16,7 +17,7 @@ export interface Exchange {
   readonly request: IncomingMessage;
   readonly response: ServerResponse;
   readonly key: KeyInfo;
-  readonly project: string;
+  readonly caller: Caller;
   readonly isWanted: IsWanted;
 }
 
@@ -43,7 +44,7 @@ export async function authenticate(
     request,
     response,
     key,
-    project: key.project,
+    caller: { project: key.project, rollout: key.rollout },
     isWanted: () => !response.destroyed,
   };
   exchanges.set(request, exchange);
@@ -68,6 +69,17 @@ export function route<Input extends Routed, A>(
       checkQuery(input.request.url, input.urlParams ?? {});
       return handle(exchange, input);
     });
+}
+
+/** For what concerns a whole project, and so is closed to a rollout's key. */
+export function projectRoute<Input extends Routed, A>(
+  handle: (exchange: Exchange & { readonly project: string }, input: Input) => Promise<A>,
+): (input: Input) => Effect.Effect<A> {
+  return route((exchange, input) => {
+    const { project, rollout } = exchange.caller;
+    if (rollout === undefined) return handle({ ...exchange, project }, input);
+    throw problem("forbidden", "a rollout's key reaches only that rollout's sandboxes");
+  });
 }
 
 /** For a route that has streamed its own answer. */

@@ -1,10 +1,12 @@
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder";
+import { createHash } from "node:crypto";
 import type { ServerResponse } from "node:http";
 import { finished } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { api } from "../../../sdk/api/routes.ts";
 import { recordsToTar, tarToRecords } from "../../agent/records.ts";
 import type { TransferKind } from "../../link/messages.ts";
+import { fieldProblem, quoted } from "../../problem.ts";
 import type { Services } from "../services.ts";
 import { Transfer } from "../transfers.ts";
 import { answered, type Exchange, type GroupLayer, route } from "./exchange.ts";
@@ -26,15 +28,33 @@ async function send(
 
 export function fileRoutes({ edges }: Services): GroupLayer<"files"> {
   const open = async (
-    { project, response }: Exchange,
+    { caller, response }: Exchange,
     id: string,
     what: TransferKind,
     user?: string,
+    key?: string,
   ): Promise<Transfer> => {
-    const transfer = await Transfer.open(edges.route(project, id), what, user);
+    const transfer = await Transfer.open(edges.route(caller, id), what, user, key);
     // A pipe that stays silent would otherwise be waited on long after its client has left.
     finished(response, () => void transfer.close());
     return transfer;
+  };
+  const upload = async (
+    exchange: Exchange,
+    id: string,
+    what: TransferKind,
+    { user, key }: { readonly user?: string | undefined; readonly key?: string | undefined },
+    read: () => AsyncIterable<Uint8Array>,
+  ): Promise<void> => {
+    const { link, target } = edges.route(exchange.caller, id);
+    const earlier =
+      key && (await link.ask("findUpload", { ...target, key, what, user: user ?? null }));
+    if (!earlier)
+      return (await open(exchange, id, what, user, key)).during((it) => it.fillFrom(read()));
+    const hash = createHash("sha256");
+    for await (const bytes of read()) hash.update(bytes);
+    if (hash.digest("hex") === earlier.sha256) return;
+    throw fieldProblem("key", `${quoted(key)} was used for other content`, "conflict");
   };
   return HttpApiBuilder.group(api, "files", (handlers) =>
     handlers
@@ -58,18 +78,19 @@ export function fileRoutes({ edges }: Services): GroupLayer<"files"> {
       )
       .handleRaw(
         "write",
-        route(async (exchange, { path: { id }, urlParams }) => {
-          const { path, user, mode = null } = urlParams;
-          const transfer = await open(exchange, id, { kind: "write-file", path, mode }, user);
-          return transfer.during((it) => it.fillFrom(bodyOf(exchange.request)));
-        }),
+        route((exchange, { path: { id }, urlParams: { path, mode = null, ...rest } }) =>
+          upload(exchange, id, { kind: "write-file", path, mode }, rest, () =>
+            bodyOf(exchange.request),
+          ),
+        ),
       )
       .handleRaw(
         "unpack",
-        route(async (exchange, { path: { id }, urlParams: { path, user } }) => {
-          const transfer = await open(exchange, id, { kind: "unpack", path }, user);
-          return transfer.during((it) => it.fillFrom(tarToRecords(bodyOf(exchange.request))));
-        }),
+        route((exchange, { path: { id }, urlParams: { path, ...rest } }) =>
+          upload(exchange, id, { kind: "unpack", path }, rest, () =>
+            tarToRecords(bodyOf(exchange.request)),
+          ),
+        ),
       ),
   );
 }

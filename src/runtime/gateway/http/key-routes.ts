@@ -4,7 +4,7 @@ import { api } from "../../../sdk/api/routes.ts";
 import { problem } from "../../problem.ts";
 import type { Keys } from "../keys.ts";
 import type { Services } from "../services.ts";
-import { type Exchange, type GroupLayer, route } from "./exchange.ts";
+import { type Exchange, type GroupLayer, projectRoute } from "./exchange.ts";
 import { readJson } from "./input.ts";
 
 export function keyRoutes(services: Services): GroupLayer<"keys"> {
@@ -16,17 +16,17 @@ export function keyRoutes(services: Services): GroupLayer<"keys"> {
     handlers
       .handleRaw(
         "create",
-        route(async (exchange) =>
+        projectRoute(async (exchange) =>
           keysFor(exchange).create((await readJson(exchange.request, KeyRequest)).project),
         ),
       )
       .handleRaw(
         "list",
-        route(async (exchange) => ({ keys: await keysFor(exchange).list() })),
+        projectRoute(async (exchange) => ({ keys: await keysFor(exchange).list() })),
       )
       .handleRaw(
         "revoke",
-        route((exchange, { path: { id } }) => {
+        projectRoute((exchange, { path: { id } }) => {
           if (id === exchange.key.id) throw problem("conflict", "a key cannot revoke itself");
           return keysFor(exchange).revoke(id);
         }),

@@ -5,6 +5,7 @@ import { Outcome } from "../../../core/model.ts";
 import { OutputEvent } from "../../../sdk/api/commands.ts";
 import { statusByCode } from "../../../sdk/api/problems.ts";
 import { api } from "../../../sdk/api/routes.ts";
+import { TrajectoryEntry } from "../../../sdk/api/trajectories.ts";
 
 const text = { type: "string" };
 const statuses = Object.entries(statusByCode).map(([code, status]) => `${code} ${status}`);
@@ -60,6 +61,7 @@ export function openApiDocument(): object {
   }
   const schemas = { ...components.schemas };
   OpenApiJsonSchema.makeWithDefs(OutputEvent, { defs: schemas });
+  OpenApiJsonSchema.makeWithDefs(TrajectoryEntry, { defs: schemas });
   const methods = ["get", "put", "post", "patch", "delete", "head", "options"];
   return {
     ...rest,

@@ -49,13 +49,13 @@ interface Dialled {
 
 async function dial(
   edges: Edges,
-  { request, project }: Exchange,
+  { request, caller }: Exchange,
   dropped: readonly string[],
 ): Promise<Dialled> {
   const [, id = "", digits = "", rest = ""] = portPattern.exec(request.url!)!;
   const port = /^\d{1,5}$/.test(digits) ? Number(digits) : 0;
   if (port < 1 || port > 65_535) throw fieldProblem("port", "expected a number from 1 to 65535");
-  const transfer = await Transfer.open(edges.route(project, id), { kind: "connect", port });
+  const transfer = await Transfer.open(edges.route(caller, id), { kind: "connect", port });
   // Our key must never reach the sandbox.
   const ours = "x-dsec-key" in request.headers ? ["host"] : ["host", "authorization"];
   const headers = [

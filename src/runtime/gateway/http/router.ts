@@ -22,9 +22,11 @@ import { answered } from "./exchange.ts";
 import { fileRoutes } from "./file-routes.ts";
 import { imageRoutes } from "./image-routes.ts";
 import { issueProblem } from "./input.ts";
+import { jobRoutes } from "./job-routes.ts";
 import { keyRoutes } from "./key-routes.ts";
 import { sandboxRoutes } from "./sandbox-routes.ts";
 import { screenRoutes } from "./screen-routes.ts";
+import { trajectoryRoutes } from "./trajectory-routes.ts";
 
 // A name of 255 characters, each of them escaped.
 const maxParamLength = 1024;
@@ -54,6 +56,7 @@ export function makeRouter(services: Services): Effect.Effect<RequestListener, n
   const groups = Layer.mergeAll(
     ...([sandboxRoutes(services), commandRoutes(services), fileRoutes(services)] as const),
     ...([screenRoutes(services), imageRoutes(services), keyRoutes(services)] as const),
+    ...([trajectoryRoutes(services), jobRoutes(services)] as const),
   );
   const parts = Layer.mergeAll(
     Layer.provide(HttpApiBuilder.api(api), groups),

@@ -2,11 +2,14 @@ import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder";
 import { CallRequest } from "../../../sdk/api/commands.ts";
 import { SnapshotRequest } from "../../../sdk/api/images.ts";
 import { limits } from "../../../sdk/api/limits.ts";
+import { NetworkRequest } from "../../../sdk/api/network.ts";
 import { api, type ListQuery } from "../../../sdk/api/routes.ts";
 import { CreateRequest, type SandboxInfo, type SandboxList } from "../../../sdk/api/sandboxes.ts";
 import { parseId } from "../../link/ids.ts";
 import type { Selector } from "../../link/messages.ts";
+import { checkRules } from "../../network/rules.ts";
 import { fieldProblem } from "../../problem.ts";
+import type { Caller } from "../caller.ts";
 import type { Edges } from "../edges.ts";
 import type { Services } from "../services.ts";
 import { type GroupLayer, route } from "./exchange.ts";
@@ -14,19 +17,23 @@ import { readJson } from "./input.ts";
 
 type Query = typeof ListQuery.Type;
 
-function selectorOf({ label = [], job }: Query): Selector {
+function selectorOf({ rollout }: Caller, { label = [], job }: Query): Selector {
   const labels = label.map((text) => {
     const [name = "", value = null] = text.split(/=(.*)/s);
     if (name === "") throw fieldProblem("label", "expected NAME or NAME=VALUE");
     return { name, value };
   });
-  return { labels, job: job ?? null };
+  return { labels, job: job ?? null, rollout: rollout?.id };
 }
 
 /** In the order of nodes and serials, so the last id of a page says where the next begins. */
-async function list(edges: Edges, project: string, query: Query): Promise<SandboxList> {
+async function list(edges: Edges, caller: Caller, query: Query): Promise<SandboxList> {
   const after = query.after === undefined ? { node: -1, serial: 0 } : parseId(query.after);
-  const wanted = { project, selector: selectorOf(query), includesEnded: query.ended ?? false };
+  const wanted = {
+    project: caller.project,
+    selector: selectorOf(caller, query),
+    includesEnded: query.ended ?? false,
+  };
   const sandboxes: SandboxInfo[] = [];
   for (const [node, link] of [...edges.links].sort(([a], [b]) => a - b)) {
     const limit = limits.sandboxesPerPage - sandboxes.length;
@@ -41,67 +48,69 @@ export function sandboxRoutes(services: Services): GroupLayer<"sandboxes"> {
   const { edges, creates, calls, snapshots } = services;
   const ask = (
     name: "inspect" | "remove" | "pause" | "resume",
-    project: string,
+    caller: Caller,
     id: string,
   ): Promise<SandboxInfo> => {
-    const { link, target } = edges.route(project, id);
+    const { link, target } = edges.route(caller, id);
     return link.ask(name, target);
   };
   return HttpApiBuilder.group(api, "sandboxes", (handlers) =>
     handlers
       .handleRaw(
         "create",
-        route(async ({ project, request, isWanted }) => ({
-          sandboxes: await creates.create(
-            project,
-            await readJson(request, CreateRequest),
-            isWanted,
-          ),
+        route(async ({ caller, request, isWanted }) => ({
+          sandboxes: await creates.create(caller, await readJson(request, CreateRequest), isWanted),
         })),
       )
       .handleRaw(
         "call",
-        route(async ({ project, request, isWanted }) =>
-          calls.call(project, await readJson(request, CallRequest), isWanted),
+        route(async ({ caller, request, isWanted }) =>
+          calls.call(caller, await readJson(request, CallRequest), isWanted),
         ),
       )
       .handleRaw(
         "list",
-        route(({ project }, { urlParams }) => list(edges, project, urlParams)),
+        route(({ caller }, { urlParams }) => list(edges, caller, urlParams)),
       )
       .handleRaw(
         "inspect",
-        route(({ project }, { path }) => ask("inspect", project, path.id)),
+        route(({ caller }, { path }) => ask("inspect", caller, path.id)),
       )
       .handleRaw(
         "remove",
-        route(({ project }, { path }) => ask("remove", project, path.id)),
+        route(({ caller }, { path }) => ask("remove", caller, path.id)),
       )
       .handleRaw(
         "pause",
-        route(({ project }, { path }) => ask("pause", project, path.id)),
+        route(({ caller }, { path }) => ask("pause", caller, path.id)),
       )
       .handleRaw(
         "resume",
-        route(({ project }, { path }) => ask("resume", project, path.id)),
+        route(({ caller }, { path }) => ask("resume", caller, path.id)),
+      )
+      .handleRaw(
+        "setNetwork",
+        route(async ({ caller, request }, { path }) => {
+          const { key, ...rules } = await readJson(request, NetworkRequest);
+          const { link, target } = edges.route(caller, path.id);
+          checkRules(rules, services.network);
+          return link.ask("setNetwork", { ...target, key, rules });
+        }),
       )
       .handleRaw(
         "snapshot",
-        route(async ({ project, request, isWanted }, { path }) =>
-          snapshots.take(project, path.id, await readJson(request, SnapshotRequest), isWanted),
+        route(async ({ caller, request, isWanted }, { path }) =>
+          snapshots.take(caller, path.id, await readJson(request, SnapshotRequest), isWanted),
         ),
       )
       .handleRaw(
         "removeMany",
-        route(async ({ project }, { urlParams }) => {
-          const selector = selectorOf(urlParams);
+        route(async ({ caller }, { urlParams }) => {
+          const selector = selectorOf(caller, urlParams);
           if (selector.labels.length === 0 && selector.job === null && urlParams.all !== true) {
             throw fieldProblem("label", "give a label, a job or all=true");
           }
-          const removed = await edges.askAll((link) =>
-            link.ask("removeMany", { project, selector }),
-          );
-          return { removed: removed.flat() };
+          return { removed: await edges.removeMany(caller.project, selector) };
         }),
       ),
   );

@@ -10,8 +10,8 @@ export function screenRoutes({ edges }: Services): GroupLayer<"screens"> {
     handlers
       .handleRaw(
         "capture",
-        route(async ({ project, response }, { path }) => {
-          const { link, target } = edges.route(project, path.id);
+        route(async ({ caller, response }, { path }) => {
+          const { link, target } = edges.route(caller, path.id);
           const png = await link.ask("captureScreen", target);
           response.writeHead(200, { "content-type": "image/png", "content-length": png.length });
           response.end(png);
@@ -20,8 +20,8 @@ export function screenRoutes({ edges }: Services): GroupLayer<"screens"> {
       )
       .handleRaw(
         "send",
-        route(async ({ project, request }, { path }) => {
-          const { link, target } = edges.route(project, path.id);
+        route(async ({ caller, request }, { path }) => {
+          const { link, target } = edges.route(caller, path.id);
           return link.ask("sendInput", { ...target, ...(await readJson(request, InputRequest)) });
         }),
       ),
