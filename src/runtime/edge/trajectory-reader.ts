@@ -102,7 +102,7 @@ export class TrajectoryReader {
   private async tell(row: StepRow): Promise<Told> {
     const [body, atMs] = [bodyOf(row), row.at_ms];
     if (body.type === "result") return this.resultOf(body.command, atMs);
-    if (!("sha256" in body)) return { atMs, ...body } as Told;
+    if (!("sha256" in body)) return { atMs, ...body };
     let content = await this.journal.steps.contentOf(row);
     if (content !== null && body.type === "unpack") {
       content = await buffer(recordsToTar(Readable.from([content])));

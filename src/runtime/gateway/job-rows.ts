@@ -57,15 +57,15 @@ export class JobRows {
     await own.where("changed_at_ms", "<", beforeMs).execute();
   }
 
-  /** Returns the row as it was before. `change` may be called again, and may refuse by throwing. */
-  async change({ project, name }: JobId, change: (row: JobRow) => JobRow): Promise<JobRow> {
+  /** `change` may be called again, and may refuse by throwing. */
+  async change({ project, name }: JobId, change: (row: JobRow) => JobRow): Promise<Record<"before" | "after", JobRow>> {
     for (;;) {
       const stored = await this.read({ project, name });
       const before: JobRow = stored
         ? rowOf(stored)
         : { project, name, stage: "held", isPaused: false, holder: null, lease: null };
       const after = change(before);
-      if (stored !== undefined && after === before) return before;
+      if (stored !== undefined && after === before) return { before, after };
       const { stage, isPaused, holder, lease } = after;
       const version = stored?.version ?? 0;
       const changing = {
@@ -79,7 +79,7 @@ export class JobRows {
           it.columns(["project", "name"]).doUpdateSet(changing).where("jobs.version", "=", version),
         )
         .executeTakeFirstOrThrow();
-      if (numInsertedOrUpdatedRows === 1n) return before;
+      if (numInsertedOrUpdatedRows === 1n) return { before, after };
     }
   }
 

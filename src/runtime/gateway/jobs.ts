@@ -86,7 +86,7 @@ export class Jobs {
   }
 
   async renew(id: JobId, holder: string): Promise<void> {
-    const before = await this.rows.change(id, (row) => {
+    const { before } = await this.rows.change(id, (row) => {
       if (row.holder === holder) return renewed(row);
       const hasEnded = row.stage === "reclaimed" || row.stage === "removed";
       const cause = hasEnded ? `has been ${row.stage}` : "has another holder of its lease, or none";
@@ -107,8 +107,8 @@ export class Jobs {
     return { ...(await this.inspect(id)), unchanged };
   }
 
-  /** It may be repeated, and asked of a job that never was. */
   async remove(id: JobId): Promise<JobInfo> {
+    await this.inspect(id);
     await this.end(id, "removed", () => true);
     return this.inspect(id);
   }
@@ -134,11 +134,9 @@ export class Jobs {
         continue;
       }
       // A renewal may have come since the row was read.
-      let isDue = false;
-      await this.rows.change(id, (row) =>
-        (isDue = watch(row) === order) ? { ...row, stage: "lapsed" } : row,
-      );
-      if (!isDue) continue;
+      const lapse = (row: JobRow): JobRow => (watch(row) === order ? { ...row, stage: "lapsed" } : row);
+      const { before, after } = await this.rows.change(id, lapse);
+      if (after === before) continue;
       this.pausedAtMs.set(nameOf(id), Date.now());
       if (order === "pause" || !this.steerings.has(nameOf(id)))
         this.inBackground(id, this.steer(id, order));
@@ -160,11 +158,9 @@ export class Jobs {
     const name = nameOf(id);
     const removal = (async (): Promise<void> => {
       await this.removals.get(name);
-      let goesOn = false;
-      await this.rows.change(id, (row) =>
-        (goesOn = isDue(row)) ? { ...row, stage, holder: null } : row,
-      );
-      if (!goesOn) return;
+      const begin = (row: JobRow): JobRow => (isDue(row) ? { ...row, stage, holder: null } : row);
+      const { before, after } = await this.rows.change(id, begin);
+      if (after === before) return;
       const untilRecorded = this.parts.endRollouts(id);
       const action = stage === "removed" ? "stop" : "expire";
       await this.parts.edges.removeMany(id.project, { labels: [], job: id.name }, action);

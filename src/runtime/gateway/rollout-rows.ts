@@ -94,10 +94,10 @@ export class RolloutRows {
     await this.sql
       .deleteFrom("rollouts")
       .where("ended_at_ms", "<", beforeMs)
-      .where(({ not, exists, selectFrom }) =>
-        not(
-          exists(
-            selectFrom("jobs")
+      .where((it) =>
+        it.not(
+          it.exists(
+            it.selectFrom("jobs")
               .select("jobs.name")
               .whereRef("jobs.project", "=", "rollouts.project")
               .whereRef("jobs.name", "=", "rollouts.job")
