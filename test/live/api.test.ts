@@ -28,12 +28,18 @@ describeLive("the HTTP API", ["crun"], () => {
   async function operations() {
     const { id: command } = await rig.box.run("true");
     const [{ digest }] = (await rig.dsec.images.inspect("busybox")).layers;
-    const values = { id: rig.box.id, command, name: "busybox", digest, port: "80", path: "x" };
+    (await rig.dsec.job("ours").lease()).release();
+    const values = {
+      ...{ id: rig.box.id, command, name: "busybox", digest, port: "80", path: "x" },
+      ...{ job: "ours", rollout: "first" },
+    };
     const bodies = {
       run: { command: "true" },
       resize: { cols: 1, rows: 1 },
       put: { layers: [digest] },
       snapshot: { name: "taken" },
+      setNetwork: {},
+      startRollout: { image: "busybox", command: "true" },
       send: { actions: [{ type: "click" }] },
     };
     const { paths } = await send("GET", "/openapi.json", undefined, null);
@@ -86,6 +92,8 @@ describeLive("the HTTP API", ["crun"], () => {
     const { secret, id } = await rig.dsec.keys.create("research/other");
     const owned = (await operations()).filter(({ template }) => /\{|keys/.test(template));
     for (const { method, path, body, template } of owned) {
+      // Each project has its own job of any name.
+      if (/lease|rollouts$/.test(template)) continue;
       const expected = template.includes("keys")
         ? 403
         : method === "PUT" && template.includes("images")
@@ -103,6 +111,10 @@ describeLive("the HTTP API", ["crun"], () => {
       code: "not-found",
       field: "image",
     });
+
+    (await other.job("ours").lease()).release();
+    await other.job("ours").remove();
+    expect((await rig.dsec.job("ours").inspect()).state).toBe("running");
 
     await importBusybox(other);
     const [ours, theirs] = [

@@ -44,8 +44,8 @@ function strictTransports(seen, faults) {
 async function useEveryCall(dsec) {
   await importBusybox(dsec);
   await dsec.create({ image: "absent" }).catch(() => {});
-  const box = await dsec.create({ image: "busybox" });
-  await box.files.write("/file", "text");
+  const box = await dsec.create({ image: "busybox", job: "job" });
+  await box.files.write("/file", "text", { key: "once" });
   const terminal = await box.start(["cat"], { pty: { cols: 9, rows: 9 } });
   await terminal.write(await box.files.read("/file"));
   await terminal.resize({ cols: 8, rows: 8 });
@@ -60,6 +60,9 @@ async function useEveryCall(dsec) {
   await box.snapshot("copy");
   await box.resume();
   await box.pause();
+  await dsec.job("job").resume();
+  await box.setNetwork({}).catch(() => {});
+  await collect(box.trajectory());
   const refused = [box.screen.capture(), box.screen.send([{ type: "click" }])];
   for (const { code } of await Promise.all(refused.map(failureOf)))
     expect(code).toBe("unsupported");

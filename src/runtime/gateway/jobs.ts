@@ -28,8 +28,18 @@ function infoOf(id: JobId, row: JobRow | undefined, counts: Counts | undefined):
   return { name: id.name, project: id.project, state, lease, sandboxes };
 }
 
+function hasEnded(row: JobRow): row is JobRow & { readonly stage: "reclaimed" | "removed" } {
+  return row.stage === "reclaimed" || row.stage === "removed";
+}
+
+/** The lease stays until the sandboxes are gone, so that a removal is taken up after a crash. */
+function isEnding(row: JobRow): boolean {
+  return hasEnded(row) && row.lease !== null;
+}
+
 function renewed(row: JobRow): JobRow {
   const { lease } = row;
+  if (isEnding(row)) return row;
   return { ...row, stage: "held", lease: lease && { ...lease, renewedAtMs: Date.now() } };
 }
 
@@ -63,9 +73,7 @@ export class Jobs {
 
   /** For a job that must be found by its name before any of its sandboxes runs. */
   async ensure(id: JobId): Promise<void> {
-    await this.rows.change(id, (row) =>
-      row.stage === "removed" ? { ...row, stage: "held" } : row,
-    );
+    await this.rows.change(id, (row) => (hasEnded(row) ? renewed(row) : row));
   }
 
   /** It does not wait for the resumes, as each request waits for its own. */
@@ -74,13 +82,11 @@ export class Jobs {
     // Or else what the new trainer makes could go with the old one's.
     await this.removals.get(nameOf(id));
     const lease: JobLease = { leaseMs, reclaimAfterMs, renewedAtMs: Date.now() };
-    await this.rows.change(id, (row) => ({
-      ...row,
-      stage: "held",
-      isPaused: false,
-      holder,
-      lease,
-    }));
+    await this.rows.change(id, (row) => {
+      if (isEnding(row))
+        throw problem("unavailable", "the job's sandboxes are still being removed");
+      return { ...row, stage: "held", isPaused: false, holder, lease };
+    });
     this.inBackground(id, this.steer(id, "resume"));
     return this.inspect(id);
   }
@@ -88,8 +94,9 @@ export class Jobs {
   async renew(id: JobId, holder: string): Promise<void> {
     const { before } = await this.rows.change(id, (row) => {
       if (row.holder === holder) return renewed(row);
-      const hasEnded = row.stage === "reclaimed" || row.stage === "removed";
-      const cause = hasEnded ? `has been ${row.stage}` : "has another holder of its lease, or none";
+      const cause = hasEnded(row)
+        ? `has been ${row.stage}`
+        : "has another holder of its lease, or none";
       throw problem("conflict", `the job ${quoted(id.name)} ${cause}`);
     });
     if (before.stage === "lapsed" && !before.isPaused)
@@ -124,7 +131,12 @@ export class Jobs {
       return row.lease && orderForLease(row.lease, { listeningSinceMs, pausedAtMs }, Date.now());
     };
     for (const id of await this.rows.leased()) {
-      const order = this.removals.has(nameOf(id)) ? null : watch(id);
+      if (this.removals.has(nameOf(id))) continue;
+      if (hasEnded(id)) {
+        this.inBackground(id, this.end(id, id.stage, isEnding));
+        continue;
+      }
+      const order = watch(id);
       if (order === null) continue;
       if (order === "reclaim") {
         this.inBackground(
@@ -134,7 +146,8 @@ export class Jobs {
         continue;
       }
       // A renewal may have come since the row was read.
-      const lapse = (row: JobRow): JobRow => (watch(row) === order ? { ...row, stage: "lapsed" } : row);
+      const lapse = (row: JobRow): JobRow =>
+        watch(row) === order ? { ...row, stage: "lapsed" } : row;
       const { before, after } = await this.rows.change(id, lapse);
       if (after === before) continue;
       this.pausedAtMs.set(nameOf(id), Date.now());
@@ -149,7 +162,6 @@ export class Jobs {
     }
   }
 
-  /** The lease stays until the sandboxes are gone, so that a reclaim is taken up after a crash. */
   private end(
     id: JobId,
     stage: "reclaimed" | "removed",
