@@ -11,7 +11,7 @@ import { onMessages, type Reply, type Request, type Results, send } from "./prot
 import { socketPath, takenExitCode } from "./protocol.ts";
 
 /** The same from src and from dist. */
-const program = fileURLToPath(
+const layerProgram = fileURLToPath(
   new URL("../../../../dist/runtime/layers/devices/main.js", import.meta.url),
 );
 const startTimeoutMs = 60_000;
@@ -75,7 +75,7 @@ async function tryConnect(folder: string): Promise<Socket | null> {
 }
 
 /** Resolves when it ends: with null if another has the folder, and otherwise with the reason. */
-function spawnService(folder: string, edgeName: string): Promise<string | null> {
+function spawnService(folder: string, edgeName: string, program: string): Promise<string | null> {
   const logPath = join(folder, "log");
   const log = openSync(logPath, "a", 0o600);
   // In a session of its own, so that no signal meant for the daemon reaches it.
@@ -100,13 +100,14 @@ export async function reachService(
   folder: string,
   edgeName: string,
   onAbsent: () => void,
+  program = layerProgram,
 ): Promise<Socket> {
   let started: Promise<string | null> | null = null;
   for (const deadlineMs = Date.now() + startTimeoutMs; Date.now() < deadlineMs;) {
     const socket = await tryConnect(folder);
     if (socket !== null) return socket;
     if (started === null) onAbsent();
-    started ??= spawnService(folder, edgeName);
+    started ??= spawnService(folder, edgeName, program);
     const ending: string | null | undefined = await Promise.race([started, sleep(10, undefined)]);
     if (typeof ending === "string") throw new Error(ending);
     if (ending === null) started = null;

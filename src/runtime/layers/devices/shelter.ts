@@ -18,14 +18,14 @@ function enter(cgroup: string): boolean {
 }
 
 /** Returns what to call before the process exits. */
-export function takeShelter(edgeName: string): () => void {
+export function takeShelter(edgeName: string, service = "layers"): () => void {
   // It takes CAP_SYS_RESOURCE. Commands have the highest score, so they go first in any case.
   succeeds(() => writeFileSync("/proc/self/oom_score_adj", "-900"));
   // On v2, systemd stops a service by killing its cgroup. Sandboxes have left that, and so must we.
   const hierarchy = hierarchyOf("memory");
   if (hierarchy?.version !== 2) return () => undefined;
   const origin = folderOfMember(readFileSync("/proc/self/cgroup", "utf8"), "memory");
-  const own = join(hierarchy.mountPoint, `dsec-${edgeName}-layers`);
+  const own = join(hierarchy.mountPoint, `dsec-${edgeName}-${service}`);
   succeeds(() => mkdirSync(own));
   enter(own);
   return () => {
