@@ -2,7 +2,8 @@
 
 /** The resolver and the gateway, as a sandbox reaches them. */
 export const serviceAddress = "198.18.0.1";
-export const gatewayUrlInside = `http://${serviceAddress}:7420`;
+export const gatewayPortInside = 7420;
+export const gatewayUrlInside = `http://${serviceAddress}:${gatewayPortInside}`;
 
 /** A VM's own link to its tap. All guests are alike, so that they can start from one template. */
 export const guestLink = {
