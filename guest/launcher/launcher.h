@@ -97,6 +97,11 @@ unsigned long long start_ticks_of(pid_t pid);
 // changes_action.c
 void pack_container(const Request *request);
 
+// memory.c
+void reclaim_memory(const Request *request);
+void prefetch_memory(const Request *request);
+void write_settings(const Request *request);
+
 // network.c: a descriptor of a network namespace that no call has left a mark on.
 int unused_network(const Request *settings);
 // The same descriptor, for the host to configure. The counters would not show all of that.
@@ -114,5 +119,6 @@ _Noreturn void run_agent(const Request *settings, const Handover *handover);
 
 // The modes that take requests.
 int keep(void);
+int share_cores(void);
 int serve(char **homes);
 int supervise(char **settings);

@@ -7,6 +7,7 @@ int main(int count, char **arguments) {
   if (strcmp(mode, "serve") == 0) return serve(arguments + 2);
   if (strcmp(mode, "supervise") == 0) return supervise(arguments + 2);
   if (strcmp(mode, "keep") == 0) return keep();
+  if (strcmp(mode, "cores") == 0) return share_cores();
   // The lock lasts as long as the caller has the file open.
   if (strcmp(mode, "lock-stdin") == 0) return flock(STDIN_FILENO, LOCK_EX | LOCK_NB) != 0;
   if (strcmp(mode, "remove-loops") == 0 && count == 3) {

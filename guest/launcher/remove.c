@@ -30,8 +30,8 @@ void end_namespace(int process, const Request *request) {
     must(-1, "kill the container");
   }
   if (ends_within(process, USUAL_END_MS)) return;
-  // Dying takes CPU time, which a small quota would stretch to minutes.
-  write_setting(AT_FDCWD, field(request, "unthrottle"));
+  // Dying takes CPU time, which a small quota or idle priority would stretch to minutes.
+  FOR_FIELDS(setting, request, "unthrottle") write_setting(AT_FDCWD, setting);
   if (!ends_within(process, REMOVE_TIMEOUT_MS)) {
     fail("the container's processes did not end in %d s", REMOVE_TIMEOUT_MS / 1000);
   }

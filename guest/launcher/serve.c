@@ -39,6 +39,9 @@ static _Noreturn void work(void) {
   if (strcmp(action, "start") == 0) start_container(&request, reply, sizeof reply);
   else if (strcmp(action, "remove") == 0) remove_container(&request);
   else if (strcmp(action, "pack") == 0) pack_container(&request);
+  else if (strcmp(action, "reclaim") == 0) reclaim_memory(&request);
+  else if (strcmp(action, "prefetch") == 0) prefetch_memory(&request);
+  else if (strcmp(action, "set") == 0) write_settings(&request);
   else if (strcmp(action, "remove-loop") == 0) {
     remove_loop(open_folder(field(&request, "loop-marks")), field(&request, "number"));
   } else if (strcmp(action, "ping") != 0) fail("no such action: %s", action);

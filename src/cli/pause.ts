@@ -6,7 +6,13 @@ import { printLines } from "./print.ts";
 function commandTo(deed: "pause" | "resume"): Definition {
   return define({ ids: repeated(operand("ID", "A sandbox.")) }, async ({ ids }) => {
     const dsec = new Dsec();
-    printLines(await doToEach(ids, async (id) => dsec.sandbox(id)[deed]()));
+    const act = async (id: string): Promise<void> => {
+      const { pause } = await dsec.sandbox(id)[deed]();
+      if (!pause?.reason) return;
+      const sizes = `${pause.freedMiB} MiB freed and ${pause.residentMiB} MiB kept`;
+      process.stderr.write(`${id}: ${sizes}: ${pause.reason}\n`);
+    };
+    printLines(await doToEach(ids, act));
   });
 }
 

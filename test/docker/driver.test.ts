@@ -1,4 +1,4 @@
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { describe, expect, test } from "vitest";
@@ -16,6 +16,16 @@ describeLive("the docker driver", programs, () => {
     const container = edge.containerOf(blueprint);
     return { ...edge, ...(await enter(instance)), blueprint, instance, container };
   }
+
+  test("a sandbox has a jack, our resolver, and its class's weight", async () => {
+    const { run, instance, container } = await started({ qos: "best-effort" });
+    const { namespace } = await instance.jack();
+    expect(readlinkSync(namespace)).toBe(await run("readlink /proc/self/ns/net"));
+    expect(await run("grep -E '^(nameserver|search)' /etc/resolv.conf")).toBe(
+      "nameserver 198.18.0.1",
+    );
+    expect((await container.inspect()).HostConfig.CpuShares).toBe(32);
+  });
 
   test("a sandbox is confined, measured, and removed without remains", async () => {
     const { run, instance, container, remains } = await started({ cpuMilli: 500 });

@@ -37,6 +37,20 @@ describeLive("the docker driver on a remote Engine", [...programs, "openssl"], (
     expect(await instance.measure()).toEqual(use);
   });
 
+  test("a pause only freezes, and a network is refused", async () => {
+    const proxy = await startProxy(engine.host);
+    proxy.onAnswer = replacing(/"Pid":\d+/, '"Pid":1');
+    const { driver, containerOf } = await engine.open({ host: proxy.host });
+    const blueprint = engine.blueprint();
+    const instance = await driver.start(blueprint);
+    await expect(instance.jack()).rejects.toMatchObject({ problem: { code: "unsupported" } });
+    await instance.pause();
+    expect((await containerOf(blueprint).inspect()).State.Paused).toBe(true);
+    expect(instance.describePause().reason).toContain("on another machine");
+    await instance.resume();
+    await expectToWork(instance);
+  });
+
   test("TLS proves both sides, as the variables say", async () => {
     const folder = join(engine.folder, "tls");
     mkdirSync(folder);

@@ -1,7 +1,7 @@
 /** What the edge asks of a backend. A driver carries out orders, and decides nothing. */
 import type { Backend, Outcome, Qos } from "../../core/model.ts";
 import type { DiskInfo, LayerInfo, StackLayer } from "../../sdk/api/images.ts";
-import type { DriverName } from "../../sdk/api/sandboxes.ts";
+import type { DriverName, PauseInfo } from "../../sdk/api/sandboxes.ts";
 import type { InputAction } from "../../sdk/api/screen.ts";
 import type { AgentChannel } from "../agent/session.ts";
 
@@ -79,6 +79,10 @@ export interface Instance {
   explainEnd(): Promise<Ending>;
   /** The edge has closed its channel. If it rejects, the sandbox runs on as before. */
   pause?(): Promise<void>;
+  /** Someone waits: a pause under way resolves as soon as it stands still, and frees memory later. */
+  hurryPause?(): void;
+  /** As last measured. Null unless it is paused. */
+  describePause?(): PauseInfo | null;
   /** If it rejects while `isPaused` holds, it can be tried again. Otherwise the sandbox ends. */
   resume?(): Promise<void>;
   /** The driver has the last word on this, also for a pause or resume that a crash cut short. */

@@ -50,9 +50,12 @@ export interface NodeParts {
 }
 
 /** Nobody could reach it while the edge was down, so its idle time starts again. */
-function adoptionOf({ id, spec, readyAtMs, stalledMs, pausedAtMs }: SandboxRecord): Adopt {
+function adoptionOf(
+  { id, spec, readyAtMs, stalledMs, pausedAtMs }: SandboxRecord,
+  residualMiB: number,
+): Adopt {
   const times = { ageMs: Math.max(0, nowMs() - readyAtMs!), idleForMs: 1, stalledMs };
-  const pause = pausedAtMs !== null && { paused: { forMs: nowMs() - pausedAtMs, residualMiB: 0 } };
+  const pause = pausedAtMs !== null && { paused: { forMs: nowMs() - pausedAtMs, residualMiB } };
   return { _tag: "Adopt", serial: id.serial, spec, ...times, ...pause };
 }
 
@@ -83,6 +86,9 @@ export class LiveNode implements SandboxContext {
 
   send(event: NodeEvent): void {
     if (event._tag === "Sample") this.lack = event.disks === undefined ? "memory" : "disk";
+    if (event._tag === "Ask" && event.action !== "pause") {
+      this.sandboxes.get(event.serial)?.pauses.hurry();
+    }
     this.controller.send(event);
   }
 
@@ -116,7 +122,7 @@ export class LiveNode implements SandboxContext {
         if (instance === undefined) continue;
         orphans.delete(record);
         this.register(record).adopt(instance);
-        this.send(adoptionOf(record));
+        this.send(adoptionOf(record, Math.ceil(instance.describePause?.()?.residentMiB ?? 0)));
       }
     }
     for (const record of orphans) {
@@ -153,6 +159,7 @@ export class LiveNode implements SandboxContext {
   async leave(): Promise<void> {
     this.controller.stop();
     const sandboxes = [...this.sandboxes.values()];
+    for (const it of sandboxes) it.pauses.hurry();
     await Promise.all(sandboxes.map((it) => it.atRest().then(() => it.inside?.line.close())));
   }
 

@@ -12,6 +12,7 @@ export class Pauses {
   private readonly record: SandboxRecord;
   private readonly save: (step: "paused" | "resumed") => Promise<unknown>;
   private change = deferred();
+  private hurried = deferred();
   /** Of the latest request, which is the one that the core follows. */
   private wish: "run" | "pause" = "run";
   private failure: { readonly cause: string } | null = null;
@@ -37,10 +38,13 @@ export class Pauses {
   async pause(inTurn: InTurn): Promise<boolean> {
     const pausedAtMs = Math.round(nowMs());
     this.enter("pausing");
+    const hurried = (this.hurried = deferred());
     try {
       await inTurn(async ({ instance, line }) => {
         await line.suspend(["container", "fncall"].includes(this.record.spec.backend));
-        await instance.pause!().catch((error: unknown) => {
+        const paused = instance.pause!();
+        void hurried.promise.then(() => this.state === "pausing" && instance.hurryPause?.());
+        await paused.catch((error: unknown) => {
           line.resume();
           throw error;
         });
@@ -86,6 +90,11 @@ export class Pauses {
     this.wish = "pause";
     this.rollbacks++;
     this.noteChange();
+  }
+
+  /** A use or a removal is not to wait until a pause under way has freed its memory. */
+  hurry(): void {
+    this.hurried.resolve();
   }
 
   /** Call it with each request to the core for a use or a pause. */

@@ -58,6 +58,7 @@ export function infoOf(
   { id, spec, setup, driver, createdAtMs, end, network }: SandboxRecord,
   state: SandboxInfo["state"],
   usage: SandboxInfo["usage"] = null,
+  pause: SandboxInfo["pause"] = null,
 ): SandboxInfo {
   const [image = "", ...layers] = spec.image.split(imageSeparator);
   return {
@@ -90,6 +91,7 @@ export function infoOf(
     createdAtMs,
     endedAtMs: end?.atMs ?? null,
     usage,
+    pause,
   };
 }
 

@@ -74,7 +74,9 @@ export class Sandbox {
   get info(): SandboxInfo {
     const { record } = this;
     if (record.end !== null) return infoOf(record, this.isRemoved ? "ended" : "stopping");
-    return infoOf(record, record.readyAtMs === null ? "starting" : this.pauses.state, this.usage);
+    const state = record.readyAtMs === null ? "starting" : this.pauses.state;
+    const pause = state === "paused" ? this.inside?.instance.describePause?.() : null;
+    return infoOf(record, state, this.usage, pause);
   }
 
   get isBusy(): boolean {

@@ -76,6 +76,16 @@ export const CreateRequest = Schema.Struct({
 }).annotations({ identifier: "CreateRequest" });
 export type CreateRequest = typeof CreateRequest.Type;
 
+/** What a pause has given back to the node. Page cache that was inactive counts on neither side. */
+export const PauseInfo = Schema.Struct({
+  freedMiB: Schema.Number,
+  /** What it still takes of the node's RAM, with an estimate of its part of zram. */
+  residentMiB: Schema.Number,
+  /** Why a notable part stays, in words. */
+  reason: Schema.NullOr(Schema.String),
+}).annotations({ identifier: "Pause" });
+export type PauseInfo = typeof PauseInfo.Type;
+
 export const SandboxInfo = Schema.Struct({
   id: Schema.String,
   state: Schema.Literal(
@@ -119,6 +129,8 @@ export const SandboxInfo = Schema.Struct({
   endedAtMs: Schema.NullOr(Schema.Number),
   /** As last sampled; null before the first sample and after the end. */
   usage: Schema.NullOr(Schema.Struct({ cpu: Schema.Number, memoryMiB: Schema.Number })),
+  /** Only of a paused container. */
+  pause: Schema.NullOr(PauseInfo),
 }).annotations({ identifier: "Sandbox" });
 export type SandboxInfo = typeof SandboxInfo.Type;
 

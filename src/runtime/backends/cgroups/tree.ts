@@ -37,6 +37,8 @@ export interface CgroupTree {
   readonly name: string;
   /** Whether the kernel counts swap, and so has the file that limits it. */
   readonly countsSwap: boolean;
+  /** Whether a cgroup can have idle priority: since Linux 5.15. */
+  readonly hasIdle: boolean;
   /** The folder of a cgroup below the top one. Throws for an extra that is not mounted. */
   folder(controller: Controller, ...path: string[]): string;
   /** One folder for each hierarchy that has any of these controllers; by default, of all. */
@@ -181,7 +183,8 @@ export function openCgroupTree(context: DriverContext): CgroupTree {
   }
   const swapFile = version === 1 ? "memory.memsw.limit_in_bytes" : "memory.swap.max";
   const countsSwap = existsSync(folder("memory", swapFile));
-  const tree = { version, name, countsSwap, folder, folders };
+  const hasIdle = existsSync(folder("cpu", "cpu.idle"));
+  const tree = { version, name, countsSwap, hasIdle, folder, folders };
   setTotals(tree, context);
   return tree;
 }

@@ -71,12 +71,17 @@ export class Commits {
   }
 
   /** The Engine pauses the container while it commits, and unpauses it whatever becomes of us. */
-  async pack(containerId: string, diskBytes: number, file: string): Promise<void> {
+  async pack(
+    containerId: string,
+    diskBytes: number,
+    file: string,
+    isPaused: boolean,
+  ): Promise<void> {
     const survey = (): Promise<Set<string>> => this.#survey(containerId, diskBytes);
     // The Engine's walk fails if a folder goes meanwhile. Our own pause is the last resort, since
     // it would last for as long as a killed daemon is down.
     const added = await survey().catch((error: unknown) => {
-      if (error instanceof EngineSilent) throw error;
+      if (isPaused || error instanceof EngineSilent) throw error;
       return this.#whilePaused(containerId, survey);
     });
     const layer = `${file}.layer`;
@@ -100,8 +105,7 @@ export class Commits {
     }
   }
 
-  /** Also for a pause that an earlier daemon left: a paused container cannot be attached to. */
-  async unpause(containerId: string): Promise<void> {
+  async #unpause(containerId: string): Promise<void> {
     const container = this.#engine.api.getContainer(containerId);
     // It fails if the pause is over, or the container gone.
     await this.#engine.call((abortSignal) => container.unpause({ abortSignal })).catch(ignore);
@@ -124,7 +128,7 @@ export class Commits {
       await this.#engine.call((abortSignal) => container.pause({ abortSignal }));
       return await task();
     } finally {
-      await this.unpause(containerId);
+      await this.#unpause(containerId);
     }
   }
 

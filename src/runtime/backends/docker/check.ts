@@ -1,5 +1,7 @@
 import { existsSync } from "node:fs";
 import { programPath } from "../../programs.ts";
+import { swapFinding } from "../cgroups/findings.ts";
+import { coreSchedulingLack } from "../cgroups/qos.ts";
 import type { Finding } from "../driver.ts";
 import { engineAddress } from "./address.ts";
 import { quotaSupportOf } from "./disk.ts";
@@ -60,6 +62,16 @@ export function findingsOf(info: EngineInfo): Finding[] {
   return [platformFinding(info), limitsFinding(info), diskFinding(info), agentFinding()];
 }
 
+async function serviceFindings(hasLocalSocket: boolean): Promise<Finding[]> {
+  const isInReach = hasLocalSocket && process.geteuid?.() === 0;
+  const needs = "needs root on the Engine's machine";
+  const lack = isInReach ? await coreSchedulingLack() : `that ${needs}`;
+  const cores = lack === null ? "core scheduling" : `no core scheduling, as ${lack}`;
+  const qos = `best-effort sandboxes get 1/32 of the CPU weight; latency-sensitive ones get ${cores}`;
+  const frozen = { subject: "pauses", ok: true, detail: `they only freeze: a reclaim ${needs}` };
+  return [isInReach ? swapFinding() : frozen, { subject: "QoS", ok: true, detail: qos }];
+}
+
 function remedyFor(problem: string): string {
   if (problem.includes("EACCES")) return "usermod -aG docker $USER, and log in again";
   if (problem.includes("no such socket")) {
@@ -76,7 +88,8 @@ export async function checkDocker(host?: string): Promise<Finding[]> {
     const engine = await connectEngine(address, timeoutMs);
     engine.close();
     const detail = `${engine.info.ServerVersion} at ${address.text}`;
-    return [{ subject, ok: true, detail }, ...findingsOf(engine.info)];
+    const extras = serviceFindings(address.socketPath !== undefined);
+    return [{ subject, ok: true, detail }, ...findingsOf(engine.info), ...(await extras)];
   } catch (error) {
     const detail = messageOf(error);
     return [{ subject, ok: false, detail, remedy: remedyFor(detail) }];

@@ -14,6 +14,7 @@ import { DiskWatch, quotaSupportOf } from "./disk.ts";
 import { connectEngine, type Engine, EngineSilent, messageOf, openGate } from "./engine.ts";
 import { findImage, imageResolver } from "./images.ts";
 import { DockerInstance, type Surroundings } from "./instance.ts";
+import { Pausing } from "./pauses.ts";
 import { listContainers, removeContainer, removeVolumes, sweepSchedule } from "./removal.ts";
 import { agentFile, agentRoom, containerName, containerSettings } from "./settings.ts";
 
@@ -48,7 +49,7 @@ async function packAgent(): Promise<Agent> {
 
 class DockerDriver implements Driver {
   readonly name = "docker";
-  readonly backends = { container: costs, fncall: costs };
+  readonly backends = { container: { ...costs, pause: true, reclaim: true }, fncall: costs };
   readonly #context: DriverContext;
   readonly #engine: Engine;
   readonly #agent: Agent;
@@ -74,6 +75,7 @@ class DockerDriver implements Driver {
       engine,
       diskWatch: new DiskWatch(),
       commits: new Commits(engine, context.edgeName, () => this.#sweeps.begin()),
+      pausing: new Pausing(engine, context.folder),
       statsGate: openGate(statsAtOnce),
       agentBytes: agent.bytes,
       remove: (sandboxId, containerId) => this.#remove(sandboxId, containerId),
@@ -107,11 +109,14 @@ class DockerDriver implements Driver {
       const instance = new DockerInstance(this.#around, blueprint, containerId);
       const state = await instance.adopt();
       if (state === null) return;
-      if (state.Paused) await this.#around.commits.unpause(containerId);
+      await instance.settlePause(state).catch((error: unknown) => {
+        this.#context.warn(`Could not tell whether ${blueprint.id} is paused: ${messageOf(error)}`);
+      });
       this.#owned.set(blueprint.id, instance);
       adopted.set(blueprint.id, instance);
     };
     await Promise.all(wanted.map((blueprint) => this.#startGate(() => adopt(blueprint))));
+    this.#around.pausing.removeMarksBut(new Set(containers.values()));
     // One stray that will not go must not cost the edge its sandboxes.
     await this.#removeStrays().catch((error: unknown) =>
       this.#context.warn(`Could not remove stray containers: ${messageOf(error)}`),
@@ -129,7 +134,7 @@ class DockerDriver implements Driver {
     this.#sweeps.end();
     for (const instance of this.#owned.values()) instance?.release();
     this.#engine.close();
-    return Promise.resolve();
+    return this.#around.pausing.close();
   }
 
   async #launch(blueprint: Blueprint, image: ImageInspectInfo): Promise<Instance> {

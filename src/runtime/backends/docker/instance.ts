@@ -1,8 +1,13 @@
 /** One sandbox's container. */
 import type { ContainerInspectInfo } from "dockerode";
+import { existsSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import type { Duplex } from "node:stream";
 import type { AgentChannel } from "../../agent/session.ts";
 import { problem } from "../../problem.ts";
+import type { CgroupMemory } from "../cgroups/memory.ts";
+import { ContainerPause } from "../cgroups/pause.ts";
+import { reserveCores } from "../cgroups/qos.ts";
 import type { CgroupReader } from "../cgroups/usage.ts";
 import type { Blueprint, Ending, Instance, Jack, Use } from "../driver.ts";
 import { attach } from "./attach.ts";
@@ -10,7 +15,8 @@ import type { Commits } from "./changes.ts";
 import { type DiskWatch, writtenBytes } from "./disk.ts";
 import { explainEnd, inspectContainer } from "./ending.ts";
 import { type Engine, type Gate, nullIfAbsent } from "./engine.ts";
-import { MiB } from "./settings.ts";
+import type { Pausing } from "./pauses.ts";
+import { agentRoom, MiB } from "./settings.ts";
 import { isLocal, localReaderOf, useByEngine } from "./usage.ts";
 
 const keptStderrLength = 500;
@@ -22,6 +28,7 @@ export interface Surroundings {
   readonly engine: Engine;
   readonly diskWatch: DiskWatch;
   readonly commits: Commits;
+  readonly pausing: Pausing;
   readonly statsGate: Gate;
   readonly agentBytes: number;
   remove(sandboxId: string, containerId: string): Promise<void>;
@@ -33,6 +40,8 @@ export class DockerInstance implements Instance {
   readonly #around: Surroundings;
   readonly #blueprint: Blueprint;
   readonly #containerId: string;
+  readonly #pause: ContainerPause;
+  #memory: CgroupMemory | string = "its container has not started";
   #startedAt = "";
   #reader: CgroupReader | null = null;
   #volumes: string[] = [];
@@ -50,9 +59,21 @@ export class DockerInstance implements Instance {
     this.#around = around;
     this.#blueprint = blueprint;
     this.#containerId = containerId;
+    const { pausing } = around;
+    this.#pause = new ContainerPause({
+      mark: pausing.markOf(containerId),
+      freeze: () => pausing.setPaused(containerId, true),
+      thaw: () => pausing.setPaused(containerId, false),
+      measure: () => this.#measureOwn(),
+      memory: () => this.#memory,
+    });
+    Object.assign(this, this.#pause.methods);
     if (!("layers" in blueprint.root)) return;
     const maxBytes = blueprint.diskMiB * MiB + around.agentBytes;
-    this.packChanges = (file) => around.commits.pack(containerId, maxBytes, file);
+    this.packChanges = (file) =>
+      this.#pause.whileSteady((isPaused) =>
+        around.commits.pack(containerId, maxBytes, file, isPaused),
+      );
   }
 
   /** Attaches first, to hear from an agent that fails at once. */
@@ -62,7 +83,11 @@ export class DockerInstance implements Instance {
     this.#isChannelUnused = true;
     const container = engine.api.getContainer(this.#containerId);
     await engine.call((abortSignal) => container.start({ abortSignal }));
-    if ((await this.adopt())?.Running) return;
+    const state = await this.adopt();
+    if (state?.Running) {
+      const isInReach = typeof this.#memory !== "string";
+      return isInReach ? reserveCores(this.#blueprint.qos, () => [state.Pid]) : undefined;
+    }
     throw new Error(`the container did not stay up: ${(await this.explainEnd()).reason}`);
   }
 
@@ -72,10 +97,19 @@ export class DockerInstance implements Instance {
     if (container === null) return null;
     this.#startedAt = container.State.StartedAt;
     this.#reader = localReaderOf(container);
+    const limitMiB = this.#blueprint.memoryMiB + agentRoom.memoryMiB;
+    this.#memory = this.#around.pausing.memoryOf(this.#reader, limitMiB);
     this.#volumes = container.Mounts.flatMap(({ Name }) => Name ?? []);
     const quota = (container.HostConfig.StorageOpt as { size?: string } | null)?.size;
     this.#watchesDisk = quota === undefined || this.#volumes.length > 0;
     return container.State;
+  }
+
+  /** After `adopt`. Asks nothing of the Engine for one that runs, as it should. */
+  async settlePause({ Paused }: ContainerInspectInfo["State"]): Promise<void> {
+    const isMarked = existsSync(this.#around.pausing.markOf(this.#containerId));
+    if (Paused || isMarked) await this.#pause.adopt();
+    else if (typeof this.#memory !== "string") this.#memory.adopt();
   }
 
   async connect(): Promise<AgentChannel> {
@@ -94,7 +128,11 @@ export class DockerInstance implements Instance {
     }
   }
 
-  async measure(): Promise<Use> {
+  measure(): Promise<Use> {
+    return this.#pause.measure();
+  }
+
+  async #measureOwn(): Promise<Use> {
     if (this.#isReleased) return this.#use;
     const { engine, diskWatch, statsGate } = this.#around;
     this.#use =
@@ -123,9 +161,11 @@ export class DockerInstance implements Instance {
     return explainEnd(this.#around.engine, this.#containerId, this.#startedAt, stderr);
   }
 
-  remove(): Promise<void> {
+  async remove(): Promise<void> {
     this.release();
-    return this.#around.remove(this.#blueprint.id, this.#containerId);
+    await this.#pause.stopWork();
+    await this.#around.remove(this.#blueprint.id, this.#containerId);
+    await rm(this.#around.pausing.markOf(this.#containerId), { force: true });
   }
 
   /** Closes what is held on this side. The container runs on. */

@@ -15,6 +15,8 @@ export const agentFile = ".dsec-agent";
 export const agentRoom = { memoryMiB: 4, pids: 4 } as const;
 
 const cpuPeriodMicros = 100_000;
+/** Of 1024. At idle priority a busy node would starve the agent too, and it would pass for dead. */
+const bestEffortShares = 32;
 
 export function containerName(edgeName: string, sandboxId: string): string {
   return `dsec-${edgeName}-${sandboxId}`;
@@ -36,6 +38,7 @@ function limitsOf({ blueprint, image, info, usesQuota }: ContainerPlan): HostCon
   return {
     CpuPeriod: cpuPeriodMicros,
     CpuQuota: Math.round(Math.min(blueprint.cpuMilli / 1000, info.NCPU) * cpuPeriodMicros),
+    ...(blueprint.qos === "best-effort" && { CpuShares: bestEffortShares }),
     Memory: memoryBytes,
     MemorySwap: memoryBytes,
     PidsLimit: blueprint.pids + agentRoom.pids,
@@ -45,6 +48,7 @@ function limitsOf({ blueprint, image, info, usesQuota }: ContainerPlan): HostCon
     Ulimits: [
       { Name: "fsize", Soft: diskBytes, Hard: diskBytes },
       { Name: "core", Soft: 0, Hard: 0 },
+      { Name: "rtprio", Soft: 0, Hard: 0 },
     ],
     ...(usesQuota && { StorageOpt: { size: String(quotaBytes) } }),
   };

@@ -16,7 +16,9 @@ import { connect, type Socket } from "node:net";
 import { dirname, join, resolve } from "node:path";
 import { thaw } from "../cgroups/freezer.ts";
 import { mountedHierarchies } from "../cgroups/hierarchy.ts";
-import { type CgroupTree, joinFile, noCpuLimit, type Setting } from "../cgroups/tree.ts";
+import { fullSpeed } from "../cgroups/qos.ts";
+import { Reclaimer } from "../cgroups/reclaimer.ts";
+import { type CgroupTree, joinFile, type Setting } from "../cgroups/tree.ts";
 import { configOf, type ContainerPlan } from "./config.ts";
 import { type FirstProcess, parseStarted } from "./first-process.ts";
 import type { Launcher } from "./launcher.ts";
@@ -48,6 +50,7 @@ export function boxOfCgroup(cgroup: string): string {
 
 export class Boxes {
   readonly tree: CgroupTree;
+  readonly reclaimer: Reclaimer;
   readonly #launcher: Launcher;
   readonly #runtime: OciRuntime;
   readonly #folder: string;
@@ -58,6 +61,7 @@ export class Boxes {
 
   constructor(folder: string, tree: CgroupTree, launcher: Launcher, runtime: OciRuntime) {
     this.tree = tree;
+    this.reclaimer = new Reclaimer((action, fields) => launcher.ask(action, fields));
     this.#launcher = launcher;
     this.#runtime = runtime;
     this.#folder = resolve(folder, "boxes");
@@ -126,11 +130,12 @@ export class Boxes {
     }
   }
 
-  /** For a box about to be killed: dying takes CPU time, which a small quota would stretch. */
+  /** For a box about to be killed. */
   unthrottle(name: string): void {
-    const { controller, file, value } = noCpuLimit(this.tree.version);
-    const path = this.tree.folder(controller, "sandboxes", commandCgroupOf(name), file);
-    if (existsSync(path)) writeFileSync(path, String(value));
+    for (const { controller, file, value } of fullSpeed(this.tree)) {
+      const path = this.tree.folder(controller, "sandboxes", commandCgroupOf(name), file);
+      if (existsSync(path)) writeFileSync(path, String(value));
+    }
   }
 
   thaw(name: string): void {
@@ -143,7 +148,7 @@ export class Boxes {
     await this.#launcher.ask("remove", {
       box: this.folderOf(name),
       ...(first === null ? {} : { pid: first.pid, "start-ticks": first.startTicks }),
-      unthrottle: this.settingIn(cgroup, noCpuLimit(this.tree.version)),
+      unthrottle: fullSpeed(this.tree).map((it) => this.settingIn(cgroup, it)),
       cgroup: [...new Set([name, cgroup])].flatMap((it) => this.tree.folders(`sandboxes/${it}`)),
     });
   }

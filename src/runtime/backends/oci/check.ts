@@ -3,6 +3,7 @@ import { accessSync, closeSync, constants, existsSync, openSync, readFileSync } 
 import { release } from "node:os";
 import { join } from "node:path";
 import { programPath } from "../../programs.ts";
+import { qosFinding, swapFinding } from "../cgroups/findings.ts";
 import { hierarchyOf } from "../cgroups/hierarchy.ts";
 import { neededControllers } from "../cgroups/tree.ts";
 import type { Finding } from "../driver.ts";
@@ -149,6 +150,10 @@ export async function checkHost(remedy: string, checks: readonly Check[]): Promi
   return [kernel, ...(await Promise.all(checks.map(findingOf)))];
 }
 
-export function checkOci(runtime?: string): Promise<Finding[]> {
-  return checkHost("Use Linux 5.10 or newer, or the docker driver.", checksOf(runtime));
+export async function checkOci(runtime?: string): Promise<Finding[]> {
+  const found = await checkHost(
+    "Use Linux 5.10 or newer, or the docker driver.",
+    checksOf(runtime),
+  );
+  return found.every(({ ok }) => ok) ? [...found, swapFinding(), await qosFinding()] : found;
 }

@@ -77,6 +77,8 @@ export function configOf(plan: ContainerPlan, cgroupsPath: string): string {
       // With a HOME, the runtime has no need to look for one in the image.
       env: ["HOME=/"],
       user: { uid: 0, gid: 0 },
+      // A real-time task would pass by every cgroup's weight and quota.
+      rlimits: [{ type: "RLIMIT_RTPRIO", soft: 0, hard: 0 }],
       capabilities: { bounding: capabilities, effective: capabilities, permitted: capabilities },
     },
     mounts: [

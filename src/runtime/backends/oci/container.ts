@@ -1,6 +1,7 @@
 /** Starts a sandbox of the `container` backend: a box whose first process is the agent. */
 import { basename, dirname } from "node:path";
-import { type CgroupTree, joinFile, limitsOf, neededControllers } from "../cgroups/tree.ts";
+import { limitsWithQos, reserveCores } from "../cgroups/qos.ts";
+import { type CgroupTree, joinFile, neededControllers } from "../cgroups/tree.ts";
 import type { Blueprint, Instance } from "../driver.ts";
 import { type Boxes, Handover } from "./boxes.ts";
 import { withChanges } from "./changes.ts";
@@ -16,7 +17,7 @@ import type { Disks } from "./disks.ts";
 import { type FirstProcess, pathIn } from "./first-process.ts";
 import { agentSocket, type Instances } from "./instance.ts";
 import type { LowerFields } from "./lowers.ts";
-import { withPauses } from "./pauses.ts";
+import { pauseOf } from "./pauses.ts";
 
 /** The cgroups that a sandbox's commands join, one in each hierarchy. */
 export function commandCgroups(tree: CgroupTree, name: string): string[] {
@@ -60,7 +61,7 @@ function cgroupMounts(tree: CgroupTree, id: string): Mount[] {
   ];
 }
 
-export function startContainer(
+export async function startContainer(
   boxes: Boxes,
   disks: Disks,
   blueprint: Blueprint,
@@ -79,23 +80,38 @@ export function startContainer(
     isProcShown: true,
   };
   const cgroup = commandCgroups(tree, id);
-  const limit = limitsOf(tree, blueprint).map((it) => boxes.settingIn(id, it));
-  return disks.withDisk(blueprint.diskMiB, (disk) =>
+  const limit = limitsWithQos(tree, blueprint).map((it) => boxes.settingIn(id, it));
+  const first = await disks.withDisk(blueprint.diskMiB, (disk) =>
     boxes.start(id, plan, handover, { ...lower, hostname, cgroup, limit, ...disk }),
   );
+  await reserveCores(blueprint.qos, () => [first.pid]).catch(async (error: unknown) => {
+    await boxes.remove(id, first);
+    throw error;
+  });
+  return first;
 }
 
-/** `first` is null if it has ended. */
+/** `first` is null if it has ended. An adopted one serves only after `adopt`. */
 export function containerInstance(
   { boxes, instances }: { readonly boxes: Boxes; readonly instances: Instances },
-  { id }: Blueprint,
+  blueprint: Blueprint,
   first: FirstProcess | null,
   isAdopted = false,
-): Instance {
-  const instance: Instance = {
-    ...instances.make(id, id, () => boxes.remove(id, first), isAdopted),
-    jack: () =>
-      new Promise((resolve) => resolve({ namespace: pathIn(first, "ns/net"), tap: null })),
-  };
-  return withPauses(boxes, id, withChanges(boxes, id, instance));
+): Instance & { adopt(): Promise<void> } {
+  const { id } = blueprint;
+  const plain = instances.make(id, id, () => boxes.remove(id, first), isAdopted);
+  const pause = pauseOf(boxes, blueprint, first, plain);
+  return withChanges(boxes, id, pause, {
+    ...plain,
+    ...pause.methods,
+    adopt: () => pause.adopt(),
+    measure: () => pause.measure(),
+    jack: () => Promise.resolve().then(() => ({ namespace: pathIn(first, "ns/net"), tap: null })),
+    async remove() {
+      await pause.stopWork();
+      // On cgroup v1 a frozen process cannot die.
+      boxes.thaw(id);
+      return plain.remove();
+    },
+  });
 }

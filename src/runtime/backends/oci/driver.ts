@@ -16,7 +16,7 @@ import { recover } from "./recovery.ts";
 import { findRuntime } from "./tools.ts";
 
 const backends = {
-  container: { overheadMiB: 2, pool: false, pause: true },
+  container: { overheadMiB: 2, pool: false, pause: true, reclaim: true },
   fncall: { overheadMiB: 2, pool: true },
 } as const;
 
@@ -66,6 +66,7 @@ export async function openOciDriver(
 
   async function close(): Promise<void> {
     await Promise.allSettled(starts);
+    boxes.reclaimer.close();
     await pools.close();
     await disks.close();
     await launcher.close();

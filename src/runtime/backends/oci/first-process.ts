@@ -35,3 +35,8 @@ export function pathIn(first: FirstProcess | null, entry: string): string {
   if (first === null || !isStillThere(first)) throw new Error("the sandbox's container has ended");
   return `/proc/${first.pid}/${entry}`;
 }
+
+/** Empty on a kernel without CONFIG_PROC_CHILDREN. */
+export function childrenOf({ pid }: FirstProcess): number[] {
+  return (readProc(pid, `task/${pid}/children`).match(/\d+/g) ?? []).map(Number);
+}

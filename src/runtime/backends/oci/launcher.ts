@@ -3,8 +3,10 @@ import { spawn } from "node:child_process";
 import { programPath } from "../../programs.ts";
 import { type Fields, Requester } from "./requests.ts";
 
+type Action = "start" | "remove" | "pack" | "remove-loop" | "reclaim" | "prefetch" | "set";
+
 export interface Launcher {
-  ask(action: "start" | "remove" | "pack" | "remove-loop", fields: Fields): Promise<string>;
+  ask(action: Action, fields: Fields): Promise<string>;
   pid(): Promise<number>;
   /** Waits for the requests under way. */
   close(): Promise<void>;

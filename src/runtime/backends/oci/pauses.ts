@@ -1,63 +1,45 @@
-/**
- * Pauses a container's commands. The freezer alone cannot tell a pause from a snapshot that a crash
- * cut short, so a mark in the box lasts from before the freeze until after the thaw.
- */
-import { existsSync, rmSync } from "node:fs";
-import { writeFile } from "node:fs/promises";
+/** Pauses a container's commands. Its agent is outside their cgroup, and runs on. */
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { ignore } from "../../promises.ts";
 import { freeze } from "../cgroups/freezer.ts";
-import type { Instance } from "../driver.ts";
+import { CgroupMemory } from "../cgroups/memory.ts";
+import { ContainerPause } from "../cgroups/pause.ts";
+import { bestEffort, normalPriority } from "../cgroups/qos.ts";
+import type { Setting } from "../cgroups/tree.ts";
+import type { Blueprint, Instance } from "../driver.ts";
 import type { Boxes } from "./boxes.ts";
+import type { FirstProcess } from "./first-process.ts";
 
-function markOf(boxes: Boxes, name: string): string {
-  return join(boxes.folderOf(name), "paused");
-}
-
-function freezeBox({ tree }: Boxes, name: string): Promise<void> {
-  return freeze(tree.version, tree.folder("freezer", "sandboxes", name));
-}
-
-/** Completes a pause, undoes a resume, or ends a snapshot's freeze, wherever a crash cut it short. */
-export async function settlePause(boxes: Boxes, name: string): Promise<void> {
-  const mark = markOf(boxes, name);
-  if (existsSync(mark) && (await freezeBox(boxes, name).then(() => true, ignore))) return;
-  boxes.thaw(name);
-  rmSync(mark, { force: true });
-}
-
-export function withPauses(boxes: Boxes, name: string, instance: Instance): Instance {
-  const mark = markOf(boxes, name);
-  let isPaused = existsSync(mark);
-  const letRun = (): void => {
-    boxes.thaw(name);
-    rmSync(mark, { force: true });
+export function pauseOf(
+  boxes: Boxes,
+  { id, memoryMiB, qos }: Blueprint,
+  first: FirstProcess | null,
+  instance: Pick<Instance, "measure">,
+): ContainerPause {
+  const { tree } = boxes;
+  const { version } = tree;
+  const folder = tree.folder("memory", "sandboxes", id);
+  const ownDisk = first === null ? undefined : `/proc/${first.pid}/root`;
+  const memory = new CgroupMemory(
+    { version, folder, limitMiB: memoryMiB, ownDisk },
+    boxes.reclaimer,
+  );
+  const setIfBestEffort = ({ file, value }: Setting): void => {
+    if (qos !== "best-effort") return;
+    writeFileSync(tree.folder("cpu", "sandboxes", id, file), String(value));
   };
-  return {
-    ...instance,
-    isPaused: () => isPaused,
-    async pause() {
-      if (isPaused) return;
-      await writeFile(mark, "", { mode: 0o600 });
-      await freezeBox(boxes, name).catch((error: unknown) => {
-        letRun();
-        throw error;
-      });
-      isPaused = true;
+  return new ContainerPause({
+    mark: join(boxes.folderOf(id), "paused"),
+    async freeze() {
+      // A process has to run in order to freeze, and on a busy node an idle one may wait long.
+      setIfBestEffort(normalPriority(tree));
+      await freeze(version, tree.folder("freezer", "sandboxes", id));
     },
-    async resume() {
-      try {
-        letRun();
-      } catch (error) {
-        await freezeBox(boxes, name).catch(ignore);
-        throw error;
-      }
-      isPaused = false;
+    thaw() {
+      setIfBestEffort(bestEffort(tree));
+      boxes.thaw(id);
     },
-    async remove() {
-      // On cgroup v1 a frozen process cannot die.
-      if (isPaused) boxes.thaw(name);
-      return instance.remove();
-    },
-  };
+    measure: () => instance.measure(),
+    memory: () => memory,
+  });
 }

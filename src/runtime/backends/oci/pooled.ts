@@ -3,7 +3,8 @@ import { randomBytes } from "node:crypto";
 import type { Socket } from "node:net";
 import { problem } from "../../problem.ts";
 import { programPath } from "../../programs.ts";
-import { type CgroupTree, limitsOf, noCpuLimit } from "../cgroups/tree.ts";
+import { fullSpeed, limitsWithQos, reserveCores } from "../cgroups/qos.ts";
+import type { CgroupTree } from "../cgroups/tree.ts";
 import type { Blueprint, Jack } from "../driver.ts";
 import { type Boxes, commandCgroupOf, Handover, pooledPrefix } from "./boxes.ts";
 import {
@@ -15,7 +16,7 @@ import {
   sysctls,
 } from "./config.ts";
 import { agentArguments, commandCgroups } from "./container.ts";
-import { type FirstProcess, pathIn } from "./first-process.ts";
+import { childrenOf, type FirstProcess, pathIn } from "./first-process.ts";
 import type { LowerFields } from "./lowers.ts";
 import { entriesOf, type Fields, Requester } from "./requests.ts";
 
@@ -59,7 +60,7 @@ function callSettings(boxes: Boxes, name: string): Fields {
     hand: handover.hands,
     cgroup: reach(tree, memory),
     "lasting-cgroup": others.map((it) => reach(tree, it)),
-    unthrottle: reach(tree, boxes.settingIn(cgroup, noCpuLimit(tree.version))),
+    unthrottle: fullSpeed(tree).map((it) => reach(tree, boxes.settingIn(cgroup, it))),
     mask: inProc(maskedPaths),
     "shown-cgroup": `${memoryCgroupsPath}/${cgroup}`,
     "shown-limit": shownLimits[tree.version],
@@ -165,10 +166,12 @@ export class PooledBox {
 
   async claim(blueprint: Blueprint): Promise<void> {
     const { tree } = this.#boxes;
-    const limit = limitsOf(tree, blueprint).map((setting) =>
+    const limit = limitsWithQos(tree, blueprint).map((setting) =>
       reach(tree, this.#boxes.settingIn(commandCgroupOf(this.name), setting)),
     );
     await this.#supervisor.ask("claim", { id: blueprint.id, limit, ...sizesOf(blueprint) });
+    // The supervisor's one child is the call's agent.
+    await reserveCores(blueprint.qos, () => childrenOf(this.#first));
   }
 
   /** Resolves when nothing of the call is left. After a rejection the box must be removed. */

@@ -7,7 +7,6 @@ import { type Boxes, boxOfCgroup, pooledPrefix } from "./boxes.ts";
 import { containerInstance } from "./container.ts";
 import { type FirstProcess, isStillThere, readProc } from "./first-process.ts";
 import type { Instances } from "./instance.ts";
-import { settlePause } from "./pauses.ts";
 import { PooledBox } from "./pooled.ts";
 import type { Pools } from "./pools.ts";
 
@@ -80,7 +79,10 @@ async function findHolder(
 /** Kills the first process of every container but the kept, on record or not; removes `names`. */
 async function sweep(parts: Parts, keptPids: Set<number>, names: Set<string>): Promise<void> {
   const depth = namespacePids("self").length + 1;
-  for (const name of names) parts.boxes.unthrottle(name);
+  for (const name of names) {
+    parts.boxes.unthrottle(name);
+    parts.boxes.thaw(name);
+  }
   await killMembers(parts, (pid) => {
     const ids = keptPids.has(pid) ? [] : namespacePids(pid);
     return ids.length === depth && ids.at(-1) === "1";
@@ -109,11 +111,8 @@ export async function recover(
   const keptPids = new Set<number>();
   const unwanted = new Set<string>();
   const halfMade = new Set<string>();
-  const names = [...new Set([...boxes.list(), ...cgroups])];
-  await Promise.all(
-    names.map(async (name) => (blueprints.has(name) ? settlePause(boxes, name) : boxes.thaw(name))),
-  );
-  for (const name of names) {
+  const adoptions: Promise<void>[] = [];
+  for (const name of new Set([...boxes.list(), ...cgroups])) {
     const recorded = boxes.firstProcessOf(name);
     if (recorded === null) halfMade.add(name);
     const first = recorded !== null && isAlive(recorded, members) ? recorded : null;
@@ -126,11 +125,19 @@ export async function recover(
       continue;
     }
     if (first !== null) keptPids.add(first.pid);
-    const instance = pooled
-      ? pools.adopt(blueprint, pooled.box)
-      : containerInstance(parts, blueprint, first, true);
-    adopted.set(blueprint.id, instance);
+    if (pooled) {
+      adopted.set(blueprint.id, pools.adopt(blueprint, pooled.box));
+      continue;
+    }
+    const instance = containerInstance(parts, blueprint, first, true);
+    adopted.set(name, instance);
+    const complain = ({ message }: Error): void =>
+      parts.warn(`Could not tell whether ${name} is paused: ${message}`);
+    if (first !== null) adoptions.push(instance.adopt().catch(complain));
+    // Its agent's death is not complete while a command is frozen.
+    else boxes.thaw(name);
   }
+  await Promise.all(adoptions);
 
   await sweep(parts, keptPids, new Set([...unwanted, ...halfMade]));
   // A first process that runc had just started may have changed cgroup between our two looks.
