@@ -4,6 +4,7 @@ import { posix } from "node:path";
 import { agentCapabilities } from "../../agent/capabilities.ts";
 import { serviceAddress } from "../../network/addresses.ts";
 import type { Blueprint } from "../driver.ts";
+import { maskedPaths } from "../oci/config.ts";
 import type { EngineInfo } from "./engine.ts";
 
 export const MiB = 2 ** 20;
@@ -89,6 +90,7 @@ export function containerSettings(plan: ContainerPlan): ContainerCreateOptions {
       // For a network that is plugged in later. The dot keeps the host's search domains out.
       Dns: [serviceAddress],
       DnsSearch: ["."],
+      MaskedPaths: maskedPaths,
       IpcMode: "private",
       CgroupnsMode: "private",
     } as HostConfig,
