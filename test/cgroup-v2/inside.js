@@ -10,7 +10,11 @@ import { Daemon } from "./daemon.js";
 const patienceMs = 60_000;
 
 const daemon = new Daemon({
-  set: ["node.memory=512MiB", "layers.onDemand=true", "policy.protocol.samplePeriod=1s"],
+  set: [
+    // These tests are of the kernel's limits, which the ladder would forestall.
+    ...["node.memory=512MiB", "node.headroom=0MiB", "policy.pressure.name=none"],
+    ...["layers.onDemand=true", "policy.protocol.samplePeriod=1s"],
+  ],
 });
 const read = (path) => readFileSync(path, "utf8").trim();
 const shell = (text) => execFileSync("sh", ["-c", text], { encoding: "utf8" }).trim();
