@@ -9,6 +9,8 @@ import type { AgentChannel } from "../agent/session.ts";
 export interface LayeredRoot {
   readonly layers: readonly LayerInfo[];
   readonly stack?: readonly StackLayer[] | undefined;
+  /** No other sandbox will start on it, so a driver keeps no copy. */
+  readonly isPassing?: boolean | undefined;
 }
 
 /** Or the id of an image that a Docker Engine holds, or a full VM's disk. */

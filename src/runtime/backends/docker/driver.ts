@@ -15,6 +15,7 @@ import { connectEngine, type Engine, EngineSilent, messageOf, openGate } from ".
 import { findImage, imageResolver } from "./images.ts";
 import { DockerInstance, type Surroundings } from "./instance.ts";
 import { Pausing } from "./pauses.ts";
+import { PassingImages } from "./passing-images.ts";
 import { listContainers, removeContainer, removeVolumes, sweepSchedule } from "./removal.ts";
 import { agentFile, agentRoom, containerName, containerSettings } from "./settings.ts";
 
@@ -55,6 +56,7 @@ class DockerDriver implements Driver {
   readonly #agent: Agent;
   readonly #around: Surroundings;
   readonly #imageOf: ReturnType<typeof imageResolver>;
+  readonly #passing: PassingImages;
   readonly #sweeps: ReturnType<typeof sweepSchedule>;
   /** By sandbox id, and null until it has a container. Any other of the edge's is a stray. */
   readonly #owned = new Map<string, DockerInstance | null>();
@@ -69,6 +71,7 @@ class DockerDriver implements Driver {
     this.#engine = engine;
     this.#agent = agent;
     this.#imageOf = imageResolver(engine, layers);
+    this.#passing = new PassingImages(engine, context.edgeName);
     this.#sweeps = sweepSchedule(() => this.#removeStrays(), context.warn);
     this.#usesQuota = quotaSupportOf(engine.info) !== "no";
     this.#around = {
@@ -87,7 +90,7 @@ class DockerDriver implements Driver {
     if (this.#owned.has(id)) throw new Error(`the sandbox ${id} has a container already`);
     this.#owned.set(id, null);
     try {
-      const image = await this.#imageOf(blueprint.root);
+      const image = await this.#imageOf(blueprint.root, this.#passing.note(blueprint));
       return await this.#startGate(() => this.#launch(blueprint, image));
     } catch (error) {
       const instance = this.#owned.get(id);
@@ -113,6 +116,7 @@ class DockerDriver implements Driver {
         this.#context.warn(`Could not tell whether ${blueprint.id} is paused: ${messageOf(error)}`);
       });
       this.#owned.set(blueprint.id, instance);
+      this.#passing.note(blueprint);
       adopted.set(blueprint.id, instance);
     };
     await Promise.all(wanted.map((blueprint) => this.#startGate(() => adopt(blueprint))));
@@ -178,6 +182,7 @@ class DockerDriver implements Driver {
         // Whoever removed it may have left its volumes.
         await removeVolumes(this.#engine, this.#context.edgeName, (id) => id === sandboxId);
       });
+      await this.#passing.remove(sandboxId).catch(() => this.#sweeps.begin());
     } catch (error) {
       this.#sweeps.begin();
       throw error;
@@ -196,6 +201,7 @@ class DockerDriver implements Driver {
       strays.map(([, id]) => this.#removalGate(() => removeContainer(this.#engine, id))),
     );
     await removeVolumes(this.#engine, edgeName, isStray);
+    await this.#passing.removeStrays(isStray);
     await this.#around.commits.removeStrays(() => !this.#isClosed);
   }
 }

@@ -64,6 +64,8 @@ async function writeArchive(
   const config = {
     architecture: process.arch === "x64" ? "amd64" : process.arch,
     os: "linux",
+    // So that no two names share an image, and the removal of one cannot cut across another's load.
+    comment: tag,
     config: {},
     rootfs: { type: "layers", diff_ids: layers.map(({ digest }) => digest) },
   };
@@ -119,7 +121,7 @@ async function* reporting(chunks: Pack, progress: () => void): AsyncGenerator<un
 export function imageResolver(
   engine: Engine,
   store: LayerStore,
-): (root: Root) => Promise<ImageInspectInfo> {
+): (root: Root, ownName?: string) => Promise<ImageInspectInfo> {
   const pending = new Map<string, Promise<ImageInspectInfo>>();
   const resolve = async (name: string, root: Root): Promise<ImageInspectInfo> => {
     let image = safeName.test(name) ? await inspectImage(engine, name) : null;
@@ -130,9 +132,9 @@ export function imageResolver(
     if (image === null) throw new Error(`the Docker Engine has no image ${name}`);
     return image;
   };
-  return (root) => {
+  return (root, ownName) => {
     if ("disk" in root) return Promise.reject(new Error("a container cannot boot a disk"));
-    const name = "layers" in root ? tagOf(root.layers) : root.engineImage;
+    const name = "layers" in root ? (ownName ?? tagOf(root.layers)) : root.engineImage;
     const image = pending.get(name) ?? resolve(name, root).finally(() => pending.delete(name));
     pending.set(name, image);
     return image;
