@@ -117,7 +117,8 @@ function pauseTests() {
 }
 
 function memoryTests() {
-  const warmCache = "head -c 20000000 /dev/urandom > /file; sync /file; for n in 1 2 3; do dd if=/file of=/dev/null bs=1M; done";
+  const warmCache =
+    "head -c 20000000 /dev/urandom > /file; sync /file; for n in 1 2 3; do dd if=/file of=/dev/null bs=1M; done";
 
   it("gives back page cache, written or not, and reports what is left", async () => {
     const { instance, run, text } = await start();
@@ -135,7 +136,9 @@ function memoryTests() {
   it("takes cold cache from a running one, and none of its own memory", async () => {
     const { instance, run } = await start();
     await run(`${warmCache}; head -c 10000000 /dev/urandom > /dev/shm/held`);
-    await expect.poll(async () => (await run("true"), (await instance.measure()).coldMiB)).toBeGreaterThan(15);
+    await expect
+      .poll(async () => (await run("true"), (await instance.measure()).coldMiB))
+      .toBeGreaterThan(15);
     await instance.reclaim();
     const { memoryMiB, coldMiB } = await instance.measure();
     expect(coldMiB).toBeLessThan(3);
