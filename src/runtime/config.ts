@@ -14,6 +14,7 @@ import { PolicySettings } from "../core/settings.ts";
 import { DriverName } from "../sdk/api/sandboxes.ts";
 import { VmSettings } from "./backends/vm/settings.ts";
 import { LayerSettings } from "./layers/settings.ts";
+import { NetworkSettings } from "./network/settings.ts";
 
 const Size = aboveZero(SizeMiB);
 
@@ -69,6 +70,7 @@ export const LiveConfig = Schema.Struct({
   node: withDefault(NodeSettings, {}),
   defaults: withDefault(SandboxDefaults, {}),
   layers: withDefault(LayerSettings, {}),
+  network: withDefault(NetworkSettings, {}),
   vm: withDefault(VmSettings, {}),
   policy: withDefault(PolicySettings, oneMachinePolicy),
   retention: withDefault(Retention, {}),

@@ -6,9 +6,10 @@ import { DriverName } from "../sdk/api/sandboxes.ts";
 import { checkDriver, type Place } from "./backends/checks.ts";
 import type { Finding } from "./backends/driver.ts";
 import { checkDevices } from "./layers/devices/check.ts";
+import { checkNetwork } from "./network/check.ts";
 
 export interface BackendHealth {
-  readonly name: DriverName | "fncall" | "on-demand layers";
+  readonly name: DriverName | "fncall" | "on-demand layers" | "network rules";
   readonly ok: boolean;
   readonly findings: readonly Finding[];
 }
@@ -30,6 +31,8 @@ export interface Diagnosis {
   readonly backends: readonly BackendHealth[];
   /** Without them, containers unpack their images whole, and there are no VMs. */
   readonly layers: BackendHealth;
+  /** Without them, sandboxes have only their loopback. */
+  readonly network: BackendHealth;
   readonly machine: MachineLimits;
 }
 
@@ -93,6 +96,7 @@ export async function diagnose(place: Place): Promise<Diagnosis> {
     ok: drivers.some(({ ok }) => ok),
     backends: [oci, docker, healthOf("fncall", [callsFinding(oci, docker)]), ...others],
     layers,
+    network: healthOf("network rules", await checkNetwork(place.config.network)),
     machine: machineLimits(place.folder),
   };
 }
@@ -105,12 +109,12 @@ function backendLines({ name, ok, findings }: BackendHealth): string[] {
   return [`${name}: ${ok ? "works" : "does not work"}`, ...lines, ""];
 }
 
-export function formatDiagnosis({ backends, layers, machine }: Diagnosis): string {
+export function formatDiagnosis({ backends, layers, network, machine }: Diagnosis): string {
   const count = (value: number | null): string => value?.toLocaleString("en-US") ?? "unknown";
   const size = (mib: number | null): string =>
     mib === null ? "unknown" : `${(mib / 1024).toFixed(1)} GiB`;
   return [
-    ...[layers, ...backends].flatMap(backendLines),
+    ...[layers, ...backends, network].flatMap(backendLines),
     "What bounds the number of sandboxes:",
     `  open files  ${count(machine.openFiles)} (ulimit -Hn)`,
     `  pid_max     ${count(machine.pidMax)} (sysctl kernel.pid_max)`,

@@ -11,7 +11,7 @@ import { openRootCache } from "../images/root-cache.ts";
 import type { Stores } from "../layers/types.ts";
 import { parseId } from "../link/ids.ts";
 import type { LinkToGateway } from "../link/link.ts";
-import { openNetwork } from "./no-network.ts";
+import { openNetwork } from "../network/open.ts";
 import type { NetworkContext } from "../network/types.ts";
 import { every, opened, recorded, type Surroundings } from "../resources.ts";
 import { nowMs, within } from "../time.ts";
@@ -87,7 +87,8 @@ export function startEdge(
     const networkFolder = join(folder, "network");
     mkdirSync(networkFolder, { recursive: true });
     const network = yield* opened(
-      () => openNetwork({ edgeName, folder: networkFolder, gateway, onDenial, warn }),
+      () =>
+        openNetwork({ edgeName, folder: networkFolder, gateway, onDenial, warn }, config.network),
       (it) => it.close(),
     );
 

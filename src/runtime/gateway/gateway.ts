@@ -67,8 +67,8 @@ export function startGateway(
       (it) => it.stop(),
     );
 
-    const { defaults } = config;
-    const parts = { catalogue, edges, bindings, placing, defaults };
+    const { defaults, network } = config;
+    const parts = { catalogue, edges, bindings, placing, defaults, network };
     const rolloutRows = new RolloutRows(sql);
     const rollouts = new Rollouts({ ...parts, rows: rolloutRows, keys, warn });
     const jobs = new Jobs({ sql, edges, endRollouts: (job) => rollouts.endAll(job), warn });
@@ -80,7 +80,7 @@ export function startGateway(
       edges,
       creates: new Creates(parts),
       calls: new Calls(parts),
-      ...{ jobs, rollouts, rolloutRows },
+      ...{ jobs, rollouts, rolloutRows, network },
       warn,
     };
     const router = yield* makeRouter(services);

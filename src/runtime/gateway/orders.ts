@@ -5,6 +5,8 @@ import { type CreateRequest, DriverName } from "../../sdk/api/sandboxes.ts";
 import type { SandboxDefaults } from "../config.ts";
 import { driverLabel, hasOwnKernel, imageSeparator, type Setup } from "../link/messages.ts";
 import { volumesOf } from "../link/roots.ts";
+import { checkRules } from "../network/rules.ts";
+import type { NetworkSettings } from "../network/settings.ts";
 import { fieldProblem } from "../problem.ts";
 import type { CreateKey } from "./bindings.ts";
 import { findEnvironment, type ImageSources } from "./environment.ts";
@@ -16,6 +18,7 @@ const fullVmEnv = { SYSTEMCTL_FORCE_BUS: "1" };
 
 export interface OrderSources extends ImageSources {
   readonly defaults: SandboxDefaults;
+  readonly network: NetworkSettings;
 }
 
 /** A backend's name may also be that of a driver, which means this backend on that driver. */
@@ -54,6 +57,7 @@ export async function orderOf(
   if (rollout !== undefined && (request.job ?? rollout.job) !== rollout.job) {
     throw fieldProblem("job", "a rollout's sandboxes belong to its own job", "forbidden");
   }
+  if (request.network !== undefined) checkRules(request.network, sources.network);
   const names = [request.image, ...(request.layers ?? [])];
   const [backend, named] = kindOf(request);
   const image = await findEnvironment(sources, isWorker ? { project } : key, {

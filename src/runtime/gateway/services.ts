@@ -1,3 +1,4 @@
+import type { NetworkSettings } from "../network/settings.ts";
 import type { Warn } from "../problem.ts";
 import type { Calls } from "./calls.ts";
 import type { Catalogue } from "./catalogue.ts";
@@ -22,5 +23,6 @@ export interface Services {
   readonly jobs: Jobs;
   readonly rollouts: Rollouts;
   readonly rolloutRows: RolloutRows;
+  readonly network: NetworkSettings;
   readonly warn: Warn;
 }

@@ -7,6 +7,7 @@ import { api, type ListQuery } from "../../../sdk/api/routes.ts";
 import { CreateRequest, type SandboxInfo, type SandboxList } from "../../../sdk/api/sandboxes.ts";
 import { parseId } from "../../link/ids.ts";
 import type { Selector } from "../../link/messages.ts";
+import { checkRules } from "../../network/rules.ts";
 import { fieldProblem } from "../../problem.ts";
 import type { Caller } from "../caller.ts";
 import type { Edges } from "../edges.ts";
@@ -92,6 +93,7 @@ export function sandboxRoutes(services: Services): GroupLayer<"sandboxes"> {
         route(async ({ caller, request }, { path }) => {
           const { key, ...rules } = await readJson(request, NetworkRequest);
           const { link, target } = edges.route(caller, path.id);
+          checkRules(rules, services.network);
           return link.ask("setNetwork", { ...target, key, rules });
         }),
       )
