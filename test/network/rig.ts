@@ -51,7 +51,7 @@ export function useNetworkRig({ backend, set }, ...more) {
 /** For each HOST:PORT, "open", "refused" or "unresolved", or else what nc said. */
 export async function reach(box, ...targets) {
   const script = 'for it; do echo $(nc -w 10 "${it%:*}" "${it#*:}" </dev/null 2>&1); done';
-  const { stdout } = await box.exec(["sh", "-c", script, "sh", ...targets]);
+  const { stdout } = await box.run(["sh", "-c", script, "sh", ...targets]);
   const words = {
     "hello from": "open",
     "Connection refused": "refused",
