@@ -100,6 +100,7 @@ describeLive("a node whose kernel limit is met between two samples", ["crun"], (
   const rig = useRig(
     drivers.crun,
     "node.memory=400MiB",
+    "node.headroom=0MiB",
     "defaults.memory=256MiB",
     "policy.pressure=none",
   );

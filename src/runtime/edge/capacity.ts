@@ -2,12 +2,14 @@
 import { readFile } from "node:fs/promises";
 import { availableParallelism, totalmem } from "node:os";
 import type { NodeSpec } from "../../core/model.ts";
-import type { Driver } from "../backends/driver.ts";
+import type { Driver, DriverContext } from "../backends/driver.ts";
 import type { NodeSettings } from "../config.ts";
 import { driverLabel } from "../link/messages.ts";
 import { freeDiskMiB } from "./disk.ts";
 
 const systemMemory = { share: 0.1, leastMiB: 512 };
+// What a few cores can take while the ladder acts, and the room that the agents keep.
+const headroom = { share: 0.05, leastMiB: 512 };
 // Disks are sparse files, and most stay nearly empty.
 const diskPromisedPerFree = 100;
 // A disk that is full at the start may be cleared later.
@@ -22,6 +24,14 @@ export interface Capacity extends Pick<
   "cpuMilli" | "memoryMiB" | "diskMiB" | "maxSandboxes"
 > {
   readonly pids: number;
+  /** How far past `memoryMiB` the kernel's limit lies. */
+  readonly headroomMiB: number;
+}
+
+/** At most half of what the node leaves to the rest of the machine. */
+export function defaultHeadroomMiB(nodeMiB: number, totalMiB: number): number {
+  const wantedMiB = Math.max(headroom.leastMiB, headroom.share * nodeMiB);
+  return Math.floor(Math.max(0, Math.min(wantedMiB, (totalMiB - nodeMiB) / 2)));
 }
 
 async function readNumber(file: string, pattern: RegExp, fallback: number): Promise<number> {
@@ -38,13 +48,23 @@ export async function measureCapacity(settings: NodeSettings, folder: string): P
   const pidMax = await readNumber("/proc/sys/kernel/pid_max", /(\d+)/, 32_768);
   const threadsMax = await readNumber("/proc/sys/kernel/threads-max", /(\d+)/, pidMax);
   const byDescriptors = Math.floor((descriptors - descriptorsForTheRest) / descriptorsPerSandbox);
+  const memoryMiB = settings.memory ?? Math.floor(totalMiB - keptMiB);
   return {
     cpuMilli: settings.cpu ?? availableParallelism() * 1000,
-    memoryMiB: settings.memory ?? Math.floor(totalMiB - keptMiB),
+    memoryMiB,
+    headroomMiB: settings.headroom ?? defaultHeadroomMiB(memoryMiB, totalMiB),
     diskMiB: settings.disk ?? diskPromisedPerFree * Math.max(leastFreeMiB, freeDiskMiB(folder)),
     maxSandboxes: settings.maxSandboxes ?? Math.max(1, byDescriptors),
     pids: Math.floor(Math.min(pidMax, threadsMax) * (1 - systemShareOfPids)),
   };
+}
+
+export function kernelLimitsOf({
+  memoryMiB,
+  headroomMiB,
+  pids,
+}: Capacity): DriverContext["limits"] {
+  return { memoryMiB: memoryMiB + headroomMiB, pids };
 }
 
 export function nodeSpecOf(

@@ -7,6 +7,7 @@ import { Core } from "../../core/core.ts";
 import { attemptInput, type InputError } from "../../core/errors.ts";
 import type { NodeSpec } from "../../core/model.ts";
 import type { DriverName } from "../../sdk/api/sandboxes.ts";
+import { NodeMemory } from "../backends/cgroups/node-memory.ts";
 import { openRootCache } from "../images/root-cache.ts";
 import type { Stores } from "../layers/types.ts";
 import { parseId } from "../link/ids.ts";
@@ -16,7 +17,7 @@ import type { NetworkContext } from "../network/types.ts";
 import { every, opened, recorded, type Surroundings } from "../resources.ts";
 import { nowMs, within } from "../time.ts";
 import { beatMs } from "./agent-line.ts";
-import { measureCapacity, nodeSpecOf } from "./capacity.ts";
+import { kernelLimitsOf, measureCapacity, nodeSpecOf } from "./capacity.ts";
 import { isDiskFull } from "./disk.ts";
 import { openDrivers } from "./drivers.ts";
 import { imageRequests, UsedRoots } from "./images.ts";
@@ -26,7 +27,7 @@ import { faultsWithoutDevices, layerLister, openDevicesIfWanted } from "./layers
 import { machineRequests } from "./machine-requests.ts";
 import { LiveNode } from "./node.ts";
 import { insideRequests } from "./requests.ts";
-import { Sampler } from "./sampler.ts";
+import { keepSampling } from "./sampling.ts";
 import { sandboxRequests } from "./sandbox-requests.ts";
 import { trajectoryRequests } from "./trajectory-requests.ts";
 
@@ -77,7 +78,14 @@ export function startEdge(
     );
     const images = { layers: stores.tars, roots, devices };
     const drivers = yield* opened(
-      () => openDrivers(around, { edgeName, folder, limits: capacity, warn, ...images }),
+      () =>
+        openDrivers(around, {
+          edgeName,
+          folder,
+          limits: kernelLimitsOf(capacity),
+          warn,
+          ...images,
+        }),
       (all) => Promise.all(all.map((it) => it.close())),
     );
 
@@ -122,10 +130,11 @@ export function startEdge(
       ...machineRequests(node, stores),
     });
 
-    const sampler = new Sampler({
+    yield* keepSampling(around, node, {
       spec,
       periodMs: samplePeriod,
       drivers,
+      memory: NodeMemory.find(edgeName),
       folder,
       listLayers: layerLister(node, devices),
       onDiskExceeded(sandbox) {
@@ -133,9 +142,6 @@ export function startEdge(
         node.onDeath(sandbox, { outcome: "crashed", reason });
       },
     });
-    const sample = async (): Promise<void> => node.send(await sampler.take(node.sandboxes));
-    yield* attemptInput(sample);
-    yield* every(samplePeriod, "sample the node", warn, sample);
     yield* every(beatMs, "watch the agents", warn, () => keepWatch(node, reservationTtl));
     yield* every(Math.min(forgetPeriodMs, config.retention.age), "drop old records", warn, () =>
       journal.forgetOld(config.retention, nowMs()),

@@ -1,11 +1,12 @@
 /** Takes the node's usage samples from the kernel's counters: totals, and only what changed. */
-import { readFile } from "node:fs/promises";
+import { readFileSync } from "node:fs";
 import { totalmem } from "node:os";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { abilitiesFor } from "../../core/fit.ts";
 import type { NodeSpec } from "../../core/model.ts";
 import type { Sample, SandboxUse } from "../../core/protocol.ts";
 import { hasUseMoved } from "../../core/sampling.ts";
+import type { NodeMemory } from "../backends/cgroups/node-memory.ts";
 import type { Driver } from "../backends/driver.ts";
 import { ignore } from "../promises.ts";
 import { nowMs, within } from "../time.ts";
@@ -14,6 +15,8 @@ import type { Sandbox } from "./sandbox.ts";
 
 // Requests are served between batches, and one slow engine holds up no other batch.
 const sandboxesPerTurn = 128;
+// An early sample makes do with the last readings of a slow engine.
+const earlyWaitMs = 20;
 const totalMiB = totalmem() / 2 ** 20;
 
 interface Reading {
@@ -31,6 +34,7 @@ export interface SamplerOptions {
   readonly spec: NodeSpec;
   readonly periodMs: number;
   readonly drivers: readonly Driver[];
+  readonly memory: NodeMemory | null;
   /** Where the sandboxes' disks are. */
   readonly folder: string;
   /** Null when they have not changed. */
@@ -38,11 +42,15 @@ export interface SamplerOptions {
   onDiskExceeded(sandbox: Sandbox): void;
 }
 
-async function availableMemoryMiB(): Promise<number> {
-  const kiB = /^MemAvailable:\s*(\d+)/m.exec(
-    await readFile("/proc/meminfo", "utf8").catch(() => ""),
-  );
-  return kiB === null ? Infinity : Number(kiB[1]) / 1024;
+/** Not on the thread pool, where it might wait behind a slow disk. */
+export function readMachineMemory(): { usedMiB: number; swapFreeMiB: number } {
+  const text = process.platform === "linux" ? readFileSync("/proc/meminfo", "latin1") : "";
+  const fieldMiB = (name: string, fallback: number): number => {
+    const kiB = new RegExp(`^${name}:\\s*(\\d+)`, "m").exec(text)?.[1];
+    return kiB === undefined ? fallback : Number(kiB) / 1024;
+  };
+  const usedMiB = totalMiB - fieldMiB("MemAvailable", totalMiB);
+  return { usedMiB, swapFreeMiB: Math.floor(fieldMiB("SwapFree", 0)) };
 }
 
 export class Sampler {
@@ -54,37 +62,46 @@ export class Sampler {
   }
 
   /** `live` is read again after the wait, so that what ended meanwhile does not count. */
-  async take(live: ReadonlyMap<number, Sandbox>): Promise<Sample> {
-    const { spec, periodMs, drivers } = this.options;
+  async take(live: ReadonlyMap<number, Sandbox>, kind: "regular" | "early"): Promise<Sample> {
+    const { spec, periodMs, drivers, memory } = this.options;
+    const isEarly = kind === "early";
     const pending: Promise<void>[] = [];
     for (const sandbox of [...live.values()]) {
-      if (pending.push(this.measure(sandbox)) % sandboxesPerTurn === 0) await nextTurn();
+      if (pending.push(this.measure(sandbox, isEarly)) % sandboxesPerTurn === 0) await nextTurn();
     }
-    await within(periodMs / 2, Promise.all(pending));
-    const [disk, availableMiB, cachedLayers] = await Promise.all([
+    await within(isEarly ? earlyWaitMs : periodMs / 2, Promise.all(pending));
+    const [disk, cachedLayers] = await Promise.all([
       this.measureDisk(live),
-      availableMemoryMiB(),
-      this.options.listLayers(),
+      isEarly ? null : this.options.listLayers(),
     ]);
 
     const atMs = nowMs();
     const changed: SandboxUse[] = [];
-    let [cpuMilli, usedMiB, overheadMiB] = [0, 0, 0];
+    let [cpuMilli, usedMiB, overheadMiB, enginesMiB] = [0, 0, 0, 0];
     for (const sandbox of live.values()) {
       const reading = this.readings.get(sandbox);
-      if (reading === undefined) continue;
+      if (reading === undefined || sandbox.isRemoved) continue;
       cpuMilli += reading.cpuMilli;
       usedMiB += reading.memoryMiB;
+      if (sandbox.record.driver === "docker") enginesMiB += reading.memoryMiB;
       overheadMiB += abilitiesFor(spec, sandbox.record.spec)?.overheadMiB ?? 0;
       const news = newsOf(sandbox, reading, atMs);
       if (news !== null) changed.push(news);
     }
     const driversMiB = drivers.reduce((sum, it) => sum + (it.measureOwnMiB?.() ?? 0), 0);
+    const machine = readMachineMemory();
     // Other programs may have taken what the node counts as its own.
-    const leastMiB = Math.min(spec.memoryMiB, totalMiB) - availableMiB;
+    const leastMiB = Math.min(spec.memoryMiB, totalMiB) - (totalMiB - machine.usedMiB);
     const memoryMiB = Math.ceil(Math.max(usedMiB + Math.max(overheadMiB, driversMiB), leastMiB));
     const totals = { atMs, nextDueMs: atMs + periodMs, cpuMilli, memoryMiB };
-    return { _tag: "Sample", ...totals, ...disk, changed, cachedLayers };
+    const { heldMiB = 0, activeCacheMiB = 0 } = memory?.read() ?? {};
+    const unheldMiB = memoryMiB - Math.max(heldMiB + enginesMiB, leastMiB);
+    const kernel = {
+      cacheMiB: Math.floor(Math.max(0, Math.min(activeCacheMiB, unheldMiB))),
+      swapFreeMiB: machine.swapFreeMiB,
+      limitMiB: Math.floor(Math.min(memory?.limitMiB ?? Infinity, totalMiB)),
+    };
+    return { _tag: "Sample", ...totals, ...disk, kernel, changed, cachedLayers };
   }
 
   private async measureDisk(
@@ -99,7 +116,7 @@ export class Sampler {
     return { diskFreeMiB, disks: await Promise.all(disks) };
   }
 
-  private async measure(sandbox: Sandbox): Promise<void> {
+  private async measure(sandbox: Sandbox, isEarly: boolean): Promise<void> {
     const { inside, record } = sandbox;
     if (inside === null || record.readyAtMs === null || record.end !== null) return;
     let reading = this.readings.get(sandbox);
@@ -121,13 +138,16 @@ export class Sampler {
     reading.isPending = false;
     if (use === undefined) return;
     const atMs = nowMs();
-    // A counter that is read for the first time gives no rate.
-    const cores = reading.atMs === 0 ? 0 : (use.cpuMs - reading.cpuMs) / (atMs - reading.atMs);
-    reading.cpuMilli = Math.max(0, Math.round(cores * 1000));
-    reading.cpuMs = use.cpuMs;
+    // A rate over a few milliseconds would be noise.
+    if (!isEarly) {
+      // A counter that is read for the first time gives no rate.
+      const cores = reading.atMs === 0 ? 0 : (use.cpuMs - reading.cpuMs) / (atMs - reading.atMs);
+      reading.cpuMilli = Math.max(0, Math.round(cores * 1000));
+      reading.cpuMs = use.cpuMs;
+      reading.atMs = atMs;
+    }
     reading.memoryMiB = use.memoryMiB;
     reading.coldMiB = use.coldMiB ?? 0;
-    reading.atMs = atMs;
     sandbox.usage = {
       cpu: reading.cpuMilli / 1000,
       memoryMiB: Math.round(use.memoryMiB * 10) / 10,
