@@ -153,6 +153,33 @@ describe("outcomes", () => {
     expect(node.outcomeOf(1)).toBe("failed");
   });
 
+  it("leaves a sandbox paused when its resume rolls back, until the next request or the limit", () => {
+    const node = oneNode({ pauseLimit: "1m" });
+    node.ask(node.run(), "pause");
+    node.slow.add("resume");
+    const rollBack = () =>
+      node.hear({
+        _tag: "Done",
+        ...node.unfinished.shift(),
+        ok: false,
+        memoryMiB: 0,
+        isRolledBack: true,
+      });
+    node.ask(1, "use");
+    expect(rollBack()).toMatchObject([{ _tag: "Decline", reason: "resume-failed" }]);
+    node.pass(20_000);
+    expect(node.unfinished).toEqual([]);
+    node.ask(1, "use");
+    rollBack();
+    expectEndIn(node, 40_000, { outcome: "expired", stalledMs: 60_000 });
+  });
+
+  it("ends as expired a sandbox whose job has lost its lease", () => {
+    const node = oneNode();
+    node.ask(node.run(), "expire");
+    expect(node.outcomeOf(1)).toBe("expired");
+  });
+
   it("blames the platform when a resume finds no room within the pause limit", () => {
     const node = oneNode({ pauseLimit: "1m" });
     node.ask(node.run(), "pause");

@@ -168,8 +168,10 @@ export class Edge {
     const ok = healed || !dice.chance(plan.backendFailure);
     clock.after(dice.between(0, !healed && dice.chance(0.2) ? 2500 : 200), () => {
       box.operation = null;
-      if (this.boxes.get(serial) === box) this.finish(box, operation, ok);
-      host.hear({ _tag: "Done", serial, operation, ok, memoryMiB: box.memoryMiB });
+      const isRolledBack = operation === "resume" && !ok && serial % 2 === 0;
+      if (isRolledBack) box.state = "paused";
+      else if (this.boxes.get(serial) === box) this.finish(box, operation, ok);
+      host.hear({ _tag: "Done", serial, operation, ok, memoryMiB: box.memoryMiB, isRolledBack });
     });
   }
 
