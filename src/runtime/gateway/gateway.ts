@@ -93,7 +93,7 @@ export function startGateway(
     const keepHouse = async (): Promise<void> => {
       const live = [...placing.reports.values()].reduce((sum, it) => sum + it.sandboxes, 0);
       await bindings.forgetOld(config.retention, live, edges);
-      await rolloutRows.forgetOld(Date.now() - config.retention.age);
+      await rolloutRows.forgetOld(config.retention);
       await jobs.forgetOld(Date.now() - config.retention.age);
       await claim();
       // A create may wait in the queue for an image that has been removed meanwhile.

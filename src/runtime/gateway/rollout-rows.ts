@@ -3,6 +3,7 @@ import { randomBytes } from "node:crypto";
 import type { CommandEnd } from "../../sdk/api/commands.ts";
 import type { RolloutInfo, RolloutList, RolloutSummary } from "../../sdk/api/jobs.ts";
 import { limits } from "../../sdk/api/limits.ts";
+import type { Retention } from "../config.ts";
 import type { JobId } from "./job-rows.ts";
 import type { Store, Tables } from "./tables.ts";
 
@@ -75,10 +76,11 @@ export class RolloutRows {
     await this.sql.updateTable("rollouts").set({ worker }).where("id", "=", id).execute();
   }
 
-  async finish(id: string, end: CommandEnd, result: RolloutResult): Promise<void> {
+  async finish(id: string, end: CommandEnd, whole: RolloutResult): Promise<void> {
+    const [ending, result] = [JSON.stringify(end), JSON.stringify(whole)];
     await this.sql
       .updateTable("rollouts")
-      .set({ ending: JSON.stringify(end), result: JSON.stringify(result), ended_at_ms: Date.now() })
+      .set({ ending, result, result_bytes: result.length, ended_at_ms: Date.now() })
       .where("id", "=", id)
       .where("ending", "is", null)
       .execute();
@@ -89,22 +91,17 @@ export class RolloutRows {
     await this.sql.deleteFrom("rollouts").where("id", "=", id).execute();
   }
 
-  /** A job whose lease has lapsed keeps all its results, as its trainer may yet come for them. */
-  async forgetOld(beforeMs: number): Promise<void> {
-    await this.sql
-      .deleteFrom("rollouts")
-      .where("ended_at_ms", "<", beforeMs)
-      .where((it) =>
-        it.not(
-          it.exists(
-            it.selectFrom("jobs")
-              .select("jobs.name")
-              .whereRef("jobs.project", "=", "rollouts.project")
-              .whereRef("jobs.name", "=", "rollouts.job")
-              .where("jobs.stage", "=", "lapsed"),
-          ),
-        ),
-      )
-      .execute();
+  /** The oldest go first, as the records of sandboxes do. */
+  async forgetOld({ age, sandboxes, output }: Retention): Promise<void> {
+    const ended = this.sql.selectFrom("rollouts").where("ended_at_ms", "is not", null);
+    const newestFirst = ended
+      .select(["ended_at_ms", "result_bytes"])
+      .orderBy("ended_at_ms", "desc");
+    let [count, bytes] = [0, 0];
+    const firstBeyond = (await newestFirst.execute()).find(
+      (row) => ++count > sandboxes || (bytes += row.result_bytes!) > output * 2 ** 20,
+    );
+    const beforeMs = Math.max(Date.now() - age, firstBeyond?.ended_at_ms ?? 0);
+    await this.sql.deleteFrom("rollouts").where("ended_at_ms", "<", beforeMs).execute();
   }
 }

@@ -39,6 +39,7 @@ export interface Tables {
     /** JSON: a `CommandEnd` and a `RolloutResult`. */
     ending: string | null;
     result: string | null;
+    result_bytes: number | null;
   };
   /** One row, which tells this deployment from any other. */
   deployment: { id: string };
@@ -156,10 +157,15 @@ export const migrations: readonly Migration[] = [
       .addColumn("worker", "text")
       .addColumn("created_at_ms", "bigint")
       .addColumn("ended_at_ms", "bigint")
+      .addColumn("result_bytes", "bigint")
       .addColumn("ending", "text")
       .addColumn("result", "text")
       .addUniqueConstraint("rollouts_by_name", ["project", "job", "name"])
       .execute();
-    await schema.createIndex("rollouts_by_end").on("rollouts").column("ended_at_ms").execute();
+    await schema
+      .createIndex("rollouts_by_end")
+      .on("rollouts")
+      .columns(["ended_at_ms", "result_bytes"])
+      .execute();
   },
 ];
