@@ -17,15 +17,27 @@ const textsInEtc = new Map([
   ["resolv.conf", `nameserver ${serviceAddress}\n`],
 ]);
 
+/** Each start writes, mounts or protects these, and may fail if it finds something else there. */
+export const platformPaths: readonly string[] = [
+  ...["hosts", "hostname", "resolv.conf", "mtab", "ld.so.preload"].map((name) => `/etc/${name}`),
+  ...["/bin/sh", "/bin/bash", "/.dsec-agent", "/.dockerenv"],
+];
+
+/** A file that is still on its way in. */
+export function isUpload({ type, parts }: TarEntry): boolean {
+  return type === "file" && /^\.dsec-upload-\d+$/.test(parts.at(-1) ?? "");
+}
+
 export async function isPlatformFile(
-  { type, parts, bytes, linkName }: TarEntry,
+  entry: TarEntry,
   readText: () => Promise<string>,
 ): Promise<boolean> {
+  const { type, parts, bytes, linkName } = entry;
   const name = parts.at(-1) ?? "";
   const isInEtc = parts.length === 2 && parts[0] === "etc";
   if (type === "symlink") return isInEtc && name === "mtab" && linkName === "/proc/mounts";
   if (type !== "file") return false;
-  if (/^\.dsec-upload-\d+$/.test(name)) return true;
+  if (isUpload(entry)) return true;
   const text = isInEtc ? textsInEtc.get(name) : undefined;
   return text?.length === bytes && (bytes === 0 || text === (await readText()));
 }

@@ -39,6 +39,11 @@ export const limits = {
   /** A rollout's result names no more. */
   sandboxesOfRollout: 10_000,
   rolloutsPerPage: 1000,
+  /** What a sandbox may have changed in the workspace that is verified. */
+  workspaceNames: 500_000,
+  workspaceDepth: 256,
+  workspacePathBytes: 3072,
+  droppedPaths: 100,
   protectedPaths: 256,
   networkRules: 256,
   diskBytes: 256 * 1024 * MiB,
