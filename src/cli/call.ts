@@ -3,6 +3,7 @@ import { basename } from "node:path";
 import { limits } from "../sdk/api/limits.ts";
 import type { CallOptions } from "../sdk/call.ts";
 import { Dsec } from "../sdk/client.ts";
+import type { CommandResult } from "../sdk/result.ts";
 import { define, flag, jsonFlag, refuse, repeated } from "./definition.ts";
 import { passOn, printJson } from "./print.ts";
 import { exitAs, readStdin, sayMissing } from "./relay.ts";
@@ -28,18 +29,13 @@ async function readCallFile(text: string): Promise<[string, { data: Buffer; mode
   }
 }
 
-export const call = define(inputs, async ({ argv, language, files, stdin, json, ...options }) => {
-  const programs = [argv[0], options.command, options.code].filter((it) => it !== undefined);
-  if (programs.length !== 1) refuse("give one of -- ARGV..., --command TEXT and --code TEXT");
-  const byPath = new Map(await Promise.all(files.map(readCallFile)));
-  if (byPath.size < files.length) refuse("--file gives two files the same path");
-  const result = await new Dsec().call({
-    ...options,
-    argv: argv.length > 0 ? argv : undefined,
-    language: language as CallOptions["language"],
-    files: Object.fromEntries(byPath),
-    stdin: stdin ? await readStdin() : undefined,
-  });
+export async function readCallFiles(texts: readonly string[]): Promise<CallOptions["files"]> {
+  const byPath = new Map(await Promise.all(texts.map(readCallFile)));
+  if (byPath.size < texts.length) refuse("--file gives two files the same path");
+  return Object.fromEntries(byPath);
+}
+
+export async function relayResult(result: CommandResult, json: boolean): Promise<void> {
   if (json) printJson(result);
   for (const stream of json ? [] : (["stdout", "stderr"] as const)) {
     const bytes = result[`${stream}Bytes`];
@@ -47,4 +43,17 @@ export const call = define(inputs, async ({ argv, language, files, stdin, json, 
     sayMissing(stream, result[`${stream}TotalBytes`] - bytes.length);
   }
   exitAs(result);
+}
+
+export const call = define(inputs, async ({ argv, language, files, stdin, json, ...options }) => {
+  const programs = [argv[0], options.command, options.code].filter((it) => it !== undefined);
+  if (programs.length !== 1) refuse("give one of -- ARGV..., --command TEXT and --code TEXT");
+  const result = await new Dsec().call({
+    ...options,
+    argv: argv.length > 0 ? argv : undefined,
+    language: language as CallOptions["language"],
+    files: await readCallFiles(files),
+    stdin: stdin ? await readStdin() : undefined,
+  });
+  await relayResult(result, json);
 });

@@ -41,6 +41,8 @@ export const commands: readonly Entry[] = [
     async () => (await import("./snapshot.ts")).snapshot),
   entry("fork", "Start sandboxes with the files of another, and print their ids.",
     async () => (await import("./snapshot.ts")).fork),
+  entry("verify", "Run hidden tests on a sandbox's workspace, in a clean sandbox.",
+    async () => (await import("./verify.ts")).verify),
   entry("pause", "Stop a sandbox and free its memory, until it is used again.",
     async () => (await import("./pause.ts")).pause),
   entry("resume", "Let a paused sandbox run on.",

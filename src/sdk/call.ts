@@ -20,19 +20,21 @@ function encodeFile([path, file]: [string, CallFile]): object {
   return { ...rest, path, base64: toBytes(`files.${path}`, data).toString("base64") };
 }
 
+export function encodeInputs({ files, stdin }: Pick<CallOptions, "files" | "stdin">): object {
+  if (files !== undefined && (typeof files !== "object" || Symbol.iterator in Object(files))) {
+    throw invalid("files", "expected an object of contents by path");
+  }
+  return {
+    files: files && Object.entries(files).map(encodeFile),
+    stdin: stdin === undefined ? undefined : toBytes("stdin", stdin).toString("base64"),
+  };
+}
+
 export async function callFunction(
   transport: Transport,
   { key = randomUUID(), files, stdin, signal, ...rest }: CallOptions,
 ): Promise<CommandResult> {
-  if (files !== undefined && (typeof files !== "object" || Symbol.iterator in Object(files))) {
-    throw invalid("files", "expected an object of contents by path");
-  }
-  const json = {
-    ...rest,
-    key,
-    files: files && Object.entries(files).map(encodeFile),
-    stdin: stdin === undefined ? undefined : toBytes("stdin", stdin).toString("base64"),
-  };
+  const json = { ...rest, key, ...encodeInputs({ files, stdin }) };
   const answer = await transport.json<CallResult>({ method: "POST", path: "/calls", json, signal });
   return resultOf(answer.sandbox, answer.end, answer.stdout, answer.stderr);
 }

@@ -22,6 +22,7 @@ import type {
   Sandbox as PlainSandbox,
   SnapshotOptions,
 } from "./sandbox.ts";
+import type { Verification, VerifyOptions } from "./verify.ts";
 import type { TrajectoryEvent, TrajectoryOptions } from "./trajectory.ts";
 
 /** Interruption takes the place of a signal. */
@@ -84,6 +85,8 @@ export interface Sandbox extends Runner<Program> {
   setNetwork(rules: NetworkRules, options?: Unsignalled<NetworkOptions>): Request<SandboxInfo>;
   trajectory(options?: Unsignalled<TrajectoryOptions>): Stream.Stream<TrajectoryEntry, DsecError>;
   events(options?: Unsignalled<TrajectoryOptions>): Request<TrajectoryEvent[]>;
+  /** Interruption ends the wait, and not the verifier. */
+  verify(command: Program, options: Unsignalled<VerifyOptions>): Request<Verification>;
   pause(): Request<SandboxInfo>;
   resume(): Request<SandboxInfo>;
   inspect(): Request<SandboxInfo>;
@@ -176,6 +179,8 @@ export function sandboxOf(plain: PlainSandbox): Sandbox {
       abortable((signal) => plain.setNetwork(rules, { ...options, signal })),
     trajectory: (options) => streamOf((signal) => plain.trajectory({ ...options, signal })),
     events: (options) => abortable((signal) => plain.events({ ...options, signal })),
+    verify: (command, options) =>
+      abortable((signal) => plain.verify(command, { ...options, signal })),
     pause: () => request(() => plain.pause()),
     resume: () => request(() => plain.resume()),
     inspect: () => request(() => plain.inspect()),

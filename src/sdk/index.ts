@@ -23,4 +23,5 @@ export type { CommandResult } from "./result.ts";
 export type { Rollout, RolloutOptions, RolloutResult } from "./rollout.ts";
 export type { CreatedSandbox, Sandbox, Shell, SnapshotOptions } from "./sandbox.ts";
 export type { DsecOptions } from "./settings.ts";
+export type { Verification, VerifyOptions } from "./verify.ts";
 export type { TrajectoryEvent } from "./trajectory.ts";

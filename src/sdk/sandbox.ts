@@ -21,6 +21,7 @@ import {
   type TrajectoryOptions,
 } from "./trajectory.ts";
 import type { Transport } from "./transport.ts";
+import { type Verification, verify, type VerifyOptions } from "./verify.ts";
 
 /** Each command starts with the folder, variables and functions that the last one left. */
 export interface Shell {
@@ -64,6 +65,8 @@ export interface Sandbox extends AsyncDisposable {
   trajectory(options?: TrajectoryOptions): AsyncIterable<TrajectoryEntry>;
   /** Of that, its denials, floods and limit hits. */
   events(options?: TrajectoryOptions): Promise<TrajectoryEvent[]>;
+  /** Runs hidden tests on its workspace, in a clean sandbox. A failed test is a result. */
+  verify(command: Program, options: VerifyOptions): Promise<Verification>;
   /** Any later use resumes it. */
   pause(): Promise<SandboxInfo>;
   resume(): Promise<SandboxInfo>;
@@ -157,6 +160,10 @@ export class RemoteSandbox implements Sandbox {
 
   events(options: TrajectoryOptions = {}): Promise<TrajectoryEvent[]> {
     return eventsOf(readTrajectory(this.#place.transport, this.#place.sandboxPath, options));
+  }
+
+  verify(command: Program, options: VerifyOptions): Promise<Verification> {
+    return verify(this.#place.transport, this.#place.sandboxPath, command, options);
   }
 
   pause(): Promise<SandboxInfo> {

@@ -38,6 +38,7 @@ describeLive("the HTTP API", ["crun"], () => {
       resize: { cols: 1, rows: 1 },
       put: { layers: [digest] },
       snapshot: { name: "taken" },
+      verify: { command: "true", workspace: ["/work"] },
       setNetwork: {},
       startRollout: { image: "busybox", command: "true" },
       send: { actions: [{ type: "click" }] },

@@ -58,6 +58,7 @@ async function useEveryCall(dsec) {
     dsec.list(),
   ]);
   await box.snapshot("copy");
+  await box.verify("cat test", { workspace: "/file", ignore: ["/file"], files: { test: "" } });
   await box.resume();
   await box.pause();
   await dsec.job("job").resume();

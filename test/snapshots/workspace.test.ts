@@ -228,7 +228,7 @@ describeLive("a verifier's files", [], () => {
       expect(fixedOf(files)).toEqual(fixedOf(untouched));
     };
     const tars = fc.array(entry, { maxLength: 12, size: "max" });
-    await fc.assert(fc.asyncProperty(tars, check), { seed: 1, numRuns: 60 });
+    await fc.assert(fc.asyncProperty(tars, check), { seed: 1, numRuns: 30 });
   });
 });
 

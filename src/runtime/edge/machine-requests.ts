@@ -1,14 +1,14 @@
 /** Requests that a sandbox's driver serves, rather than its agent. */
 import { codeOf } from "../../archive/errors.ts";
 import { InputError } from "../../core/errors.ts";
-import type { LayerInfo } from "../../sdk/api/images.ts";
 import { limits } from "../../sdk/api/limits.ts";
-import type { Screen } from "../backends/driver.ts";
+import type { LayeredRoot, Screen } from "../backends/driver.ts";
 import type { Stores } from "../layers/types.ts";
 import type { Handlers } from "../link/link.ts";
 import { type edgeCalls, hasOwnKernel, type Target } from "../link/messages.ts";
 import { messageOf, problem, type ProblemError } from "../problem.ts";
 import { takeSnapshot } from "../snapshots/take.ts";
+import { takeWorkspace } from "../snapshots/workspace/take.ts";
 import { nowMs } from "../time.ts";
 import { askCore, find, liveOf } from "./finding.ts";
 import type { LiveNode } from "./node.ts";
@@ -55,10 +55,23 @@ async function pack(record: SandboxRecord, inside: Inside, file: string): Promis
     });
 }
 
+/** `lack` is what the caller asked for. */
+function rootToPack({ record, inside }: Sandbox, lack: string): LayeredRoot {
+  const { root } = record.setup;
+  if ("engineImage" in root) {
+    throw problem("unsupported", `${lack} need an imported image, and not an Engine's own`);
+  }
+  if ("disk" in root || inside!.instance.packChanges === undefined) throw unable(record, lack);
+  if (root.layers.length >= limits.snapshotLayers) {
+    throw problem("too-large", `an image has at most ${limits.snapshotLayers} layers`);
+  }
+  return root;
+}
+
 export function machineRequests(
   node: LiveNode,
-  { tars, drafts }: Stores,
-): Pick<Handlers<typeof edgeCalls>, "snapshot" | "captureScreen" | "sendInput"> {
+  { tars, volumes, drafts }: Stores,
+): Pick<Handlers<typeof edgeCalls>, "snapshot" | "packWorkspace" | "captureScreen" | "sendInput"> {
   async function onScreen<A>(
     target: Target,
     work: (screen: Screen, sandbox: Sandbox) => Promise<A>,
@@ -69,41 +82,44 @@ export function machineRequests(
     return doChore(node, sandbox, () => work(screen, sandbox));
   }
 
-  async function storeChanges(
-    record: SandboxRecord,
-    inside: Inside,
-    exclude: readonly string[],
-  ): Promise<LayerInfo> {
-    const sinceMs = nowMs();
-    const packChanges = (file: string): Promise<void> =>
-      pack(record, inside, file).then(() => failIfEnded(record));
-    const isInGuest = hasOwnKernel(record.spec.backend);
-    const parts = { packChanges, line: inside.line, setup: record.setup, isInGuest, drafts, tars };
-    const changes = await takeSnapshot(parts, exclude).catch((error: unknown) => {
-      const fault = node.layerFault(record, sinceMs);
-      throw fault === null ? error : problem("internal", fault);
+  async function storeChanges<A>(
+    sandbox: Sandbox,
+    store: (packChanges: (file: string) => Promise<void>, inside: Inside) => Promise<A>,
+  ): Promise<A> {
+    const { record } = sandbox;
+    const stored = await doChore(node, sandbox, async (inside) => {
+      const sinceMs = nowMs();
+      const packChanges = (file: string): Promise<void> =>
+        pack(record, inside, file).then(() => failIfEnded(record));
+      return store(packChanges, inside).catch((error: unknown) => {
+        const fault = node.layerFault(record, sinceMs);
+        throw fault === null ? error : problem("internal", fault);
+      });
     });
     failIfEnded(record);
-    return changes;
+    await sandbox.trajectory.note({ type: "snapshot" });
+    return stored;
   }
 
   return {
     async snapshot({ exclude, ...target }) {
       const sandbox = await liveOf(await find(node, target));
-      const { record } = sandbox;
-      const { root, env, cwd, user } = record.setup;
-      if ("engineImage" in root) {
-        throw problem("unsupported", "a snapshot needs an imported image, and not an Engine's own");
-      }
-      if ("disk" in root || sandbox.inside!.instance.packChanges === undefined) {
-        throw unable(record, "snapshots");
-      }
-      if (root.layers.length >= limits.snapshotLayers) {
-        throw problem("too-large", `an image has at most ${limits.snapshotLayers} layers`);
-      }
-      const changes = await doChore(node, sandbox, (it) => storeChanges(record, it, exclude));
-      await sandbox.trajectory.note({ type: "snapshot" });
-      return { changes, root, env, cwd, user };
+      const { setup, spec } = sandbox.record;
+      const [root, isInGuest] = [rootToPack(sandbox, "snapshots"), hasOwnKernel(spec.backend)];
+      const changes = await storeChanges(sandbox, (packChanges, { line }) =>
+        takeSnapshot({ packChanges, line, setup, isInGuest, drafts, tars }, exclude),
+      );
+      return { changes, root, env: setup.env, cwd: setup.cwd, user: setup.user };
+    },
+    async packWorkspace(request) {
+      const sandbox = await liveOf(await find(node, request));
+      const { env, cwd, user, protect = [] } = sandbox.record.setup;
+      const root = rootToPack(sandbox, "verifications");
+      const parts = { root, tests: request.tests, drafts, tars, volumes };
+      const taken = await storeChanges(sandbox, (packChanges) =>
+        takeWorkspace({ ...parts, packChanges }, { ...request, cwd, protect }),
+      );
+      return { ...taken, root, env, cwd, user };
     },
     captureScreen: (target) => onScreen(target, (screen) => screen.capture()),
     sendInput: ({ actions, ...target }) =>

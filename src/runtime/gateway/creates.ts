@@ -5,6 +5,7 @@ import { fingerprintOf } from "../fingerprint.ts";
 import { problem, ProblemError } from "../problem.ts";
 import type { Bindings, CreateKey } from "./bindings.ts";
 import type { Caller } from "./caller.ts";
+import type { Environment } from "./environment.ts";
 import { type IsWanted, JointRequests } from "./joint.ts";
 import { orderOf, type OrderSources } from "./orders.ts";
 import type { Placing } from "./placing.ts";
@@ -28,17 +29,19 @@ export function keyOf(
   };
 }
 
+/** An `environment` takes the place of the images that the request names. */
 export async function makeSandboxes(
   parts: CreateParts,
   key: CreateKey,
   request: CreateRequest,
   isWanted: IsWanted,
+  environment?: Environment,
 ): Promise<SandboxInfo[]> {
   const { bindings, placing, edges } = parts;
   const bound = await bindings.find(key);
   // Its first try may have been answered, so what it made is not this try's to give up.
   const isRepeat = bound !== undefined;
-  const order = await orderOf(parts, key, request);
+  const order = await orderOf(parts, key, request, environment);
   const placed = await placing.place(order, bound, isWanted);
   if (typeof placed === "string") {
     if (!isRepeat) await bindings.release(key);

@@ -62,7 +62,7 @@ function rootOf(images: readonly ImageInfo[], backend: Backend): Setup["root"] {
 }
 
 /** A rollout's own snapshot comes before its project's image of that name. */
-async function findImage(
+export async function findImage(
   catalogue: Catalogue,
   caller: Caller,
   name: string,

@@ -22,6 +22,7 @@ import { RolloutRows } from "./rollout-rows.ts";
 import { Rollouts } from "./rollouts.ts";
 import { Snapshots } from "./snapshots.ts";
 import type { Store } from "./tables.ts";
+import { Verifications } from "./verifications.ts";
 
 const cancelPeriodMs = 250;
 const leasePeriodMs = 250;
@@ -72,10 +73,12 @@ export function startGateway(
     const rolloutRows = new RolloutRows(sql);
     const rollouts = new Rollouts({ ...parts, rows: rolloutRows, keys, warn });
     const jobs = new Jobs({ sql, edges, endRollouts: (job) => rollouts.endAll(job), warn });
+    const verifications = new Verifications(sql, { ...parts, contents });
     const services = {
       keys,
       catalogue,
       contents,
+      verifications,
       snapshots: new Snapshots(catalogue, contents, edges),
       edges,
       creates: new Creates(parts),
@@ -95,6 +98,8 @@ export function startGateway(
       await bindings.forgetOld(config.retention, live, edges);
       await rolloutRows.forgetOld(config.retention);
       await jobs.forgetOld(Date.now() - config.retention.age);
+      await verifications.forgetOld(config.retention);
+      await verifications.resume();
       await claim();
       // A create may wait in the queue for an image that has been removed meanwhile.
       await catalogue.collect(edges, config.retention.layers + config.policy.queueTimeout);
@@ -109,6 +114,7 @@ export function startGateway(
         () => (door.isReady = true),
         () => door.close(),
       ),
+      attemptInput(() => verifications.resume()),
       every(cancelPeriodMs, "cancel creates", warn, () => placing.cancelUnwanted()),
       every(leasePeriodMs, "watch the leases of jobs", warn, () => jobs.watchLeases()),
       every(periodMs, "drop old keys and layers", warn, keepHouse),

@@ -9,7 +9,7 @@ import { checkRules } from "../network/rules.ts";
 import type { NetworkSettings } from "../network/settings.ts";
 import { fieldProblem } from "../problem.ts";
 import type { CreateKey } from "./bindings.ts";
-import { findEnvironment, type ImageSources } from "./environment.ts";
+import { type Environment, findEnvironment, type ImageSources } from "./environment.ts";
 import type { Order } from "./placing.ts";
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -51,6 +51,7 @@ export async function orderOf(
   sources: OrderSources,
   key: CreateKey,
   request: CreateRequest,
+  given?: Environment,
 ): Promise<Order> {
   const { defaults } = sources;
   const { project, rollout, isWorker = false } = key;
@@ -60,11 +61,13 @@ export async function orderOf(
   if (request.network !== undefined) checkRules(request.network, sources.network);
   const names = [request.image, ...(request.layers ?? [])];
   const [backend, named] = kindOf(request);
-  const image = await findEnvironment(sources, isWorker ? { project } : key, {
-    names,
-    backend,
-    driver: named,
-  });
+  const image =
+    given ??
+    (await findEnvironment(sources, isWorker ? { project } : key, {
+      names,
+      backend,
+      driver: named,
+    }));
   const { root } = image;
   const driver = driverFor(request, root);
   const parts = "layers" in root ? (root.stack ?? root.layers) : volumesOf(root);

@@ -10,6 +10,7 @@ import type { Keys } from "./keys.ts";
 import type { RolloutRows } from "./rollout-rows.ts";
 import type { Rollouts } from "./rollouts.ts";
 import type { Snapshots } from "./snapshots.ts";
+import type { Verifications } from "./verifications.ts";
 
 /** What the HTTP API is a face of. */
 export interface Services {
@@ -17,6 +18,7 @@ export interface Services {
   readonly catalogue: Catalogue;
   readonly contents: Contents;
   readonly snapshots: Snapshots;
+  readonly verifications: Verifications;
   readonly edges: Edges;
   readonly creates: Creates;
   readonly calls: Calls;

@@ -53,6 +53,15 @@ export interface Tables {
     sandboxes: string;
     created_at_ms: number;
   };
+  /** `progress` is JSON: a `Progress` of verifications.ts. */
+  verifications: {
+    project: string;
+    key: string;
+    fingerprint: string;
+    progress: string;
+    is_over: number;
+    changed_at_ms: number;
+  };
   /** `definition` is JSON: a `Definition` of catalogue.ts. */
   images: { project: string; name: string; definition: string; created_at_ms: number };
   /** A project may use only layers that it has uploaded: knowing a digest is not enough. */
@@ -167,5 +176,19 @@ export const migrations: readonly Migration[] = [
       .on("rollouts")
       .columns(["ended_at_ms", "result_bytes"])
       .execute();
+  },
+  async (schema) => {
+    await schema
+      .createTable("verifications")
+      .addColumn("project", "text")
+      .addColumn("key", "text")
+      .addColumn("fingerprint", "text")
+      .addColumn("progress", "text")
+      .addColumn("is_over", "integer")
+      .addColumn("changed_at_ms", "bigint")
+      .addPrimaryKeyConstraint("verifications_key", ["project", "key"])
+      .execute();
+    const byAge = schema.createIndex("verifications_by_age").on("verifications");
+    await byAge.columns(["is_over", "changed_at_ms"]).execute();
   },
 ];

@@ -11,6 +11,7 @@ import { NetworkRules } from "../../sdk/api/network.ts";
 import { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { InputAction } from "../../sdk/api/screen.ts";
 import { TrajectoryEntry } from "../../sdk/api/trajectories.ts";
+import { Dropped } from "../../sdk/api/verifications.ts";
 
 const { Struct, TaggedStruct: Tagged, String: Text, Number: Real, NullOr } = Schema;
 const Bytes = Schema.Uint8ArrayFromSelf;
@@ -22,6 +23,7 @@ export const linkVersion = 1;
 const LayeredRoot = Struct({
   layers: Schema.Array(LayerInfo),
   stack: Schema.optional(Schema.Array(StackLayer)),
+  isPassing: Schema.optional(Schema.Boolean),
 });
 
 /** What an edge needs to run a sandbox, beyond what the core decides by. Its journal stores this. */
@@ -213,6 +215,21 @@ export const edgeCalls = {
   snapshot: {
     request: Struct({ ...Target.fields, exclude: Schema.Array(Text) }),
     reply: Struct({ changes: LayerInfo, root: LayeredRoot, env: TextMap, cwd: Text, user: Text }),
+  },
+  /** As `snapshot`, but for a verifier: the tar goes on top of `root` and then `tests`. */
+  packWorkspace: {
+    request: Struct({
+      ...Target.fields,
+      workspace: Schema.Array(Text),
+      ignore: Schema.Array(Text),
+      files: Schema.Array(GivenFile),
+      commandCwd: Text,
+      tests: NullOr(LayeredRoot),
+    }),
+    reply: Struct({
+      ...{ changes: LayerInfo, root: LayeredRoot, env: TextMap, cwd: Text, user: Text },
+      dropped: Schema.Array(Dropped),
+    }),
   },
   captureScreen: { request: Target, reply: Bytes },
   sendInput: {

@@ -16,6 +16,7 @@ import { KeyList, KeyRequest, NewKey } from "./keys.ts";
 import { NetworkRequest } from "./network.ts";
 import { Created, CreateRequest, Removed, SandboxInfo, SandboxList } from "./sandboxes.ts";
 import { InputRequest } from "./screen.ts";
+import { VerifyRequest, VerifyResult } from "./verifications.ts";
 
 const { Description } = OpenApi;
 const { ImageInfo, LayerInfo } = Images;
@@ -136,6 +137,13 @@ const sandboxes = Group.make("sandboxes")
       .setPayload(Images.SnapshotRequest)
       .addSuccess(ImageInfo, { status: 201 })
       .annotate(Description, "Makes an image of its layers, and a new one with its changes."),
+  )
+  .add(
+    Endpoint.post("verify", "/sandboxes/:id/verifications")
+      .setPath(InSandbox)
+      .setPayload(VerifyRequest)
+      .addSuccess(VerifyResult)
+      .annotate(Description, "Runs hidden tests on its workspace, in a clean sandbox."),
   )
   .add(
     Endpoint.post("call", "/calls")

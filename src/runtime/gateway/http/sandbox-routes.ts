@@ -5,6 +5,7 @@ import { limits } from "../../../sdk/api/limits.ts";
 import { NetworkRequest } from "../../../sdk/api/network.ts";
 import { api, type ListQuery } from "../../../sdk/api/routes.ts";
 import { CreateRequest, type SandboxInfo, type SandboxList } from "../../../sdk/api/sandboxes.ts";
+import { VerifyRequest } from "../../../sdk/api/verifications.ts";
 import { parseId } from "../../link/ids.ts";
 import type { Selector } from "../../link/messages.ts";
 import { checkRules } from "../../network/rules.ts";
@@ -101,6 +102,12 @@ export function sandboxRoutes(services: Services): GroupLayer<"sandboxes"> {
         "snapshot",
         route(async ({ caller, request, isWanted }, { path }) =>
           snapshots.take(caller, path.id, await readJson(request, SnapshotRequest), isWanted),
+        ),
+      )
+      .handleRaw(
+        "verify",
+        route(async ({ caller, request }, { path }) =>
+          services.verifications.verify(caller, path.id, await readJson(request, VerifyRequest)),
         ),
       )
       .handleRaw(
