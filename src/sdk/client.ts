@@ -7,6 +7,7 @@ import { asDisposable, type CreateOptions, createSandboxes } from "./create.ts";
 import { invalid } from "./error.ts";
 import { type Job, RemoteJob } from "./job.ts";
 import { type Query, refuseUnknown, withQuery } from "./options.ts";
+import type { ReplayOptions, ReplayReport, ReplaySource } from "./replay/types.ts";
 import type { CommandResult } from "./result.ts";
 import { type CreatedSandbox, RemoteSandbox, type Sandbox } from "./sandbox.ts";
 import { type DsecOptions, settingsOf } from "./settings.ts";
@@ -101,6 +102,13 @@ export class Dsec implements AsyncDisposable {
   /** Runs code in a sandbox of its own, of which nothing is left afterwards. */
   call(options: CallOptions): Promise<CommandResult> {
     return callFunction(this.#transport, options);
+  }
+
+  /** Runs each sandbox's recorded steps in a new one. It checks all entries before it starts. */
+  async replay(entries: ReplaySource, options: ReplayOptions = {}): Promise<ReplayReport[]> {
+    // Late, as it loads the schemas.
+    const { replay } = await import("./replay.ts");
+    return replay(this.#transport, entries, options);
   }
 
   /** Fails the requests under way. Sandboxes live on. A process can exit without this. */

@@ -85,10 +85,10 @@ export function streamOf<A>(
 }
 
 /** Hands `use` the stream's items. A failure of the stream keeps its type. */
-export function consume<A, E, R>(
+export function consume<A, E, R, Result>(
   stream: Stream.Stream<A, E, R>,
-  use: (items: AsyncIterable<A>, signal: AbortSignal) => Promise<void>,
-): Effect.Effect<void, E | DsecError, R> {
+  use: (items: AsyncIterable<A>, signal: AbortSignal) => Promise<Result>,
+): Effect.Effect<Result, E | DsecError, R> {
   return Effect.scopedWith((scope) =>
     Effect.gen(function* () {
       const pull = yield* Stream.toPull(stream).pipe(Scope.extend(scope));
@@ -106,7 +106,7 @@ export function consume<A, E, R>(
           yield* exit.value;
         }
       }
-      yield* abortable((signal) => use(items(), signal)).pipe(
+      return yield* abortable((signal) => use(items(), signal)).pipe(
         Effect.catchAllDefect((it) =>
           Effect.failCause(Option.getOrElse(failed, () => Cause.die(it))),
         ),

@@ -3,14 +3,16 @@ import * as Context from "effect/Context";
 import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import type * as Scope from "effect/Scope";
+import * as Stream from "effect/Stream";
 import type { ImageCheck, ImageInfo } from "./api/images.ts";
 import type { JobInfo } from "./api/jobs.ts";
 import type { KeyInfo, NewKey } from "./api/keys.ts";
 import type { SandboxInfo } from "./api/sandboxes.ts";
+import type { TrajectoryEntry } from "./api/trajectories.ts";
 import type { CallOptions as PlainCall } from "./call.ts";
 import { Dsec as PlainDsec, type ListOptions, type Selector } from "./client.ts";
 import type { CreateOptions as PlainCreate } from "./create.ts";
-import { abortable, request, type Request } from "./effect-bridge.ts";
+import { abortable, consume, request, type Request } from "./effect-bridge.ts";
 import { type Job, jobOf } from "./effect-job.ts";
 import {
   type CreatedSandbox,
@@ -21,6 +23,7 @@ import {
 } from "./effect-sandbox.ts";
 import type { DsecError } from "./error.ts";
 import type { DiskOptions, ImportOptions as PlainImport } from "./import-image.ts";
+import type { ReplayOptions as PlainReplay, ReplayReport, ReplaySource } from "./replay/types.ts";
 import type { CommandResult } from "./result.ts";
 import type { DsecOptions } from "./settings.ts";
 
@@ -48,6 +51,8 @@ export type {
   NetworkRules,
   Outcome,
   OutputChunk,
+  ReplayDifference,
+  ReplayReport,
   RolloutOptions,
   RolloutResult,
   RolloutSummary,
@@ -59,6 +64,7 @@ export type {
 export type CallOptions = Unsignalled<PlainCall>;
 export type CreateOptions = Unsignalled<PlainCreate>;
 export type ImportOptions = Unsignalled<PlainImport>;
+export type ReplayOptions = Unsignalled<PlainReplay>;
 
 export interface DsecService {
   /** The end of the scope removes the sandbox. */
@@ -71,6 +77,11 @@ export interface DsecService {
   list(options?: ListOptions): Request<SandboxInfo[]>;
   removeMany(which: Selector | { readonly all: true }): Request<string[]>;
   call(options: CallOptions): Request<CommandResult>;
+  /** No scope removes a sandbox that it keeps. */
+  replay<E = never, R = never>(
+    entries: Stream.Stream<TrajectoryEntry, E, R> | ReplaySource,
+    options?: ReplayOptions,
+  ): Effect.Effect<ReplayReport[], E | DsecError, R>;
   readonly images: {
     import(name: string, source: string, options?: ImportOptions): Request<ImageInfo>;
     importDisk(name: string, file: string, options?: Unsignalled<DiskOptions>): Request<ImageInfo>;
@@ -86,6 +97,12 @@ export interface DsecService {
   };
 }
 
+function isStream<E, R>(
+  entries: Stream.Stream<TrajectoryEntry, E, R> | ReplaySource,
+): entries is Stream.Stream<TrajectoryEntry, E, R> {
+  return Stream.StreamTypeId in Object(entries);
+}
+
 function serviceOf(plain: PlainDsec): DsecService {
   const createMany: DsecService["createMany"] = (count, options) =>
     scopedSandboxes((signal) => plain.createMany(count, { ...options, signal }));
@@ -98,6 +115,10 @@ function serviceOf(plain: PlainDsec): DsecService {
     list: (options) => request(() => plain.list(options)),
     removeMany: (which) => request(() => plain.removeMany(which)),
     call: (options) => abortable((signal) => plain.call({ ...options, signal })),
+    replay: (entries, options) =>
+      isStream(entries)
+        ? consume(entries, (items, signal) => plain.replay(items, { ...options, signal }))
+        : abortable((signal) => plain.replay(entries, { ...options, signal })),
     images: {
       import: (name, source, options) =>
         abortable((signal) => plain.images.import(name, source, { ...options, signal })),

@@ -19,6 +19,7 @@ export type { Job } from "./job.ts";
 export type { RunOptions, StartOptions } from "./launch.ts";
 export type { Lease, LeaseOptions } from "./lease.ts";
 export type { OutputChunk } from "./output.ts";
+export type { ReplayDifference, ReplayOptions, ReplayReport } from "./replay/types.ts";
 export type { CommandResult } from "./result.ts";
 export type { Rollout, RolloutOptions, RolloutResult } from "./rollout.ts";
 export type { CreatedSandbox, Sandbox, Shell, SnapshotOptions } from "./sandbox.ts";
