@@ -77,6 +77,8 @@ export interface Instance {
   measure(): Promise<Use>;
   /** What its disk takes of the data folder's file system, if it is there. */
   measureDiskMiB?(): Promise<number>;
+  /** Its agent is slow to answer. One that shares its sandbox's idle priority gets a turn. */
+  prod?(): void;
   /** Why the agent is gone or silent. A platform fault only if no task could have caused it. */
   explainEnd(): Promise<Ending>;
   /** The edge has closed its channel. If it rejects, the sandbox runs on as before. */

@@ -82,7 +82,7 @@ export class AgentLine {
     if (this.excuses > 0) this.silentBeats = 0;
     if (this.current === null || (this.waiting === 0 && this.silentBeats === 0)) return;
     if (this.silentBeats >= maxSilentBeats) return this.giveUp();
-    if (this.silentBeats++ > 0) return;
+    if (this.silentBeats++ > 0) return this.instance.prod?.();
     this.use((session) => session.ping()).then(() => (this.silentBeats = 0), ignore);
   }
 
