@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, rmSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, it } from "vitest";
+import { expect, it, onTestFinished } from "vitest";
 import { isAlive } from "../live/host.ts";
 import { failureOf } from "../live/rig.ts";
 import { cgroupOfVm, processesOfVm } from "../live/vm-host.ts";
@@ -73,6 +74,34 @@ export function pauseTests(rig) {
       await expectRightClock(box);
     });
   }
+
+  it("outlast a resume whose VMM cannot start, and then resume whole", async () => {
+    const box = await rig.create();
+    const expectTraces = await leaveTraces(box);
+    const limit = join(cgroupOfVm(box.id, "pids"), "../pids.max");
+    await box.pause();
+    const digest = () =>
+      String(execFileSync("cksum", [folderOf(rig, "vms", box.id, "snapshot/state")]));
+    const [before, saved] = [readFileSync(limit), digest()];
+    onTestFinished(() => writeFileSync(limit, before));
+    writeFileSync(limit, "1");
+    // The client would try again by itself.
+    const refusal = await fetch(`${rig.daemon.url}/v1/sandboxes/${box.id}/resume`, {
+      method: "POST",
+      headers: { authorization: `Bearer ${rig.daemon.env.DSEC_API_KEY}` },
+    });
+    expect([refusal.status, await refusal.text()]).toEqual([
+      503,
+      expect.stringMatching(/stays paused.*cannot clone/),
+    ]);
+    expect([(await box.inspect()).state, cgroupOfVm(box.id), digest()]).toEqual([
+      "paused",
+      undefined,
+      saved,
+    ]);
+    writeFileSync(limit, before);
+    await expectTraces();
+  });
 
   it("roll back when the snapshot cannot be written, and last across a restart", async () => {
     const box = await rig.create();

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { cgroupOfVm, processesOfVm } from "../live/vm-host.ts";
@@ -54,6 +54,32 @@ export function startTests(rig) {
     const disk = statSync(folderOf(rig, "vms", box.id, "disk"));
     expect(procOfVmm(box, "limits")).toMatch(new RegExp(`Max file size +${disk.size} `));
     expect(disk.blocks * 512).toBeLessThan(disk.size / 20);
+  });
+
+  it("put a best-effort VMM at the lowest priority, also after a pause", async () => {
+    const read = (box, file) => readFileSync(join(cgroupOfVm(box.id, "cpu"), file), "utf8");
+    const [file, lowest] = existsSync(join(cgroupOfVm(rig.box.id, "cpu"), "cpu.idle"))
+      ? ["cpu.idle", "1\n"]
+      : isCgroupV1()
+        ? ["cpu.shares", "2\n"]
+        : ["cpu.weight", "1\n"];
+    const box = await rig.create({ qos: "best-effort", cpu: 0.5 });
+    const expectLowest = () => expect.poll(() => read(box, file), { timeout: 30_000 }).toBe(lowest);
+    await expectLowest();
+    expect(read(rig.box, file)).not.toBe(lowest);
+    await box.pause();
+    await sh(box, "true");
+    await expectLowest();
+    expect(parseInt(read(box, isCgroupV1() ? "cpu.cfs_quota_us" : "cpu.max"))).toBe(50_000);
+
+    // A silent guest gets a turn, so that it is not taken for hung when it is only starved.
+    const { vmm } = processesOfVm(box.id);
+    process.kill(vmm, "SIGSTOP");
+    const answer = sh(box, "echo alive");
+    await expect.poll(() => read(box, file), { timeout: 25_000 }).not.toBe(lowest);
+    process.kill(vmm, "SIGCONT");
+    expect(await answer).toBe("alive\n");
+    await expectLowest();
   });
 
   it("give a privileged sandbox its whole kernel, and any other no device of the machine", async () => {

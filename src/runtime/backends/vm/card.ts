@@ -6,12 +6,14 @@ import { closeSync, existsSync, openSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { guestLink, serviceAddress } from "../../network/addresses.ts";
-import { messageOf, problem } from "../../problem.ts";
+import { fieldProblem, messageOf, problem } from "../../problem.ts";
 import type { Jack } from "../driver.ts";
 import type { Control } from "./control.ts";
 import type { Home } from "./homes.ts";
 import { holdNetwork, networkOf, tapName } from "./keeper.ts";
 import type { Kernel } from "./kernel.ts";
+
+type Reach = () => Promise<Control>;
 
 const raisedFile = "card-raised";
 const holderMiB = 16;
@@ -31,15 +33,18 @@ export function lackOfCard(kernel?: Pick<Kernel, "drivesCard">): string | null {
 }
 
 /** The guest is asked until it has agreed once, so it cannot hold up a later change of its rules. */
-async function raise(home: Home, control: Control): Promise<void> {
+async function raise(home: Home, reach: Reach): Promise<void> {
   const marker = join(home.folder, raisedFile);
   if (existsSync(marker)) return;
   const { address, prefix, router, mac } = guestLink;
   // A microVM's root has named it from the start, as a container's has.
   const resolver = home.blueprint?.backend === "vm" ? [serviceAddress] : [];
   try {
-    await control.greet(raiseTimeoutMs);
-    await control.ask("network", { address, prefix, router, mac, resolver }, raiseTimeoutMs);
+    const control = await reach();
+    await home.cgroup.favouring(async () => {
+      await control.greet(raiseTimeoutMs);
+      await control.ask("network", { address, prefix, router, mac, resolver }, raiseTimeoutMs);
+    });
   } catch (error) {
     throw problem("conflict", `its network card did not come up: ${messageOf(error)}`);
   }
@@ -58,11 +63,12 @@ async function hold(home: Home): Promise<string> {
   throw new Error("the VMM has ended");
 }
 
-export async function jackOf(home: Home, control: Control, lack: string | null): Promise<Jack> {
+/** Only the first needs a guest that lives, so one that dies in a resume is no fault of the network. */
+export async function jackOf(home: Home, reach: Reach, lack: string | null): Promise<Jack> {
   if (home.machine.hasCard !== true) {
-    const cause = lack === null ? "it started before VMs had one" : `${lack}, and restart dsec up`;
-    throw problem("conflict", `this VM has no network card, as ${cause}`);
+    const cause = lack === null ? "it started without one" : `${lack}, and restart dsec up`;
+    throw fieldProblem("network", `this VM has no network card, as ${cause}`, "unsupported");
   }
-  await raise(home, control);
+  await raise(home, reach);
   return { namespace: await hold(home), tap: tapName };
 }

@@ -4,9 +4,13 @@ import { rmdir } from "node:fs/promises";
 import { freemem } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { nowMs } from "../../time.ts";
+import { fullSpeed, limitsWithQos } from "../cgroups/qos.ts";
 import { type CgroupTree, joinFile, limitsOf, neededControllers } from "../cgroups/tree.ts";
-import { noCpuLimit, type Setting } from "../cgroups/tree.ts";
+import type { Setting } from "../cgroups/tree.ts";
 import { type CgroupReader, openCgroupReader } from "../cgroups/usage.ts";
+import type { Blueprint } from "../driver.ts";
+
+type CpuShare = Pick<Blueprint, "cpuMilli" | "qos">;
 
 /** QEMU has a thread for each vCPU, and up to 64 for its disks. */
 const maxThreads = 512;
@@ -21,6 +25,9 @@ export class VmCgroup {
   readonly #tree: CgroupTree;
   readonly #path: string;
   #reader: CgroupReader | null = null;
+  /** Null while it has no CPU limit. */
+  #share: CpuShare | null = null;
+  #favours = 0;
 
   constructor(tree: CgroupTree, name: string) {
     this.#tree = tree;
@@ -44,13 +51,29 @@ export class VmCgroup {
     return this.#folders().map((it) => joinFile(this.#tree.version, it));
   }
 
-  limitCpu(cpuMilli: number): void {
-    const limits = limitsOf(this.#tree, { cpuMilli, memoryMiB: 0, pids: 0 });
+  limitCpu(share: CpuShare): void {
+    this.#share = share;
+    const qos = this.#favours > 0 ? undefined : share.qos;
+    const limits = limitsWithQos(this.#tree, { ...share, qos, memoryMiB: 0, pids: 0 });
     for (const it of limits) if (it.controller === "cpu") this.#set(it);
   }
 
+  /**
+   * Normal priority, within its limit, while we wait for the guest. Its agent is a part of the VMM,
+   * so on a busy node idle priority would make it look hung.
+   */
+  async favouring<A>(work: () => Promise<A>): Promise<A> {
+    try {
+      this.#addFavours(1);
+      return await work();
+    } finally {
+      this.#addFavours(-1);
+    }
+  }
+
   unthrottle(): void {
-    if (existsSync(this.#file("cpu"))) this.#set(noCpuLimit(this.#tree.version));
+    this.#share = null;
+    if (existsSync(this.#file("cpu"))) for (const it of fullSpeed(this.#tree)) this.#set(it);
   }
 
   members(): number[] {
@@ -93,6 +116,11 @@ export class VmCgroup {
   close(): void {
     this.#reader?.close();
     this.#reader = null;
+  }
+
+  #addFavours(count: number): void {
+    this.#favours += count;
+    if (this.#share?.qos === "best-effort") this.limitCpu(this.#share);
   }
 
   async #tryToRemove(folder: string): Promise<boolean> {

@@ -8,6 +8,7 @@ import { readFileSync, statfsSync } from "node:fs";
 import { rename, rm, writeFile } from "node:fs/promises";
 import { connect, type Socket } from "node:net";
 import { join, resolve } from "node:path";
+import { reserveCores } from "../cgroups/qos.ts";
 import { type CgroupTree, listVmCgroups, vmPrefix } from "../cgroups/tree.ts";
 import type { Blueprint } from "../driver.ts";
 import { VmCgroup } from "./cgroup.ts";
@@ -74,8 +75,10 @@ export class Home implements Vm {
     return pid === undefined ? null : networkOf(pid);
   }
 
-  keep(program: Program): Promise<void> {
-    return keep(this, this.cgroup.make(this.limitMiB), program);
+  async keep(program: Program): Promise<void> {
+    await keep(this, this.cgroup.make(this.limitMiB), program);
+    if (this.blueprint !== null)
+      await reserveCores(this.blueprint.qos, () => this.cgroup.members());
   }
 
   shortPath(path: string): string {

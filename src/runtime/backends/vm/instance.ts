@@ -2,11 +2,13 @@
 import { existsSync } from "node:fs";
 import { readdir, rename, stat } from "node:fs/promises";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { AgentChannel } from "../../agent/session.ts";
 import { ignore } from "../../promises.ts";
-import { nowMs } from "../../time.ts";
 import type { Blueprint, Ending, Instance, Jack, Screen, Use } from "../driver.ts";
 import { jackOf } from "./card.ts";
+import { ColdMemory } from "./cold.ts";
+import type { Control } from "./control.ts";
 import { damageOf, explainEnd, hasSpoiledSnapshot, noteDamage } from "./endings.ts";
 import type { Home } from "./homes.ts";
 import { exitOf } from "./keeper.ts";
@@ -15,7 +17,7 @@ import { packChanges, volumesOf } from "./orders.ts";
 import { explained, hold, letGo, type Parts, type Running } from "./start.ts";
 
 const orderTimeoutMs = 30_000;
-const coldPeriodMs = 2000;
+const prodMs = 1000;
 /** Longer than a guest may be silent before the edge asks why. */
 const faultWindowMs = 90_000;
 
@@ -35,7 +37,7 @@ export class VmInstance implements Instance {
   #ending: Promise<Ending> | null = null;
   /** The CPU time of its earlier cgroups. */
   #pastCpuMs = 0;
-  #cold = { coldMiB: 0, atMiB: 0, dueMs: 0 };
+  #cold = new ColdMemory();
 
   constructor(parts: Parts, home: Home, running: Running | null, onRemoved: () => void) {
     this.#parts = parts;
@@ -51,10 +53,11 @@ export class VmInstance implements Instance {
       };
     }
     if (this.#blueprint.backend === "microvm") {
-      this.packChanges = async (file) => {
-        await this.#now().control.greet(orderTimeoutMs);
-        await packChanges(this.#now().control, this.#blueprint.diskMiB, file);
-      };
+      this.packChanges = (file) =>
+        home.cgroup.favouring(async () => {
+          await this.#now().control.greet(orderTimeoutMs);
+          await packChanges(this.#now().control, this.#blueprint.diskMiB, file);
+        });
     }
   }
 
@@ -71,17 +74,22 @@ export class VmInstance implements Instance {
 
   async connect(): Promise<AgentChannel> {
     await this.#adopted;
+    this.prod();
     return this.#now().vmm.connect("agent");
   }
 
-  async jack(): Promise<Jack> {
-    await this.#adopted;
-    return jackOf(this.#home, this.#now().control, this.#parts.monitor.cardLack);
+  prod(): void {
+    this.#home.cgroup.favouring(() => sleep(prodMs, null, { ref: false })).catch(ignore);
+  }
+
+  jack(): Promise<Jack> {
+    const reach = (): Promise<Control> => this.#adopted.then(() => this.#now().control);
+    return jackOf(this.#home, reach, this.#parts.monitor.cardLack);
   }
 
   measure(): Promise<Use> {
     const use = this.#removal === null ? this.#home.cgroup.reader?.read() : undefined;
-    this.#askForCold(use?.memoryMiB ?? 0);
+    if (this.#running !== null) this.#cold.update(this.#running.control, use?.memoryMiB ?? 0);
     // The edge counts the overhead by itself.
     const memoryMiB = Math.max(0, (use?.memoryMiB ?? 0) - this.#parts.monitor.overheadMiB);
     return Promise.resolve({
@@ -160,8 +168,8 @@ export class VmInstance implements Instance {
 
   async reclaim(): Promise<void> {
     if (this.isPaused()) return;
-    await this.#now().control.ask("reclaim", {}, orderTimeoutMs);
-    this.#cold = { coldMiB: 0, atMiB: 0, dueMs: 0 };
+    await this.#home.cgroup.favouring(() => this.#now().control.ask("reclaim", {}, orderTimeoutMs));
+    this.#cold = new ColdMemory();
   }
 
   remove(): Promise<void> {
@@ -194,7 +202,7 @@ export class VmInstance implements Instance {
       await control.refresh(orderTimeoutMs).catch(ignore);
     } finally {
       // It may be running even though its VMM takes no orders.
-      this.#home.cgroup.limitCpu(this.#blueprint.cpuMilli);
+      this.#home.cgroup.limitCpu(this.#blueprint);
     }
   }
 
@@ -203,21 +211,6 @@ export class VmInstance implements Instance {
     this.close();
     await this.#home.cgroup.remove();
     this.#pastCpuMs += cpuMs;
-  }
-
-  /** For the next sample. An idle guest is not woken for it. */
-  #askForCold(memoryMiB: number): void {
-    const cold = this.#cold;
-    const hasMoved = Math.abs(memoryMiB - cold.atMiB) >= 2;
-    if (this.#running === null || !hasMoved || nowMs() < cold.dueMs) return;
-    cold.dueMs = Infinity;
-    void this.#running.control
-      .ask("cold", {}, orderTimeoutMs)
-      .then((bytes) => {
-        cold.coldMiB = /^\d{1,15}$/.test(bytes) ? Number(bytes) / 2 ** 20 : 0;
-        cold.atMiB = memoryMiB;
-      }, ignore)
-      .finally(() => (cold.dueMs = nowMs() + coldPeriodMs));
   }
 
   #exceedsDisk(): boolean {

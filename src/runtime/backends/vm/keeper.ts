@@ -56,6 +56,9 @@ export interface Exit {
   readonly atMs: number;
 }
 
+/** It gave up before there was a VMM. */
+export class KeeperError extends Error {}
+
 interface Kept {
   readonly folder: string;
   readonly userId: number;
@@ -106,7 +109,7 @@ async function startKeeper(mode: string, fields: Fields, rest: readonly string[]
     keeper.on("error", reject);
     keeper.stderr.on("data", (text: Buffer) => (complaint += text.toString())).on("close", resolve);
   });
-  if (complaint !== "") throw new Error(complaint.trim());
+  if (complaint !== "") throw new KeeperError(complaint.trim());
 }
 
 function readIfThere(path: string): string {

@@ -10,6 +10,7 @@ import { makeEmptyDisk } from "../oci/disks.ts";
 import { Control, GuestSilent } from "./control.ts";
 import { explainEnd, lastWords } from "./endings.ts";
 import type { Home, Homes } from "./homes.ts";
+import { KeeperError } from "./keeper.ts";
 import type { Machine, Monitor, Origin, Vmm } from "./monitor.ts";
 import { startFields, volumesOf } from "./orders.ts";
 import type { VmSettings } from "./settings.ts";
@@ -39,6 +40,7 @@ export function letGo(running: Running | null): void {
 
 /** Adds what the VMM or its guest had to say. Call it before their files are removed. */
 export async function explained(error: unknown, home: Home, advice = ""): Promise<Error> {
+  if (error instanceof KeeperError) return error;
   if (home.cgroup.reader === null) return error instanceof Error ? error : new Error(String(error));
   const { reason } = await explainEnd(home);
   const words = lastWords(home.folder, "console") || lastWords(home.folder, "log");
@@ -120,7 +122,7 @@ export async function startVm(parts: Parts, blueprint: Blueprint): Promise<[Home
     await running.control.refresh(settings.bootTimeout);
     const fields = startFields(blueprint, machine, settings.coldAfter);
     await running.control.ask("start", fields, settings.bootTimeout);
-    home.cgroup.limitCpu(blueprint.cpuMilli);
+    home.cgroup.limitCpu(blueprint);
     await home.record();
     return [home, running];
   } catch (error) {
