@@ -21,6 +21,19 @@ const usualSettings = {
   },
 };
 
+/** The process of the network service whose folder is this one, or lies in it. */
+export function serviceIn(folder) {
+  const isService = (pid) => {
+    try {
+      return readFileSync(`/proc/${pid}/cmdline`, "utf8").includes(`service/main.js\0${folder}`);
+    } catch {
+      return false;
+    }
+  };
+  const pid = readdirSync("/proc").find((it) => /^\d+$/.test(it) && isService(it));
+  return pid && Number(pid);
+}
+
 export class Edge {
   name = randomBytes(4).toString("hex");
   folder = mkdtempSync(join(tmpdir(), "dsec-network-"));
@@ -76,17 +89,8 @@ export class Edge {
     return own.map((it) => it.domain ?? `${it.protocol} ${it.address}:${it.port}`);
   }
 
-  /** The service that has this edge's folder. */
   get servicePid() {
-    const isService = (pid) => {
-      try {
-        return readFileSync(`/proc/${pid}/cmdline`, "utf8").includes(`main.js\0${this.folder}\0`);
-      } catch {
-        return false;
-      }
-    };
-    const pid = readdirSync("/proc").find((it) => /^\d+$/.test(it) && isService(it));
-    return pid && Number(pid);
+    return serviceIn(this.folder);
   }
 
   async kill() {
@@ -99,7 +103,7 @@ export class Edge {
     await this.call("keepOnly", []);
     await this.call("close");
     await this.kill();
-    rmSync(this.folder, { recursive: true });
+    rmSync(this.folder, { recursive: true, force: true });
   }
 }
 

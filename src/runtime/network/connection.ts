@@ -1,10 +1,16 @@
 /** A daemon's connection to the network service. */
 import type { Socket } from "node:net";
 import { onMessages } from "../layers/devices/protocol.ts";
-import { problem } from "../problem.ts";
+import { problem, ProblemError, type Warn } from "../problem.ts";
 import { ignore } from "../promises.ts";
-import { type Answer, type Reply, type Request, send } from "./protocol.ts";
-import type { NetworkContext } from "./types.ts";
+import { type Answer, type Denial, type Reply, type Request, send } from "./protocol.ts";
+
+export interface Listener {
+  readonly warn: Warn;
+  /** The service tells it again to each new daemon, until one calls `markHeard`. */
+  readonly onDenial: (denial: Denial, markHeard: () => void) => void;
+  readonly onEnd: () => void;
+}
 
 export class Connection {
   isClosed = false;
@@ -12,23 +18,19 @@ export class Connection {
   readonly #waiters = new Map<number, { resolve(it: Answer): void; reject(it: Error): void }>();
   #lastId = 0;
 
-  constructor(socket: Socket, { warn, onDenial }: NetworkContext, onEnd: () => void) {
+  constructor(socket: Socket, { warn, onDenial, onEnd }: Listener) {
     this.#socket = socket;
     onMessages(socket, (message) => {
       const reply = message as Reply;
       if ("warning" in reply) return warn(reply.warning);
       if ("denial" in reply) {
-        const { sandbox, event, serial } = reply.denial;
-        try {
-          onDenial(sandbox, event);
-        } catch (error) {
-          warn(`a denial of ${sandbox} could not be noted: ${String(error)}`);
-        }
-        return void this.ask({ action: "heard", serial }).catch(ignore);
+        const { serial } = reply.denial;
+        const markHeard = (): void => void this.ask({ action: "heard", serial }).catch(ignore);
+        return onDenial(reply.denial, markHeard);
       }
       const waiter = this.#waiters.get(reply.id);
       this.#waiters.delete(reply.id);
-      if ("code" in reply) waiter?.reject(problem(reply.code, reply.message));
+      if ("problem" in reply) waiter?.reject(new ProblemError(reply.problem));
       else waiter?.resolve(reply.answer);
     });
     socket.on("error", ignore).on("close", () => {

@@ -5,13 +5,19 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import type { NetworkRules } from "../../sdk/api/network.ts";
 import { awaitExit, reachService } from "../layers/devices/connection.ts";
-import { messageOf, problem } from "../problem.ts";
+import { fieldProblem, messageOf, problem } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import { within } from "../time.ts";
 import { parseBlock } from "./blocks.ts";
 import { checkEssentials } from "./check.ts";
 import { Connection } from "./connection.ts";
-import { type Answer, protocolVersion, type Request, runningMark } from "./protocol.ts";
+import {
+  type Answer,
+  type Denial,
+  protocolVersion,
+  type Request,
+  runningMark,
+} from "./protocol.ts";
 import type { ServiceSettings } from "./protocol.ts";
 import { forbiddenBlocks, policyOf } from "./rules.ts";
 import type { NetworkSettings } from "./settings.ts";
@@ -22,6 +28,8 @@ const program = fileURLToPath(
   new URL("../../../dist/runtime/network/service/main.js", import.meta.url),
 );
 const leaveTimeoutMs = 10_000;
+/** A command's result waits for a flush. What comes later is still noted. */
+const flushTimeoutMs = 10_000;
 const revivalPauseMs = 1000;
 
 function serviceSettings({ gateway }: NetworkContext, settings: NetworkSettings): ServiceSettings {
@@ -39,6 +47,8 @@ class ServedNetwork implements Network {
   readonly #settings: NetworkSettings;
   /** Those that may be plugged in. For all others, nothing is asked of the service. */
   readonly #members = new Set<string>();
+  /** The denials of those from an earlier run, until the edge has adopted and asked about them. */
+  readonly #held = new Map<string, (() => void)[]>();
   #latest: Promise<Connection> | null = null;
   #closing: Promise<void> | null = null;
 
@@ -48,6 +58,7 @@ class ServedNetwork implements Network {
   }
 
   async apply({ id, project, jack }: Member, rules: NetworkRules): Promise<void> {
+    this.#release(id);
     const policy = policyOf(rules, this.#settings);
     await this.#connection();
     this.#members.add(id);
@@ -55,6 +66,7 @@ class ServedNetwork implements Network {
   }
 
   async unplug(id: string): Promise<void> {
+    this.#release(id);
     if (!this.#members.has(id)) return;
     await this.#ask({ action: "unplug", sandbox: id });
     this.#members.delete(id);
@@ -62,16 +74,42 @@ class ServedNetwork implements Network {
 
   async keepOnly(ids: readonly string[]): Promise<void> {
     if (!this.#hasLeftovers()) return;
-    const { kept = [] } = await this.#ask({ action: "keepOnly", sandboxes: ids });
-    for (const id of kept) this.#members.add(id);
+    for (const id of ids) this.#held.set(id, []);
+    try {
+      const { kept = [] } = await this.#ask({ action: "keepOnly", sandboxes: ids });
+      for (const id of kept) this.#members.add(id);
+    } catch (error) {
+      // Sandboxes that need no network can still be served.
+      this.#context.warn(`cannot take over the network of an earlier run: ${messageOf(error)}`);
+    }
   }
 
   async flush(id: string): Promise<void> {
-    if (this.#members.has(id)) await this.#ask({ action: "flush" });
+    this.#release(id);
+    if (this.#members.has(id)) await within(flushTimeoutMs, this.#ask({ action: "flush" }));
   }
 
   close(): Promise<void> {
     return (this.#closing ??= this.#leave());
+  }
+
+  #hear({ sandbox, event }: Denial, markHeard: () => void): void {
+    const deliver = (): void => {
+      try {
+        this.#context.onDenial(sandbox, event);
+      } catch (error) {
+        this.#context.warn(`cannot note a denial of ${sandbox}: ${messageOf(error)}`);
+      }
+      markHeard();
+    };
+    const held = this.#held.get(sandbox);
+    if (held === undefined) deliver();
+    else held.push(deliver);
+  }
+
+  #release(id: string): void {
+    for (const deliver of this.#held.get(id) ?? []) deliver();
+    this.#held.delete(id);
   }
 
   #hasLeftovers(): boolean {
@@ -113,18 +151,20 @@ class ServedNetwork implements Network {
   async #connect(): Promise<Connection> {
     const lack = (await checkEssentials()).find((it) => !it.ok);
     if (lack !== undefined) {
-      const message = `this node cannot give a sandbox a network: ${lack.detail}. ${lack.remedy}`;
-      throw problem("unsupported", message);
+      const cause = `this node cannot give a sandbox a network: ${lack.detail}. ${lack.remedy}`;
+      throw fieldProblem("network", cause, "unsupported");
     }
-    const { folder, edgeName } = this.#context;
+    const { folder, edgeName, warn } = this.#context;
     const settings = serviceSettings(this.#context, this.#settings);
     for (let triesLeft = 3; ; triesLeft--) {
       let isGreeted = false;
       const socket = await reachService(folder, edgeName, ignore, program).catch((error) => {
         throw problem("unavailable", `cannot start the network service: ${messageOf(error)}`);
       });
-      const connection = new Connection(socket, this.#context, () => {
-        if (isGreeted) void this.#revive();
+      const connection = new Connection(socket, {
+        warn,
+        onDenial: (denial, markHeard) => this.#hear(denial, markHeard),
+        onEnd: () => void (isGreeted && this.#revive()),
       });
       try {
         await connection.ask({ action: "hello", version: protocolVersion, settings });

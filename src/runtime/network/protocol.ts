@@ -1,7 +1,7 @@
 /** What a daemon and the network service say to each other: lines of JSON on a unix socket. */
 import type { Socket } from "node:net";
 import type { GuardEvent } from "../../sdk/api/events.ts";
-import type { ProblemCode } from "../../sdk/api/problems.ts";
+import type { Problem } from "../../sdk/api/problems.ts";
 import type { Block } from "./blocks.ts";
 import type { Policy } from "./policy.ts";
 import type { Member, NetworkContext } from "./types.ts";
@@ -31,7 +31,7 @@ export type Request =
   | { readonly action: "unplug"; readonly sandbox: string }
   | { readonly action: "keepOnly"; readonly sandboxes: readonly string[] }
   | { readonly action: "flush" }
-  /** Denials up to this one need not be told to another daemon. */
+  /** This denial need not be told to another daemon. */
   | { readonly action: "heard"; readonly serial: number }
   | { readonly action: "leave" };
 
@@ -50,7 +50,7 @@ export interface Denial {
 
 export type Reply =
   | { readonly id: number; readonly answer: Answer }
-  | { readonly id: number; readonly code: ProblemCode; readonly message: string }
+  | { readonly id: number; readonly problem: Problem }
   | { readonly denial: Denial }
   | { readonly warning: string };
 

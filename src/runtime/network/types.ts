@@ -19,7 +19,10 @@ export interface Network {
   apply(member: Member, rules: NetworkRules): Promise<void>;
   /** Resolves when nothing of its network is left. May be repeated, and asked for any id. */
   unplug(id: string): Promise<void>;
-  /** Called once, before any `apply`: unplugs all others that an earlier run left. */
+  /**
+   * Called once, before any `apply`: unplugs all others that an earlier run left. What was denied
+   * to one of these meanwhile is told at the next call that names it.
+   */
   keepOnly(ids: readonly string[]): Promise<void>;
   /** Resolves once `onDenial` has heard of all that was denied to the sandbox so far. */
   flush(id: string): Promise<void>;

@@ -35,10 +35,7 @@ export class Denials {
   }
 
   markHeard(serial: number): void {
-    for (const it of this.#unheard.keys()) {
-      if (it > serial) return;
-      this.#unheard.delete(it);
-    }
+    this.#unheard.delete(serial);
   }
 
   unheard(): Iterable<Denial> {

@@ -25,8 +25,10 @@ export interface Attempt {
 }
 
 interface Listing {
-  nftables: { set?: { name: string; elem?: { concat: [string, string, number?, number?] }[] } }[];
+  nftables: { set?: { elem?: { concat: [string, string, number, number] }[] } }[];
 }
+
+const protocolNames: Partial<Record<number, "tcp" | "udp">> = { 6: "tcp", 17: "udp" };
 
 /** One command for each set, which nft takes much faster than one for each element. */
 function commands(verb: string, elements: readonly string[]): string[] {
@@ -64,21 +66,16 @@ export class Firewall {
     });
   }
 
-  /** Empties the sets of what was denied. Only one call may run at a time. */
+  /** Empties the set of what was denied. Only one call may run at a time. */
   async takeAttempts(): Promise<Attempt[]> {
-    const list = (set: string): string => `nft --json --numeric list set ${table} ${set}`;
-    const text = await this.#router.run(["sh", "-ec", `${list("denied")}; ${list("deniedOther")}`]);
-    const found = text
-      .trim()
-      .split("\n")
-      .flatMap((line) => (JSON.parse(line) as Listing).nftables)
-      .flatMap(({ set }) => set?.elem?.map(({ concat }) => ({ set: set.name, concat })) ?? []);
+    const text = await this.#router.run(["nft", "--json", "--numeric", `list set ${table} denied`]);
+    const found = (JSON.parse(text) as Listing).nftables.flatMap(({ set }) => set?.elem ?? []);
     if (found.length === 0) return [];
-    const elements = found.map(({ set, concat }) => `${set} { ${concat.join(" . ")} }`);
+    const elements = found.map(({ concat }) => `denied { ${concat.join(" . ")} }`);
     await this.load(commands("delete", elements).join("\n"));
-    return found.map(({ concat: [source, address, protocol, port = null] }) => {
-      const name = protocol === undefined ? "other" : protocol === 6 ? "tcp" : "udp";
-      return { source, address, protocol: name, port };
+    return found.map(({ concat: [source, address, number, port] }) => {
+      const protocol = protocolNames[number] ?? "other";
+      return { source, protocol, address, port: protocol === "other" ? null : port };
     });
   }
 

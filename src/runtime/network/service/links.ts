@@ -69,6 +69,9 @@ function guestSide({ address }: Plug, tap: string, settings: ServiceSettings): C
 export const briefTracking = {
   "netfilter/nf_conntrack_tcp_timeout_time_wait": 10,
   "netfilter/nf_conntrack_tcp_timeout_syn_sent": 30,
+  // The least that RFC 5382 allows. A VM that is removed closes nothing.
+  "netfilter/nf_conntrack_tcp_timeout_established": 7440,
+  "netfilter/nf_conntrack_udp_timeout": 15,
   "netfilter/nf_conntrack_tcp_loose": 0,
   "netfilter/nf_conntrack_generic_timeout": 30,
 };

@@ -10,18 +10,15 @@ const timeoutMs = 60_000;
 export const toolEnv = { PATH: `${process.env.PATH ?? "/usr/bin:/bin"}:/usr/sbin:/sbin` };
 
 /** Resolves with its output, and rejects with its complaint. */
-export function run([program = "", ...args]: readonly string[], input = ""): Promise<string> {
+export function run(argv: readonly string[], input = ""): Promise<string> {
   return new Promise((resolve, reject) => {
     // nft opens its input by name, which a pipe allows and Node's sockets do not.
-    const script = input === "" ? 'exec "$@"' : 'cat | "$@"';
-    const child = spawn("sh", ["-c", script, "sh", program, ...args], {
-      env: toolEnv,
-      timeout: timeoutMs,
-    });
+    const [program = "", ...args] = input === "" ? argv : ["sh", "-c", 'cat | "$@"', "sh", ...argv];
+    const child = spawn(program, args, { env: toolEnv, timeout: timeoutMs });
     let [output, complaint] = ["", ""];
     child.on("error", reject).on("close", (code, signal) => {
       if (code === 0) resolve(output);
-      else reject(new Error(complaint.trim().slice(0, 500) || `${program}: ${signal ?? code}`));
+      else reject(new Error(complaint.trim().slice(0, 500) || `${argv[0]}: ${signal ?? code}`));
     });
     child.stdout.setEncoding("utf8").on("data", (text: string) => (output += text));
     child.stderr.setEncoding("utf8").on("data", (text: string) => (complaint += text));

@@ -110,7 +110,7 @@ export class Resolver {
   async #find(seat: Seat, question: dns.Question): Promise<Finding> {
     const name = question.name.toLowerCase();
     const only = (address: string): Finding => (question.type === "A" ? [address] : []);
-    if (ownNames.includes(name)) return only(name === "localhost" ? "127.0.0.1" : seat.address);
+    if (ownNames.includes(name)) return only("127.0.0.1");
     if (/\.(in-addr|ip6)\.arpa$/.test(name)) return codes.noSuchName;
     if (!this.#allows(seat, name)) return this.#deny(seat, name);
     if (isSandboxId(name)) {

@@ -20,7 +20,8 @@ const destination = "ct original ip daddr";
 /** The opener, the destination, the protocol, and a range of ports as one number. */
 const grantType = "type ipv4_addr . ipv4_addr . inet_proto . mark";
 const meter = "type ipv4_addr; size 262144; flags dynamic";
-const attempt = (port: string): string => `ip saddr . ip daddr . meta l4proto . ${port}`;
+/** Of a protocol without ports, the last is whatever lies where a port would. */
+const attempt = "ip saddr . ip daddr . meta l4proto . th dport";
 const noteQuota = "update @noting { ip saddr limit rate 10/second burst 64 packets }";
 
 export function fillSet(name: string, blocks: readonly Block[]): string {
@@ -39,8 +40,8 @@ export const baseRuleset = `table ${table} {
   set forbidden { type ipv4_addr; flags interval; }
   set guarded { type ipv4_addr; flags interval; }
   set denied { type ipv4_addr . ipv4_addr . inet_proto . inet_service; size 65536; flags dynamic; }
-  set deniedOther { type ipv4_addr . ipv4_addr; size 65536; flags dynamic; }
   set connections { ${meter}; }
+  set queries { ${meter}; }
   set connecting { ${meter}, timeout; timeout 1m; }
   set asking { ${meter}, timeout; timeout 1m; }
   set noting { ${meter}, timeout; timeout 1m; }
@@ -51,8 +52,7 @@ export const baseRuleset = `table ${table} {
   }
   chain deny {
     ct state != new goto refuse
-    meta l4proto { tcp, udp } ${attempt("th dport")} != @denied ${noteQuota} add @denied { ${attempt("th dport")} }
-    meta l4proto != { tcp, udp } ip saddr . ip daddr != @deniedOther ${noteQuota} add @deniedOther { ip saddr . ip daddr }
+    ${attempt} != @denied ${noteQuota} add @denied { ${attempt} }
     goto refuse
   }
   chain count {
@@ -75,10 +75,11 @@ export const baseRuleset = `table ${table} {
   }
 
   # Before fragments are joined, so that none can be slipped into a neighbour's packet.
+  # A longer header has options, such as a route of the sender's choice.
   chain admit {
     type filter hook prerouting priority -450; policy drop;
     meta nfproto ipv4 iifname "${uplinkName}" accept
-    iifname . ip saddr @plugged accept
+    iifname . ip saddr @plugged ip hdrlength 5 accept
   }
   chain resolve {
     type nat hook prerouting priority dstnat;
@@ -89,8 +90,9 @@ export const baseRuleset = `table ${table} {
   }
   chain query {
     meta l4proto tcp ct state established accept
-    update @asking { ip saddr limit rate 200/second burst 400 packets } accept
-    goto refuse
+    update @asking { ip saddr limit rate over 200/second burst 400 packets } goto refuse
+    ct state new add @queries { ip saddr ct count over 4096 } goto refuse
+    accept
   }
   chain input {
     type filter hook input priority filter; policy drop;

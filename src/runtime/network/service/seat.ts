@@ -5,7 +5,7 @@ import { grantsForName, opensByName, type Policy, type Surroundings } from "../p
 import type { Member } from "../types.ts";
 import type { Share } from "./firewall.ts";
 import { linkName, type Plug } from "./links.ts";
-import { chainOf, grantElement } from "./ruleset.ts";
+import { type Chain, chainOf, grantElement } from "./ruleset.ts";
 
 /** Pairs of a name and an address. Beyond this, those that were resolved longest ago close. */
 export const maxLearnt = 1024;
@@ -16,16 +16,24 @@ export function sandboxesIn({ open }: Policy): string[] {
   return open.flatMap((it) => (it.kind === "sandbox" ? [it.id] : []));
 }
 
+/** By a name, a space and an address, oldest first: the elements that open the address. */
+type Learnt = ReadonlyMap<string, readonly string[]>;
+
+/** What a sandbox may reach at one moment. */
+export interface Access {
+  readonly policy: Policy;
+  readonly chain: Chain;
+  readonly learnt: Learnt;
+}
+
 export class Seat {
   /** Whatever changes its link or its share of the table takes a turn. */
   readonly turns = new Turns();
   readonly address: string;
   member: Member;
-  policy = closedPolicy;
+  access: Access = { policy: closedPolicy, chain: chainOf(closedPolicy), learnt: new Map() };
   plug: Plug | null = null;
   isGone = false;
-  /** Each is a name, a space and an address, oldest first. */
-  learnt: ReadonlySet<string> = new Set();
   /** The sandboxes that its rules name, or those that it is being given. */
   named: readonly string[] = [];
   /** What it has open in the service. */
@@ -36,31 +44,45 @@ export class Seat {
     this.address = address;
   }
 
-  /** What `learnt` would be with these too. */
-  learning(name: string, addresses: readonly string[]): Set<string> {
-    const pairs = addresses.map((it) => `${name} ${it}`);
-    const others = [...this.learnt].filter((it) => !pairs.includes(it));
-    return new Set([...others, ...pairs].slice(-maxLearnt));
+  get policy(): Policy {
+    return this.access.policy;
   }
 
-  shareUnder(
-    policy: Policy,
-    learnt: ReadonlySet<string>,
-    around: Surroundings,
-    peerAddress: (id: string) => string | undefined,
-  ): Share {
-    const elements = new Set([`plugged { "${linkName(this.address)}" . ${this.address} }`]);
+  /** Keeps of what was learnt only the names that are still allowed. */
+  accessUnder(policy: Policy, around: Surroundings): Access {
+    const learnt = [...this.access.learnt.keys()]
+      .map((pair) => [pair, this.#elementsOf(pair, policy, around)] as const)
+      .filter(([, elements]) => elements.length > 0);
+    return { policy, chain: chainOf(policy), learnt: new Map(learnt) };
+  }
+
+  accessWith(name: string, addresses: readonly string[], around: Surroundings): Access {
+    const learnt = new Map(this.access.learnt);
+    for (const pair of addresses.map((it) => `${name} ${it}`)) {
+      learnt.delete(pair);
+      learnt.set(pair, this.#elementsOf(pair, this.policy, around));
+    }
+    for (const oldest of learnt.keys()) {
+      if (learnt.size <= maxLearnt) break;
+      learnt.delete(oldest);
+    }
+    return { ...this.access, learnt };
+  }
+
+  shareOf({ policy, chain, learnt }: Access, addressOf: (id: string) => string | undefined): Share {
+    const elements = new Set([...learnt.values()].flat());
+    elements.add(`plugged { "${linkName(this.address)}" . ${this.address} }`);
     for (const grant of policy.open) {
-      const address = grant.kind === "sandbox" ? peerAddress(grant.id) : undefined;
+      const address = grant.kind === "sandbox" ? addressOf(grant.id) : undefined;
       if (address !== undefined) elements.add(grantElement(this.address, address, grant));
     }
-    for (const pair of learnt) {
-      const [name = "", address = ""] = pair.split(" ");
-      for (const grant of grantsForName(policy, name)) {
-        if (!opensByName(grant, parseBlock(address), around)) continue;
-        elements.add(grantElement(this.address, address, grant));
-      }
-    }
-    return { chain: chainOf(policy), elements };
+    return { chain, elements };
+  }
+
+  #elementsOf(pair: string, policy: Policy, around: Surroundings): string[] {
+    const [name = "", address = ""] = pair.split(" ");
+    return grantsForName(policy, name)
+      .filter((grant) => opensByName(grant, parseBlock(address), around))
+      .map((grant) => grantElement(this.address, address, grant));
   }
 }

@@ -1,8 +1,8 @@
 /** The sandboxes that are plugged in: their addresses, links and rules. */
 import { messageOf, problem, type Warn } from "../../problem.ts";
 import { ignore, Slots, Turns } from "../../promises.ts";
-import { addressOf, formatBlock, parseBlock, sizeOf } from "../blocks.ts";
-import { grantsForName, type Policy, type Surroundings } from "../policy.ts";
+import { addressOf, contains, formatBlock, parseBlock, sizeOf } from "../blocks.ts";
+import type { Policy, Surroundings } from "../policy.ts";
 import type { ServiceSettings } from "../protocol.ts";
 import type { Member } from "../types.ts";
 import type { Denials } from "./denials.ts";
@@ -10,7 +10,7 @@ import { Firewall } from "./firewall.ts";
 import { addLink, configureInside, reclaimInside, removeLink } from "./links.ts";
 import { Namespace } from "./namespace.ts";
 import { tunedRuleset } from "./ruleset.ts";
-import { sandboxesIn, Seat } from "./seat.ts";
+import { type Access, sandboxesIn, Seat } from "./seat.ts";
 import type { SavedSeat, SeatFiles } from "./seat-files.ts";
 import type { Uplink } from "./uplink.ts";
 
@@ -33,6 +33,7 @@ export class Seats {
   readonly #collections = new Turns();
   #nextCollection: Promise<void> | null = null;
   #lastOffset = 0;
+  #tuned = "";
 
   constructor(parts: Parts, settings: ServiceSettings) {
     this.#parts = parts;
@@ -46,8 +47,14 @@ export class Seats {
 
   async configure(settings: ServiceSettings): Promise<void> {
     // Those from a pool that has since been changed must stay out of reach too.
-    const forbidden = [...settings.forbidden, ...[...this.byAddress.keys()].map(parseBlock)];
-    await this.#firewall.load(tunedRuleset({ ...settings, forbidden }));
+    const taken = [...this.byAddress.keys()].map(parseBlock);
+    const forbidden = [
+      ...settings.forbidden,
+      ...taken.filter((it) => !contains(settings.pool, it)),
+    ];
+    const tuned = tunedRuleset({ ...settings, forbidden });
+    if (tuned !== this.#tuned) await this.#firewall.load(tuned);
+    this.#tuned = tuned;
     this.settings = settings;
   }
 
@@ -81,7 +88,7 @@ export class Seats {
       await this.#firewall.put(seat.address, null);
       await this.#pull(seat);
     });
-    await Promise.all([this.#refreshThoseNaming(id), this.collect()]);
+    await Promise.all([this.#refreshThoseNaming(id), this.collect().catch(ignore)]);
     if (this.byId.get(id) !== seat) return;
     this.#parts.files.remove(id);
     this.#parts.denials.forget(id);
@@ -98,10 +105,10 @@ export class Seats {
   /** Resolves when the addresses are open, as far as the rules then allow. */
   learn(seat: Seat, name: string, addresses: readonly string[]): Promise<void> {
     return seat.turns.take(async () => {
-      const learnt = seat.learning(name, addresses);
-      const isNews = addresses.some((it) => !seat.learnt.has(`${name} ${it}`));
-      if (isNews) await this.#put(seat, seat.policy, learnt);
-      seat.learnt = learnt;
+      const access = seat.accessWith(name, addresses, this.around);
+      const isNews = addresses.some((it) => !seat.access.learnt.has(`${name} ${it}`));
+      if (isNews) await this.#put(seat, access);
+      else seat.access = access;
     });
   }
 
@@ -143,13 +150,10 @@ export class Seats {
     const isNextStage =
       seat.plug !== null && JSON.stringify(policy) !== JSON.stringify(seat.policy);
     await this.#plugIn(seat, member);
-    if (isNextStage) await this.collect();
-    const isAllowed = (pair: string): boolean =>
-      grantsForName(policy, pair.slice(0, pair.indexOf(" "))).length > 0;
-    const learnt = new Set([...seat.learnt].filter(isAllowed));
+    if (isNextStage) await this.collect().catch(ignore);
     seat.named = [seat.policy, policy].flatMap(sandboxesIn);
-    await this.#put(seat, policy, learnt);
-    Object.assign(seat, { member, policy, learnt });
+    await this.#put(seat, seat.accessUnder(policy, this.around));
+    seat.member = member;
     save();
     if (isNextStage) denials.forget(member.id);
     if (!policy.gateway) for (const relay of seat.load.relays) relay.cut();
@@ -208,15 +212,16 @@ export class Seats {
     }
   }
 
-  async #put(seat: Seat, policy: Policy, learnt: ReadonlySet<string>): Promise<void> {
+  async #put(seat: Seat, access: Access): Promise<void> {
     if (seat.isGone) return;
-    const share = seat.shareUnder(policy, learnt, this.around, (id) => this.peerAddress(seat, id));
+    const share = seat.shareOf(access, (id) => this.peerAddress(seat, id));
     await this.#firewall.put(seat.address, share);
+    seat.access = access;
   }
 
   async #refreshThoseNaming(id: string): Promise<void> {
     const naming = [...this.byId.values()].filter((it) => it.named.includes(id));
-    await Promise.all(naming.map((it) => it.turns.take(() => this.#put(it, it.policy, it.learnt))));
+    await Promise.all(naming.map((it) => it.turns.take(() => this.#put(it, it.access))));
   }
 
   async #withSlot<A>(task: () => Promise<A>): Promise<A> {

@@ -1,10 +1,10 @@
 /** The network service: serves its daemon, and ends when it has neither a daemon nor a sandbox. */
 import { once } from "node:events";
-import { openSync, rmSync, writeFileSync } from "node:fs";
+import { fstatSync, openSync, rmSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { onMessages, socketPath } from "../../layers/devices/protocol.ts";
-import { messageOf, problem, ProblemError } from "../../problem.ts";
+import { fieldProblem, messageOf, problem, ProblemError } from "../../problem.ts";
 import { ignore, Turns } from "../../promises.ts";
 import { repeat } from "../../time.ts";
 import { type Answer, protocolVersion, type Reply, type Request, send } from "../protocol.ts";
@@ -35,6 +35,7 @@ class Service {
   readonly #denials = new Denials((denial) => this.#greeted.forEach((it) => send(it, { denial })));
   readonly #greetings = new Turns();
   #running: Running | null = null;
+  #markFd: number | null = null;
   #isEnding = false;
   #lastComplaint = "";
 
@@ -52,8 +53,9 @@ class Service {
       void this.#answer(request, socket)
         .then((answer): Reply => ({ id, answer: answer ?? {} }))
         .catch((error: unknown): Reply => {
-          if (error instanceof ProblemError) return { id, ...error.problem };
-          return { id, code: "internal", message: `the network failed: ${messageOf(error)}` };
+          if (error instanceof ProblemError) return { id, problem: error.problem };
+          const message = `the network failed: ${messageOf(error)}`;
+          return { id, problem: { code: "internal", message } };
         })
         .then((reply) => send(socket, reply));
     });
@@ -112,8 +114,9 @@ class Service {
   async #start(settings: ServiceSettings): Promise<void> {
     const router = await createRouter().catch((error: unknown) => {
       const cause = `this node cannot give a sandbox a network: ${messageOf(error)}`;
-      throw problem("unsupported", `${cause}\nSee what is lacking with dsec doctor.`);
+      throw fieldProblem("network", `${cause}\nSee dsec doctor.`, "unsupported");
     });
+    this.#markFd = openSync(join(this.#folder, runningMark), "w");
     const [denials, warn, files] = [this.#denials, this.#warn, new SeatFiles(this.#folder)];
     const uplink = new Uplink(router, this.#folder, this.#edgeName, warn);
     const seats = new Seats({ router, uplink, denials, files, warn }, settings);
@@ -129,9 +132,9 @@ class Service {
     await replug();
     this.#running = { seats, uplink, resolver };
     const round = async (): Promise<void> => {
-      if (seats.byId.size > 0) await seats.collect();
+      this.#endIfIdle();
       resolver.refresh();
-      await uplink.tend();
+      await Promise.all([uplink.tend(seats.settings), seats.byId.size > 0 && seats.collect()]);
     };
     repeat(roundPeriodMs, round, (error) => {
       const complaint = `the network's upkeep failed: ${messageOf(error)}`;
@@ -141,7 +144,10 @@ class Service {
 
   #endIfIdle(): void {
     void this.#greetings.take(async () => {
-      if (this.#daemons.size > 0 || (this.#running?.seats.byId.size ?? 0) > 0) return;
+      // Once its folder has been deleted, no daemon can come back for the sandboxes.
+      const isAbandoned = this.#markFd !== null && fstatSync(this.#markFd).nlink === 0;
+      const isNeeded = (this.#running?.seats.byId.size ?? 0) > 0 && !isAbandoned;
+      if (this.#daemons.size > 0 || isNeeded) return;
       this.#isEnding = true;
       try {
         await this.#running?.uplink.remove();
@@ -156,7 +162,6 @@ class Service {
 
 /** The caller holds the folder's lock. */
 export async function runService(folder: string, edgeName: string): Promise<void> {
-  writeFileSync(join(folder, runningMark), "");
   const path = socketPath(openSync(folder, "r"));
   rmSync(path, { force: true });
   const service = new Service(folder, edgeName);

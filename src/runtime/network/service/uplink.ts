@@ -2,9 +2,9 @@
  * The router's way out: a veth to the host, which masquerades. The policy is the router's alone, so
  * a host that loses these rules opens nothing.
  */
-import { readFileSync, rmSync, existsSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { problem, type Warn } from "../../problem.ts";
+import { fieldProblem, type Warn } from "../../problem.ts";
 import { ignore, Turns } from "../../promises.ts";
 import { addressOf, type Block, formatBlock, isWithin, overlaps } from "../blocks.ts";
 import { parseBlock, sizeOf } from "../blocks.ts";
@@ -54,6 +54,7 @@ export class Uplink {
   readonly #name: string;
   readonly #turns = new Turns();
   #block: Block | null = null;
+  #isWanted = false;
   #hasWarnedOfDrop = false;
 
   constructor(router: Namespace, folder: string, edgeName: string, warn: Warn) {
@@ -74,19 +75,28 @@ export class Uplink {
       if (!isLocal && !isForwarding()) {
         if (!settings.enableForwarding) {
           const cause = "the rules name hosts beyond this node, which does not forward packets";
-          throw problem("unsupported", `${cause}. ${forwardingRemedy}`);
+          throw fieldProblem("network", `${cause}. ${forwardingRemedy}`, "unsupported");
         }
         writeFileSync(forwardingPath, "1");
       }
       if (this.#block === null) await this.#create(settings);
+      this.#isWanted = true;
     });
   }
 
   /** Follows the host's addresses, and puts back what a reload of its firewall took. */
-  tend(): Promise<void> {
+  tend(settings: ServiceSettings): Promise<void> {
     return this.#turns.take(async () => {
-      if (this.#block === null) return;
+      if (!this.#isWanted) return;
       await this.#learnHost();
+      if (
+        this.#block === null ||
+        !isWithin(this.host, { base: this.#block.base + 1, prefix: 32 })
+      ) {
+        await this.#clear();
+        await this.#create(settings);
+        return this.#warn("The host lost its link to the sandboxes, which is now put back.");
+      }
       if (!(await run(["nft", "list", "tables", "ip"])).includes(`ip ${this.#name}\n`)) {
         this.#warn("The host's firewall lost the sandboxes' table, which is now put back.");
         await run(["nft", "-f", "-"], this.#hostRuleset(this.#block));
@@ -97,16 +107,19 @@ export class Uplink {
 
   /** Also what a service that was killed left. */
   remove(): Promise<void> {
-    return this.#turns.take(() => this.#clear());
+    return this.#turns.take(() => {
+      this.#isWanted = false;
+      return this.#clear();
+    });
   }
 
   async #clear(): Promise<void> {
+    if (this.#block === null && !existsSync(this.#mark)) return;
     this.#block = null;
-    if (!existsSync(this.#mark)) return;
     await run(["ip", "link", "delete", this.#name]).catch(unlessNoDevice);
     await run(["nft", `add table ip ${this.#name}; delete table ip ${this.#name}`]);
     for (const rule of this.#dockerRules()) await iptables("-D", ...rule).catch(ignore);
-    rmSync(this.#mark);
+    rmSync(this.#mark, { force: true });
   }
 
   async #learnHost(): Promise<void> {
@@ -121,10 +134,8 @@ export class Uplink {
     const block = freeLink(uplinks, routes, this.#edgeName);
     if (block === null) {
       const cause = `the host has routes to all of ${formatBlock(uplinks)}`;
-      throw problem(
-        "unsupported",
-        `${cause}. Set network.uplinks to a block that it does not use.`,
-      );
+      const remedy = "Set network.uplinks to a block that it does not use.";
+      throw fieldProblem("network", `${cause}. ${remedy}`, "unsupported");
     }
     const hidden = routes.find((it) => it.prefix >= 8 && overlaps(it, pool));
     if (hidden !== undefined) {
@@ -166,7 +177,7 @@ export class Uplink {
     return `table ip ${this.#name} {
       chain shield {
         type filter hook prerouting priority raw;
-        iifname ${link} ip saddr != ${addressOf(block.base + 3)} fib daddr type != unicast drop
+        iifname ${link} ip saddr != ${addressOf(block.base + 3)} fib daddr type local drop
       }
       chain clamp {
         type filter hook forward priority mangle;
