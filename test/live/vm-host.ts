@@ -12,14 +12,24 @@ function list(folder: string): string[] {
   }
 }
 
-/** Undefined while it has none. */
-export function cgroupOfVm(id: string, controller = "memory"): string | undefined {
+function sandboxCgroups(controller: string): string[] {
   const top = hierarchyOf(controller)!.mountPoint;
   return list(top)
     .filter((it) => it.startsWith("dsec-"))
     .map((it) => join(top, it, "sandboxes"))
-    .flatMap((folder) => list(folder).map((it) => join(folder, it)))
-    .find((it) => /\/vm_\w+_([\w-]+)$/.exec(it)?.[1] === id);
+    .flatMap((folder) => list(folder).map((it) => join(folder, it)));
+}
+
+/** Undefined while it has none. */
+export function cgroupOfVm(id: string, controller = "memory"): string | undefined {
+  return sandboxCgroups(controller).find((it) => /\/vm_\w+_([\w-]+)$/.exec(it)?.[1] === id);
+}
+
+/** What holds its network namespace, once it has had rules. */
+export function holderOfVm(id: string): { cgroup: string; pid: number } | undefined {
+  const cgroup = sandboxCgroups("memory").find((it) => it.endsWith(`_${id}.net`));
+  if (cgroup === undefined) return undefined;
+  return { cgroup, pid: Number(readFileSync(join(cgroup, "cgroup.procs"), "utf8")) };
 }
 
 export function processesOfVm(id: string): { keeper: number; vmm: number } {
