@@ -16,7 +16,7 @@ import { fix, hidden, importFiles, importTask } from "./verifier/task.ts";
 
 const { crun, qemu } = drivers;
 
-describeLive("a verifier", ["crun", "dockerd", ...qemu.programs], () => {
+describeLive("a verifier", ["crun", "dockerd", "nft", ...qemu.programs], () => {
   const set = [...crun.set, ...qemu.set, "node.drivers=[oci,docker,qemu]"];
   const rig = useRig({ backend: "oci", set });
   const on = (backend) =>
@@ -82,6 +82,8 @@ describeLive("a verifier", ["crun", "dockerd", ...qemu.programs], () => {
       ...[{ type: "paused" }, { type: "resumed" }],
     ]);
     expect(JSON.stringify(await collect(box.trajectory()))).not.toContain("/tmp/go");
+    expect(JSON.stringify(await box.snapshot("no-secrets"))).not.toContain("unseen");
+    await rig.dsec.images.remove("no-secrets");
   });
 
   it("ends at its timeout", async () => {
@@ -107,6 +109,25 @@ describeLive("a verifier", ["crun", "dockerd", ...qemu.programs], () => {
     expect(await refusal()).toMatchObject({ code: "ended", outcome: "stopped" });
     const call = await rig.create({ backend: "fncall" });
     expect((await failureOf(call.verify("true", hidden))).message).toMatch(/fncall.*verifications/);
+  });
+
+  it("serves a rollout's key, for that rollout's sandboxes alone", async () => {
+    const job = rig.dsec.job("hosted");
+    onTestFinished(() => job.remove());
+    await job.startRollout("own", "sleep 1000", { image: "busybox" });
+    const worker = rig.dsec.sandbox((await job.rollouts())[0].worker);
+    const apiKey = (await sh(worker, "echo $DSEC_API_KEY")).trim();
+    const own = new Dsec({ url: rig.daemon.url, apiKey });
+    onTestFinished(() => own.close());
+    const box = await own.create({ image: "busybox", layers: ["task"] });
+    await sh(box, fix);
+    const request = { ...hidden, key: "shared" };
+    const { exitCode, sandbox } = await box.verify("run-tests", request);
+    expect(exitCode).toBe(0);
+    expect(await own.sandbox(sandbox).inspect()).toMatchObject({ job: "hosted", rollout: "own" });
+    await rig.box.verify("true", request);
+    const theirs = own.sandbox(rig.box.id).verify("true", { ...request, key: "other" });
+    expect(await failureOf(theirs)).toMatchObject({ code: "not-found" });
   });
 
   it("is not for another project's key", async () => {

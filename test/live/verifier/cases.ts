@@ -122,5 +122,9 @@ export function privilegedTest(rig) {
     expect(result).toMatchObject({ outcome: "exited", exitCode: 1, stdout });
     const info = await rig.dsec.sandbox(result.sandbox).inspect();
     expect(info).toMatchObject({ backend: "microvm", privileged: false, setuid: false });
+
+    await box.run("echo c > /proc/sysrq-trigger");
+    const ofTheDead = { sandbox: null, outcome: "crashed", platformFault: false };
+    expect(await box.verify("run-tests", hidden)).toMatchObject(ofTheDead);
   });
 }
