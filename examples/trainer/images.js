@@ -1,0 +1,59 @@
+/** Images made of this machine's own programs, so that the example needs no registry. */
+import { execFileSync, spawnSync } from "node:child_process";
+import { cpSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+async function importFolder(dsec, name, fill) {
+  const folder = mkdtempSync(join(tmpdir(), "trainer-"));
+  try {
+    const root = join(folder, "root");
+    mkdirSync(root);
+    fill(root);
+    await dsec.images.import(name, root);
+    return name;
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
+
+/** Once. `programs` gives each one's file by its name in /bin. */
+async function importPrograms(dsec, name, programs) {
+  if ((await dsec.images.list()).some((it) => it.name === name)) return name;
+  return importFolder(dsec, name, (root) => {
+    for (const [program, file] of Object.entries(programs)) {
+      cpSync(realpathSync(file), join(root, "bin", program));
+      const needs = spawnSync("ldd", [file], { encoding: "utf8" }).stdout;
+      for (const [library] of needs.matchAll(/\/\S+(?= \(0x)/g)) {
+        cpSync(realpathSync(library), join(root, library));
+      }
+    }
+  });
+}
+
+export function taskImage(dsec) {
+  const find = (name) => execFileSync("sh", ["-c", `command -v ${name}`], { encoding: "utf8" });
+  const programs = ["sh", "cat", "sleep"].map((name) => [name, find(name).trim()]);
+  return importPrograms(dsec, "trainer-task", Object.fromEntries(programs));
+}
+
+export function nodeImage(dsec) {
+  return importPrograms(dsec, `trainer-node:${process.version}`, { node: process.execPath });
+}
+
+/** This folder and the SDK, at /agent. To create sandboxes and run commands, it needs no package. */
+export function agentLayer(dsec) {
+  const sdk = dirname(createRequire(import.meta.url).resolve("dsec-ts/package.json"));
+  const here = dirname(fileURLToPath(import.meta.url));
+  return importFolder(dsec, "trainer-agent", (root) => {
+    for (const file of ["worker.js", "episode.js", "model.js"]) {
+      cpSync(join(here, file), join(root, "agent", file));
+    }
+    writeFileSync(join(root, "agent/package.json"), '{ "type": "module" }');
+    for (const part of ["package.json", "dist/sdk"]) {
+      cpSync(join(sdk, part), join(root, "agent/node_modules/dsec-ts", part), { recursive: true });
+    }
+  });
+}
