@@ -1,4 +1,5 @@
 /** Keeps a node at one density in a closed loop, and compares each rollout with itself alone. */
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { makeRandom, uniform } from "../../src/core/support/random.ts";
 import { messageOf } from "../../src/runtime/problem.ts";
@@ -120,6 +121,7 @@ export async function runTrial(
   const [fillers, deck] = [deal(curves.length, seed, 1), deal(curves.length, seed, 2)];
   const random = makeRandom(seed, 3);
   const over = new AbortController();
+  setMaxListeners(0, over.signal);
   const filled = new Set<number>();
   let [playing, dealt] = [0, 0];
   const hooksOf = (slot: number): Hooks => ({

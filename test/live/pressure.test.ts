@@ -14,7 +14,6 @@ const settings = [
   "policy.queueTimeout=1s",
   "defaults.memory=64MiB",
 ];
-// At its limit, the kernel may thrash the page cache for a while before it kills.
 const patience = { timeout: 100_000 };
 vi.setConfig({ testTimeout: 180_000 });
 const hasSwap = () => !/^SwapTotal:\s*0 /m.test(readFileSync("/proc/meminfo", "utf8"));
