@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
 import { describeLive } from "../live/machine.ts";
 import { Guest, guestNeeds } from "./guest.ts";
 import { limitTests } from "./limits.ts";
+import { pauseTests, qosTests } from "./pauses.ts";
 
 // Emulation is slow, and slower still beside the other suites.
 vi.setConfig({ testTimeout: 300_000, hookTimeout: 600_000 });
@@ -165,6 +166,8 @@ describeLive("dsec up on cgroup v2", guestNeeds, () => {
     evictionTest(guest);
     adoptionTests(guest, nextRuntime);
   });
+  describe("a pause", () => pauseTests(guest));
+  describe("QoS", () => qosTests(guest));
   loweringTest(guest);
   closingTests(guest);
 });

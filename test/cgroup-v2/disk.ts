@@ -6,17 +6,19 @@ import { join } from "node:path";
 import typescript from "typescript";
 import { findOnPath } from "../../scripts/find-chromium.js";
 import { kernelFolder } from "../../scripts/guest-kernel.js";
-import { makeBusyboxRoot } from "../live/machine.ts";
+import { makeBusyboxRoot } from "../live/busybox.ts";
 import { copyInto, copyLibraries } from "../live/guest-root.ts";
 
 const modulePattern =
-  /\/(virtio(_ring|_pci\w*|_blk)?|loop|overlay|fuse|erofs|libcrc32c|crc32c\w*)\.ko/;
+  /\/(virtio(_ring|_pci\w*|_blk)?|loop|overlay|fuse|erofs|libcrc32c|crc32c\w*|zram|zsmalloc|lzo[\w-]*|zstd\w*)\.ko/;
 
 /** An OCI runtime cannot pivot away from an initramfs, so the real root is a disk. */
 const firstInit = `#!/bin/sh
 set -e
-depmod
-modprobe -a virtio_pci virtio_blk loop overlay fuse erofs
+if [ -d /lib/modules/$(uname -r) ]; then
+  depmod
+  modprobe -a virtio_pci virtio_blk loop overlay fuse erofs lzo-rle zstd zram
+fi
 mount -t devtmpfs dev /dev
 mount -t ext4 -o noatime,noinit_itable /dev/vda /root
 exec switch_root /root /init
@@ -45,7 +47,7 @@ stty raw -echo <&3
 node test/cgroup-v2/inside.js <&3 >&3
 `;
 
-function copyProgram(root, path, name) {
+export function copyProgram(root, path, name) {
   copyInto(root, path, `/usr/bin/${name}`);
   copyLibraries(root, path);
 }
@@ -80,13 +82,15 @@ function makeInitramfs(folder) {
   return path;
 }
 
-export function makeDisks(folder, programs) {
+/** `furnish` may add to the guest's root. */
+export function makeDisks(folder, programs, furnish) {
   const root = makeBusyboxRoot(join(folder, "root"), { bash: false });
   makeBusyboxRoot(join(root, "image"), { bash: false });
   writeFileSync(join(root, "init"), init, { mode: 0o755 });
   copyProgram(root, process.execPath, "node");
   for (const name of programs) copyProgram(root, findOnPath(name), name);
   copyProduct(root);
+  furnish?.(root);
   const [disk, swap] = ["root.ext4", "swap"].map((name) => join(folder, name));
   execFileSync("mkfs.ext4", ["-q", "-O", "^has_journal", "-d", root, disk, "16G"]);
   execFileSync("truncate", ["--size=1G", swap]);

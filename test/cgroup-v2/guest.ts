@@ -12,12 +12,17 @@ const cpu = "max,la57=off,erms=off,fsrm=off";
 const copiedPrograms = ["crun", "runc", "mkfs.ext4", "nbdfuse"];
 export const guestNeeds = [...copiedPrograms, "qemu-system-x86_64", "cpio", kernelPath];
 
+/** Another kernel, with all its drivers built in. Debian's has no core scheduling and no zswap. */
+export const ownKernel = process.env.DSEC_CGROUP_KERNEL || null;
+
 function qemuArguments({ initramfs, disks }, consolePath) {
+  // Intel's, since QEMU tells an AMD guest of no sibling threads.
+  const [model, cpus] = ownKernel ? [`${cpu},vendor=GenuineIntel`, "2,threads=2"] : [cpu, "2"];
   return [
-    ...["-M", "q35", "-accel", "tcg", "-cpu", cpu, "-smp", "2", "-m", "2G", "-no-reboot"],
+    ...["-M", "q35", "-accel", "tcg", "-cpu", model, "-smp", cpus, "-m", "2G", "-no-reboot"],
     ...["-nodefaults", "-display", "none", "-nic", "none"],
     ...["-serial", `file:${consolePath}`, "-chardev", "stdio,id=calls,signal=off"],
-    ...["-serial", "chardev:calls", "-kernel", kernelPath, "-initrd", initramfs],
+    ...["-serial", "chardev:calls", "-kernel", ownKernel ?? kernelPath, "-initrd", initramfs],
     ...["-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests"],
     ...disks.flatMap((it) => ["-drive", `file=${it},format=raw,if=virtio,cache=unsafe`]),
   ];
@@ -30,11 +35,11 @@ export class Guest {
   #qemu;
   #ended;
 
-  async boot() {
+  async boot(furnish) {
     this.#folder = mkdtempSync(join(tmpdir(), "dsec-guest-"));
     const consolePath = join(this.#folder, "console");
     writeFileSync(consolePath, "");
-    const args = qemuArguments(makeDisks(this.#folder, copiedPrograms), consolePath);
+    const args = qemuArguments(makeDisks(this.#folder, copiedPrograms, furnish), consolePath);
     // QEMU must not outlive a test run that is killed.
     this.#qemu = spawn("setpriv", ["--pdeathsig", "KILL", "qemu-system-x86_64", ...args]);
     let complaint = "";

@@ -40,8 +40,17 @@ async function create(options) {
   return { box, pid: Number(pid), agent, cgroup: cgroupOf(pid) };
 }
 
+/** Makes it the only swap: "none", "disk", or zram with that algorithm. */
+function useSwap(kind) {
+  shell(`for it in $(awk 'NR > 1 { print $1 }' /proc/swaps); do swapoff $it; done`);
+  if (kind === "disk") shell("swapon /dev/vdb");
+  if (kind === "disk" || kind === "none") return;
+  shell(`cd /sys/block/zram0; echo 1 > reset; echo ${kind} > comp_algorithm; echo 1G > disksize
+    mkswap /dev/zram0; swapon /dev/zram0`);
+}
+
 const tools = {
-  ...{ daemon, read, shell, cgroupOf, until, create, exists: existsSync },
+  ...{ daemon, read, shell, cgroupOf, until, create, useSwap, sleep, exists: existsSync },
   ...{ openCgroupTree, removeTreeIfEmpty },
   /** For what one call leaves to the next. */
   kept: {},

@@ -146,6 +146,20 @@ function memoryTests() {
     expect(memoryMiB).toBeLessThan(14);
   });
 
+  it("freezes all of a crowd without waiting for their reclaims", async () => {
+    const boxes = [];
+    for (let count = process.env.DSEC_SLOW ? 1000 : 24; count > 0; count--)
+      boxes.push(await start());
+    let answers = 0;
+    const pauses = boxes.map(({ instance }) => instance.pause().then(() => answers++));
+    while (!boxes.every(({ instance }) => instance.isPaused())) await sleep(1);
+    expect(answers).toBeLessThan(boxes.length);
+    await Promise.all(pauses);
+    expect(boxes.map(({ instance }) => instance.describePause().reason)).toEqual(
+      boxes.map(() => null),
+    );
+  }, 600_000);
+
   it("answers before the reclaim when it is hurried, and reclaims all the same", async () => {
     const { instance, run } = await start();
     await run(warmCache);

@@ -94,7 +94,7 @@ export class CgroupMemory {
     this.#swapped = { use: null, swapMiB: 0 };
   }
 
-  /** From zram a fault costs no more than a prefetch, and what is never touched stays compressed. */
+  /** Not from zram, where a fault waits for no device, and what is never touched stays compressed. */
   async prefetch(signal: AbortSignal): Promise<void> {
     if (!currentSwap(this.#place.version).isOnDisk || this.#stat().swapMiB < trifleMiB) return;
     await this.#reclaimer.inTurn(signal, () => this.#swapIn());

@@ -8,6 +8,7 @@ import { rm, writeFile } from "node:fs/promises";
 import { codeOf, messageOf } from "../../../archive/errors.ts";
 import type { PauseInfo } from "../../../sdk/api/sandboxes.ts";
 import { ignore, Turns } from "../../promises.ts";
+import { within } from "../../time.ts";
 import type { Instance, Use } from "../driver.ts";
 import type { CgroupMemory } from "./memory.ts";
 
@@ -26,6 +27,8 @@ export type PauseMethods = Required<
 >;
 
 const markVersion = 1;
+/** No pause or removal is ordered during a reclaim, which may be queued behind a whole job's. */
+const reclaimPatienceMs = 2000;
 
 /** What it used before the pause. Null without a mark, and zero if a crash left that empty. */
 function readMark(path: string): number | null {
@@ -148,7 +151,9 @@ export class ContainerPause {
   }
 
   async #reclaim(): Promise<void> {
-    if (!this.#isPaused) await this.#begin(async (signal) => this.#memory()?.dropCache(signal));
+    if (this.#isPaused) return;
+    const done = this.#begin(async (signal) => this.#memory()?.dropCache(signal));
+    await within(reclaimPatienceMs, done);
   }
 
   #describe(): PauseInfo | null {

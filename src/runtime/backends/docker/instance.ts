@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import type { Duplex } from "node:stream";
 import type { AgentChannel } from "../../agent/session.ts";
-import { problem } from "../../problem.ts";
+import { fieldProblem } from "../../problem.ts";
 import type { CgroupMemory } from "../cgroups/memory.ts";
 import { ContainerPause } from "../cgroups/pause.ts";
 import { reserveCores } from "../cgroups/qos.ts";
@@ -150,9 +150,10 @@ export class DockerInstance implements Instance {
     const container = await inspectContainer(this.#around.engine, this.#containerId);
     if (!container?.State.Running) throw new Error("the sandbox's container has stopped");
     if (isLocal(container)) return { namespace: `/proc/${container.State.Pid}/ns/net`, tap: null };
-    throw problem(
+    throw fieldProblem(
+      "network",
+      "it needs the Docker Engine on the daemon's own machine, and this one is elsewhere",
       "unsupported",
-      "a network needs the Docker Engine on the daemon's own machine, and this one is elsewhere",
     );
   }
 
