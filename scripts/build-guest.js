@@ -17,9 +17,19 @@ const flags = [
 
 /** What other programs take from guest/launcher. */
 const common = ["launcher.h", "system.c", "request.c", "handover.c"];
+const protection = ["protect.h", "protect_elf.c", "protect_shell.c"];
 const borrowed = {
   keeper: common,
-  init: [...common, "call.c", "root.c", "network.c", "cgroup.c", "changes.h", "changes.c"],
+  init: [
+    ...common,
+    "call.c",
+    "root.c",
+    "network.c",
+    "cgroup.c",
+    "changes.h",
+    "changes.c",
+    ...protection,
+  ],
 };
 
 function filesOf(folder) {

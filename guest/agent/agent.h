@@ -13,7 +13,7 @@
 /* main.c */
 
 struct options {
-  int listen_fd, serial_fd, cgroup_fd, memory_fd; /* -1 if not given */
+  int listen_fd, serial_fd, cgroup_fd, memory_fd, pids_fd; /* -1 if not given */
   int join_fds[MAX_OPTION_FDS], join_count;
   bool seals_all_proc;
   bool is_in_vm;      /* all of the kernel's memory is the sandbox's own */
@@ -40,7 +40,24 @@ void keep_command_capabilities(bool is_root);
 void load_filter(void);
 /* A call that the filter refuses to everyone else. */
 long privileged_call(long number, long first, long second, long third);
+long privileged_mount(const char *source, const char *target, unsigned long flags);
 void forget_cookie(void);
+/* For a call that the filter has passed to the agent. */
+enum hit hit_of_call(int number, uint32_t second_argument);
+
+/* apart.c */
+
+void open_ruleset(void);
+/* For a child, while it still has CAP_SYS_ADMIN or once it has no_new_privs. */
+bool set_apart(void);
+
+/* shell.c, users.c and protect.c */
+
+/* These two come before any command, while the root is as the image has it. */
+void hold_shells(void);
+void hold_accounts(void);
+/* Sets errno. */
+bool protect_path(const char *path);
 
 /* proc.c */
 
@@ -123,11 +140,15 @@ void open_oom_counters(void);
 struct oom_counts oom_baseline(void);
 /* For a leader that died as of SIGKILL: OOM, NODE_OOM, or else `otherwise`. */
 enum cause explain_kill(struct oom_counts baseline, enum cause otherwise);
+/* Whether any process was killed at the sandbox's own limit since the last call. */
+bool has_new_own_kill(void);
 
 /* tree.c */
 
 void open_proc(void);
 bool tag_tree(uint32_t number);
+/* The number of the command that started it. Zero if the process is gone. */
+uint64_t tag_of(pid_t pid);
 /* Both return whether they found any process of the tree. `leader` is 0 once it is reaped. */
 bool signal_tree(uint32_t number, pid_t leader, int signal);
 bool kill_tree(uint32_t number, pid_t leader);
@@ -156,6 +177,8 @@ struct command {
   int wait_status;
   enum cause leaders_cause;
   bool has_ended;
+  bool reports_hits; /* false for a built-in program */
+  uint32_t hits, others_hits;
 };
 
 extern struct command *commands[MAX_COMMANDS];
@@ -171,6 +194,16 @@ void advance_commands(void);
 void watch_commands(void);
 /* When to look again at a tree that has been dying since then. */
 uint64_t next_kill_time(uint64_t since_ms);
+
+/* hits.c */
+
+void open_hit_counters(void);
+/* Before each start, and before each leader's exit is noted. */
+void look_for_hits(void);
+/* At its end. */
+void close_hits(struct command *command);
+void listen_for_denials(int fd);
+void watch_denials(void);
 
 /* spawn.c and child.c */
 

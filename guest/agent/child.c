@@ -49,7 +49,6 @@ static void enter_sandbox(uint32_t number) {
   } else {
     require(setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + SHARED_CGROUP_NICE) == 0);
   }
-  forget_cookie();
   require(raise_oom_score());
 }
 
@@ -61,7 +60,7 @@ static void keep_only(const int stdio[3]) {
   require(dup2(stdio[2] >= 0 ? stdio[2] : stdio[1], STDERR_FILENO) >= 0);
   if (report_fd != REPORT_FD) require(dup3(report_fd, REPORT_FD, O_CLOEXEC) >= 0);
   report_fd = REPORT_FD;
-  close_from(REPORT_FD + 1);
+  close_from(move_shell_copies(REPORT_FD + 1));
 }
 
 /* An empty pipe is the last resort: some tools search a piped stdin instead of the folder. */
@@ -127,7 +126,11 @@ static _Noreturn void run(const struct launch *launch, const struct user *user) 
 void become_command(const struct launch *launch, const int stdio[3], int report_pipe) {
   report_fd = report_pipe;
   enter_sandbox(launch->number);
+  if (launch->program != PROTECT) forget_cookie();
+  if (launch->program != PROTECT && !(launch->flags & ALLOWS_TRACING)) require(set_apart());
   keep_only(stdio);
+  /* It needs the agent's rights, and comes before any command. */
+  if (launch->program == PROTECT) protect(list_strings(launch->arguments, launch->argc));
   if (stdio[0] < 0) open_empty_stdin();
   if (launch->flags & HAS_PTY) require(ioctl(STDIN_FILENO, TIOCSCTTY, 0) == 0);
 

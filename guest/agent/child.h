@@ -38,6 +38,17 @@ bool find_user(char *spec, struct user *user);
 _Noreturn void run_program(char **argv, char **env);
 _Noreturn void run_shell(char *text, char **env);
 
+/* shell.c */
+
+/* To this descriptor and the next ones. Returns the first that is left. */
+int move_shell_copies(int first_fd);
+/* False unless argv[0] names a shell that the image has. True, with errno, if that did not run. */
+bool try_held_shell(char **argv, char **env);
+
+/* protect.c */
+
+_Noreturn void protect(char **paths);
+
 /* files.c */
 
 #define COPY_BYTES (128 * KIB)

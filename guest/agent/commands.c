@@ -55,11 +55,14 @@ enum refusal start_command(const struct launch *launch) {
   struct command *command = malloc(sizeof *command);
   if (command == NULL) return CANNOT_FORK;
   bool has_terminal = launch->flags & HAS_PTY, is_stdin_open = launch->flags & OPEN_STDIN;
+  bool reports_hits = launch->program == EXEC || launch->program == SHELL;
+  if (reports_hits) look_for_hits();
   *command = (struct command){
       .number = launch->number,
       .report_fd = -1,
       .terminal_fd = -1,
       .has_terminal = has_terminal,
+      .reports_hits = reports_hits,
       .input = {.fd = -1, .was_open = is_stdin_open, .is_terminal = has_terminal},
       .oom_baseline = oom_baseline(),
       .started_ms = now_ms,
@@ -106,6 +109,7 @@ static void take_report(void *subject) {
 }
 
 static void note_exit(struct command *command, int status) {
+  if (command->reports_hits) look_for_hits();
   command->leader = 0;
   command->wait_status = status;
   command->exited_ms = now_ms;
@@ -164,6 +168,7 @@ static bool enforce_timeout(struct command *command) {
 
 static void end_command(struct command *command) {
   command->has_ended = true;
+  if (command->reports_hits) close_hits(command);
   close_input(&command->input);
   for (int i = 0; i < 2; i++) abandon_output(&command->outputs[i]);
   if (command->upload_folder == NULL || command->wait_status == 0) return;

@@ -21,7 +21,7 @@ static void try_file(char *path, char **argv, char **env) {
   words[0] = "sh";
   words[1] = path;
   memcpy(words + 2, argv + 1, (count - 1) * sizeof *words);
-  execve("/bin/sh", words, env);
+  if (!try_held_shell(words, env)) execve("/bin/sh", words, env);
   errno = ENOEXEC;
 }
 
@@ -54,6 +54,7 @@ static _Noreturn void give_up(const char *name, const char *if_missing) {
 
 void run_program(char **argv, char **env) {
   bool is_path = strchr(argv[0], '/') != NULL;
+  if (try_held_shell(argv, env)) give_up(argv[0], "No such file or directory");
   if (is_path) try_file(argv[0], argv, env);
   else try_folders(search_path(env), argv, env);
   give_up(argv[0], is_path ? "No such file or directory" : "command not found");
@@ -61,6 +62,11 @@ void run_program(char **argv, char **env) {
 
 void run_shell(char *text, char **env) {
   char *argv[] = {"bash", text != NULL ? "-c" : NULL, text, NULL};
+  if (try_held_shell(argv, env)) give_up("bash", "No such file or directory");
+  argv[0] = "sh";
+  if (try_held_shell(argv, env)) give_up("sh", "No such file or directory");
+  /* The image has neither in the usual places. */
+  argv[0] = "bash";
   try_folders("/bin:/usr/bin", argv, env);
   argv[0] = "sh";
   try_folders("/bin:/usr/bin", argv, env);

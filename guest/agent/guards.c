@@ -61,5 +61,6 @@ void raise_guards(void) {
   /* A filter needs this or CAP_SYS_ADMIN. With the capability, it is left to each command. */
   if (children_have_own_cgroup()) seal_proc();
   else if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) die("set no_new_privs");
+  open_ruleset();
   load_filter();
 }

@@ -6,7 +6,8 @@
 
 #define MAX_WATCHES 4096
 
-struct options options = {.listen_fd = -1, .serial_fd = -1, .cgroup_fd = -1, .memory_fd = -1};
+struct options options = {
+    .listen_fd = -1, .serial_fd = -1, .cgroup_fd = -1, .memory_fd = -1, .pids_fd = -1};
 uint64_t now_ms;
 bool is_clock_held;
 
@@ -40,7 +41,7 @@ static void read_clock(void) {
 static _Noreturn void exit_with_usage(void) {
   dprintf(STDERR_FILENO, "usage: dsec-agent (--listen-fd N | --port-fd N | --stdio) "
                          "[--join-fd N]... [--cgroup-fd N] [--home-fd N]... [--memory-fd N] "
-                         "[--seal-all-proc] [--in-vm [--privileged]]\n");
+                         "[--pids-fd N] [--seal-all-proc] [--in-vm [--privileged]]\n");
   _exit(2);
 }
 
@@ -77,6 +78,7 @@ static void read_options(char **words) {
     else if (strcmp(name, "--listen-fd") == 0) options.listen_fd = parse_fd(*words++);
     else if (strcmp(name, "--cgroup-fd") == 0) options.cgroup_fd = parse_fd(*words++);
     else if (strcmp(name, "--memory-fd") == 0) options.memory_fd = parse_fd(*words++);
+    else if (strcmp(name, "--pids-fd") == 0) options.pids_fd = parse_fd(*words++);
     else if (strcmp(name, "--home-fd") == 0) move_home(parse_fd(*words++));
     else if (strcmp(name, "--join-fd") == 0 && options.join_count < MAX_OPTION_FDS)
       options.join_fds[options.join_count++] = parse_fd(*words++);
@@ -116,6 +118,7 @@ static void turn(void) {
 
   watch_commands();
   watch_abandoned();
+  watch_denials();
   watch(signal_fd, POLLIN, take_signal, NULL);
   /* Last, because a request may free a command that earlier handlers point to. */
   watch_channel();
@@ -145,6 +148,9 @@ int main(int argc, char **argv) {
   listen_for_children();
   open_proc();
   open_oom_counters();
+  open_hit_counters();
+  hold_shells();
+  hold_accounts();
   open_channel();
   raise_guards();
   read_clock();

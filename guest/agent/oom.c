@@ -109,11 +109,24 @@ static bool has_reached_swap_limit(void) {
   return limit > 0 && read_setting("memory.memsw.max_usage_in_bytes") + NEAR_LIMIT_BYTES >= limit;
 }
 
+static bool is_at_own_limit(struct oom_counts before, struct oom_counts now) {
+  return options.is_in_vm || now.limit_hits > before.limit_hits || has_reached_swap_limit();
+}
+
+bool has_new_own_kill(void) {
+  static struct oom_counts seen;
+  /* `oom_baseline` must still find what has changed since its own last look. */
+  struct oom_counts kept = latest, before = seen, counts = read_counts();
+  latest = kept;
+  if (counts.kills == before.kills) return false;
+  seen = counts;
+  return is_at_own_limit(before, counts);
+}
+
 enum cause explain_kill(struct oom_counts baseline, enum cause otherwise) {
   struct oom_counts counts = read_counts();
   uint64_t explained = max(baseline.kills, attributed_kills);
   if (counts.kills <= explained) return otherwise;
   attributed_kills = explained + 1;
-  if (options.is_in_vm) return OOM;
-  return counts.limit_hits > baseline.limit_hits || has_reached_swap_limit() ? OOM : NODE_OOM;
+  return is_at_own_limit(baseline, counts) ? OOM : NODE_OOM;
 }

@@ -19,7 +19,8 @@
  *
  * Reply, in any order: u32 length of the body, u32 id, u16 refusal, u16 errno, body.
  * Only READ has a body: u32 cause, u32 exit code, u32 signal, u64 duration ms, u32 head limit; for
- * each stream u64 total, u64 offset, u32 length; then the bytes of both. */
+ * each stream u64 total, u64 offset, u32 length; the bytes of both; then the bits of the command's
+ * own hits and of others', u32 each. */
 #pragma once
 
 #include <stdint.h>
@@ -27,8 +28,8 @@
 #define KIB 1024u
 #define MIB (1024u * KIB)
 
-/* 2 added RESOLVE, and 3 HOLD_CLOCK. */
-#define PROTOCOL_VERSION 3
+/* 2 added RESOLVE, 3 HOLD_CLOCK, and 4 PROTECT and the hits. */
+#define PROTOCOL_VERSION 4
 #define NONCE_BYTES 8
 #define MAX_PAYLOAD_BYTES (64 * KIB)
 #define MAX_FRAME_BYTES (4 + MAX_PAYLOAD_BYTES + NONCE_BYTES)
@@ -43,7 +44,7 @@ enum frame_kind { FRAME_PART = 1, FRAME_LAST, FRAME_HELLO };
 
 enum request_type { START = 1, READ, WRITE, RESIZE, SIGNAL, ACKNOWLEDGE, PING, HOLD_CLOCK };
 
-enum program { EXEC = 1, SHELL, READ_FILE, WRITE_FILE, PACK, UNPACK, CONNECT, RESOLVE };
+enum program { EXEC = 1, SHELL, READ_FILE, WRITE_FILE, PACK, UNPACK, CONNECT, RESOLVE, PROTECT };
 
 enum launch_flag {
   MAKES_CWD = 1,
@@ -53,12 +54,16 @@ enum launch_flag {
   LOSSLESS = 16,
   ALLOWS_SETUID = 32,
   HAS_FILES = 64,
+  ALLOWS_TRACING = 128,
 };
 
 /* FOLLOW waits for bytes and passes those before its offsets; COLLECT waits for the end. */
 enum read_mode { FOLLOW = 1, COLLECT, PEEK };
 
 enum cause { RUNNING, EXITED, SIGNALLED, TIMEOUT, OOM, NODE_OOM };
+
+/* Numbers of bits. src/runtime/agent/hits.ts names them. The calls follow, as in seccomp.c. */
+enum hit { HIT_MEMORY, HIT_PIDS, HIT_DISK, FIRST_CALL_HIT };
 
 enum refusal {
   ACCEPTED,
@@ -87,6 +92,9 @@ enum record_kind { RECORD_FOLDER = 1, RECORD_FILE, RECORD_SYMLINK, RECORD_HARD_L
  * NUL-ended lines (src/runtime/snapshots/exclusions.ts), and none for a path that leads nowhere:
  *   gone|emptied INDEX PATH         INDEX is -1 for another name of a file that goes
  *   folder MODE UID GID MTIME PATH  on the way to those */
+
+/* PROTECT takes absolute paths. If one fails, it writes that one's index and exits with the errno:
+ * EXDEV for one that leaves the root's file system, and EBUSY for the root itself. */
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "integers are copied as they are");
 _Static_assert(sizeof(struct record) == 32, "a record's header has no padding");

@@ -6,6 +6,7 @@
 
 #define MAX_WAITERS 4096
 #define PAGE_HEADER_BYTES 64
+#define PAGE_TRAILER_BYTES 8
 
 struct waiter {
   uint32_t id, type, number, mode;
@@ -69,7 +70,7 @@ static void send_page(const struct waiter *request, const struct command *comman
                       const struct span pages[2]) {
   int status = command->wait_status;
   int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-  size_t body_bytes = PAGE_HEADER_BYTES + pages[0].length + pages[1].length;
+  size_t body_bytes = PAGE_HEADER_BYTES + pages[0].length + pages[1].length + PAGE_TRAILER_BYTES;
   uint8_t *to = queue_reply(request->id, ACCEPTED, 0, body_bytes);
   to = put(to, command->has_ended ? command->leaders_cause : RUNNING, 4);
   to = put(to, signal != 0 ? 128 + signal : WEXITSTATUS(status), 4);
@@ -80,6 +81,7 @@ static void send_page(const struct waiter *request, const struct command *comman
     to = put(put(put(to, command->outputs[i].total, 8), pages[i].offset, 8), pages[i].length, 4);
   }
   for (int i = 0; i < 2; i++) to = copy_page(&command->outputs[i], pages[i], to);
+  put(put(to, command->hits, 4), command->others_hits, 4);
 }
 
 static bool try_read(const struct waiter *request, struct command *command) {
@@ -169,7 +171,7 @@ static bool handle_start(struct waiter *request, struct cursor *body) {
   body->at += launch.records_length;
   launch.stdin_bytes = body->at;
   launch.stdin_length = body->end - body->at;
-  if (body->is_bad || launch.program < EXEC || launch.program > RESOLVE) return false;
+  if (body->is_bad || launch.program < EXEC || launch.program > PROTECT) return false;
   if (launch.argc == 0 && launch.program != SHELL && launch.program != CONNECT) return false;
   if (launch.max_output_bytes > MAX_OUTPUT_BYTES) return false;
 

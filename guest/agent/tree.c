@@ -28,8 +28,8 @@ bool tag_tree(uint32_t number) {
   return privileged_call(SYS_prlimit64, 0, RLIMIT_LOCKS, (long)limits) == 0;
 }
 
-/* From /proc, because prlimit would not show another user's limits. Zero if the process is gone. */
-static uint64_t tag_of(pid_t pid) {
+/* From /proc, because prlimit would not show another user's limits. */
+uint64_t tag_of(pid_t pid) {
   static const char label[] = "Max file locks";
   char path[32], text[2048];
   snprintf(path, sizeof path, "%d/limits", pid);

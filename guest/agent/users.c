@@ -1,21 +1,32 @@
 /* Users and groups from the image's own files, with no NSS. */
+#include "agent.h"
 #include "child.h"
 
 #define MAX_TABLE_BYTES (16 * MIB)
+#define MAX_HELD_BYTES (64 * KIB)
+
+/* The image's /etc/passwd, so that no command can change whom its names mean. */
+static char *held_accounts;
 
 /* Empty if the file is missing, or anything but a plain file. */
-static char *read_table(const char *path) {
+static char *read_table(const char *path, size_t max_bytes) {
   static char nothing[1];
   struct stat file;
   char *text = NULL;
   int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
   if (fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode)) {
-    size_t capacity = min(file.st_size, MAX_TABLE_BYTES) + 1;
+    size_t capacity = min(file.st_size, max_bytes) + 1;
     text = malloc(capacity);
     if (text != NULL) read_text(fd, text, capacity);
   }
   close_fd(&fd);
   return text != NULL ? text : nothing;
+}
+
+void hold_accounts(void) {
+  held_accounts = read_table("/etc/passwd", MAX_HELD_BYTES);
+  char *last_break = strrchr(held_accounts, '\n');
+  if (last_break != NULL && strlen(held_accounts) == MAX_HELD_BYTES) *last_break = '\0';
 }
 
 /* Cuts the next line into fields. Those that it lacks are NULL. */
@@ -35,10 +46,9 @@ static bool parse_id(const char *text, uint32_t *id) {
   return true;
 }
 
-/* Sets `name` to the entry's, or to NULL for a number without one. */
-static bool find_account(const char *wanted, struct user *user, const char **name) {
+static bool find_row(char *table, const char *wanted, struct user *user, const char **name) {
   bool is_numeric = parse_id(wanted, &user->uid);
-  char *table = read_table("/etc/passwd"), *row[6];
+  char *row[6];
   while (next_row(&table, row, 6)) {
     uint32_t uid, gid;
     if (!parse_id(row[2], &uid) || !parse_id(row[3], &gid)) continue;
@@ -49,12 +59,20 @@ static bool find_account(const char *wanted, struct user *user, const char **nam
     *name = row[0];
     return true;
   }
-  return is_numeric || strcmp(wanted, "root") == 0;
+  return false;
+}
+
+/* Sets `name` to the entry's, or to NULL for a number without one. */
+static bool find_account(const char *wanted, struct user *user, const char **name) {
+  if (find_row(held_accounts, wanted, user, name)) return true;
+  if (strcmp(wanted, "root") == 0) return true;
+  return find_row(read_table("/etc/passwd", MAX_TABLE_BYTES), wanted, user, name) ||
+         parse_id(wanted, &user->uid);
 }
 
 static bool find_group(const char *wanted, gid_t *gid) {
   if (parse_id(wanted, gid)) return true;
-  char *table = read_table("/etc/group"), *row[3];
+  char *table = read_table("/etc/group", MAX_TABLE_BYTES), *row[3];
   while (next_row(&table, row, 3)) {
     if (strcmp(row[0], wanted) == 0 && parse_id(row[2], gid)) return true;
   }
@@ -63,7 +81,7 @@ static bool find_group(const char *wanted, gid_t *gid) {
 }
 
 static void add_memberships(const char *name, struct user *user) {
-  char *table = read_table("/etc/group"), *row[4];
+  char *table = read_table("/etc/group", MAX_TABLE_BYTES), *row[4];
   while (next_row(&table, row, 4) && user->group_count < MAX_GROUPS) {
     uint32_t gid;
     if (!parse_id(row[2], &gid) || gid == user->gid) continue;

@@ -1,5 +1,5 @@
 // A sandbox's root: an overlay on an image, of which nothing is trusted.
-#include "launcher.h"
+#include "protect.h"
 
 #include <linux/openat2.h>
 #include <sys/mount.h>
@@ -7,6 +7,8 @@
 
 // `serviceAddress` of src/runtime/network/addresses.ts.
 #define SERVICE_ADDRESS "198.18.0.1"
+// Where guest/agent/shell.c looks.
+#define SHELLS_FOLDER ".dsec-shell"
 
 // A link or a file in its place would send the mount elsewhere, or fail it.
 static void ensure_mount_point(int root, const char *name) {
@@ -27,8 +29,15 @@ static void replace_file(int etc, const char *name, const char *prefix, const ch
   close(file);
 }
 
+// Unlike a folder of the image, one of ours could be renamed, with the protected files in it.
+static void ensure_etc(int root, const char *target) {
+  if (mkdirat(root, "etc", 0755) < 0) return;
+  char etc[64];
+  snprintf(etc, sizeof etc, "%s/etc", target);
+  must(mount(etc, etc, NULL, MS_BIND, NULL), "bind /etc");
+}
+
 static void write_hosts(int root, const char *hostname) {
-  mkdirat(root, "etc", 0755);
   struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
                          .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
   int etc = (int)syscall(SYS_openat2, root, "etc", &how, sizeof how);
@@ -92,12 +101,15 @@ void mount_root(const char *const *lowers, int count, const char *store, const c
     *strrchr(options, ',') = '\0';
     must(mount("overlay", target, "overlay", MS_NODEV, options), "mount the overlay");
   }
-  for (int at = 0; at < count; at++) close(folders[at]);
 
   int root = (int)must(open(target, O_PATH | O_DIRECTORY | O_CLOEXEC), "open the new root");
   ensure_mount_point(root, "proc");
   ensure_mount_point(root, "dev");
   ensure_mount_point(root, "sys");
+  ensure_mount_point(root, SHELLS_FOLDER);
+  show_shells(folders, count, target, SHELLS_FOLDER);
+  for (int at = 0; at < count; at++) close(folders[at]);
+  ensure_etc(root, target);
   write_hosts(root, hostname);
   close(root);
 }

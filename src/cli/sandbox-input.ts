@@ -99,6 +99,7 @@ export const environmentInputs = {
   ...processInputs,
   secrets: variables("--secret", "As --env, but no trajectory or snapshot holds it."),
   setuid: toggle("--setuid", "Let setuid programs, such as sudo, work."),
+  tracing: toggle("--tracing", "Let gdb -p, lsof and the like see into other commands."),
   labels: pairs<never>(
     flag("--label", "NAME=VALUE", "To list and remove by."),
     "NAME=VALUE",

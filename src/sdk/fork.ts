@@ -16,13 +16,13 @@ export interface ForkOptions
 const imageTtlMs = 24 * 3_600_000;
 
 function likeParent(parent: SandboxInfo): Omit<CreateOptions, "image"> {
-  const { cpu, memoryMiB, diskMiB, pids, setuid, privileged, labels, priority } = parent;
+  const { cpu, memoryMiB, diskMiB, pids, setuid, tracing, privileged, labels, priority } = parent;
   const { backend, driver, ttlMs, idleTtlMs, job, qos, network, protect } = parent;
   const guards = {
     network: network ?? undefined,
     protect: protect.length > 0 ? protect : undefined,
   };
-  const kind = { backend: backend === "container" ? driver : backend, setuid, privileged };
+  const kind = { backend: backend === "container" ? driver : backend, setuid, tracing, privileged };
   const limits = { cpu, memoryMiB, diskMiB, pids, ttlMs, idleTtlMs };
   return { ...kind, ...limits, ...guards, labels, priority, qos, job: job || undefined };
 }

@@ -14,6 +14,8 @@ export interface CommandResult {
   /** How it did, if the sandbox lives on. */
   readonly reason?: string | undefined;
   /** Without its time in pauses. */
+  /** Set if the sandbox is privileged: the task may have forged this. Score by a verifier. */
+  readonly untrusted?: true | undefined;
   readonly durationMs: number;
   /** That time, if there was any. */
   readonly stalledMs?: number | undefined;

@@ -230,8 +230,14 @@ describeAgent("the agent's commands", {}, (box) => {
 });
 
 describeAgent("the agent in a bare image", { bash: false }, (box) => {
-  it("falls back to sh, and says so when there is none", async () => {
-    expect((await box.run("echo $0; rm /bin/sh /etc/passwd /etc/group")).out).toBe("sh\n");
+  it("falls back to sh, and not to a bash that comes later", async () => {
+    await box.run("ln -s busybox /bin/bash; rm /bin/sh /etc/passwd /etc/group");
+    expect((await box.run("echo $0")).out).toBe("sh\n");
+  });
+});
+
+describeAgent("the agent in an image without a shell", { bash: false, sh: false }, (box) => {
+  it("says so", async () => {
     const result = await box.run("true");
     expect(result).toMatchObject({ exitCode: 127, err: expect.stringContaining("neither bash") });
   });

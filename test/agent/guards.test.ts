@@ -1,19 +1,11 @@
-import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { constants } from "node:os";
 import { expect, it } from "vitest";
 import { agentCapabilities, commandCapabilities } from "../../src/runtime/agent/capabilities.ts";
+import { macros } from "./calls.ts";
 import { describeAgent } from "./harness.ts";
 
-const { EPERM, ENOSYS, ESRCH } = constants.errno;
-
-/** The numbers that the system's headers define. */
-function macros() {
-  const input = "#include <sys/syscall.h>\n#include <linux/capability.h>\n";
-  const text = execFileSync("cc", ["-dM", "-E", "-"], { input, encoding: "utf8" });
-  const defined = [...text.matchAll(/^#define (?:__NR(?:3264)?_)?(\w+) (\d+)$/gm)];
-  return Object.fromEntries(defined.map(([, name, value]) => [name, Number(value)]));
-}
+const { EPERM, ENOENT, ENOSYS, ENOTDIR, ESRCH } = constants.errno;
 
 for (const stdio of [false, true]) {
   describeAgent(
@@ -80,7 +72,9 @@ for (const stdio of [false, true]) {
         expect((await box.run("cat /proc/self/oom_score_adj; ulimit -Sc")).out).toBe("1000\n0\n");
         for (let fd = 4; fd < 16; fd++) {
           const cwd = `/proc/self/fd/${fd}`;
-          await expect(box.start("true", { cwd })).rejects.toMatchObject({ errno: 2 });
+          // Until the program runs, two of them are the copies of the shells.
+          const errno = fd < 6 ? ENOTDIR : ENOENT;
+          await expect(box.start("true", { cwd })).rejects.toMatchObject({ errno });
         }
       });
 

@@ -11,6 +11,7 @@ import { afterAll, beforeAll, vi } from "vitest";
 import { openSession } from "../../src/runtime/agent/open.ts";
 import { programPath } from "../../src/runtime/programs.ts";
 import { describeLive, makeBusyboxRoot } from "../live/machine.ts";
+import { buildProbe } from "./calls.ts";
 
 const CGROUPS = "/sys/fs/cgroup";
 const isV2 = fs.existsSync(`${CGROUPS}/cgroup.controllers`);
@@ -25,7 +26,7 @@ const ENTER = `
   busybox ip link set lo up
   exec chroot "$0" "$@"`;
 
-function makeRoot(folder, { bash = true, probe = false }) {
+function makeRoot(folder, { bash = true, sh = true, probe = false }) {
   const root = makeBusyboxRoot(join(folder, "root"), { bash });
   for (const name of ["small", "dev/pts"]) fs.mkdirSync(join(root, name));
   for (const name of ["dev/null", "dev/zero", "dev/urandom", "dev/tty", "etc/mounted"]) {
@@ -38,10 +39,8 @@ function makeRoot(folder, { bash = true, probe = false }) {
   });
   execFileSync(process.execPath, ["scripts/build-guest.js", "agent"]);
   fs.copyFileSync(programPath("dsec-agent"), join(root, "dsec-agent"));
-  if (probe) {
-    const source = join(import.meta.dirname, "probe.c");
-    execFileSync("musl-gcc", ["-static", "-o", join(root, "bin/probe"), source]);
-  }
+  if (probe) buildProbe(join(root, "bin/probe"));
+  if (!sh) fs.renameSync(join(root, "bin/sh"), join(root, "bin/not-sh"));
   return root;
 }
 

@@ -151,7 +151,7 @@ describe("a lying agent", () => {
   });
 
   it("gets no session with a bad greeting", async () => {
-    await expect(openFake(null, words(4, 0))).rejects.toThrow("speaks protocol 4");
+    await expect(openFake(null, words(99, 0))).rejects.toThrow("speaks protocol 99");
     await expect(openFake(null, words(1, 3, 4))).rejects.toThrow(AgentGone);
     await expect(openFake(null, Buffer.alloc(2))).rejects.toThrow(AgentGone);
   });

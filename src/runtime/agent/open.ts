@@ -16,7 +16,7 @@ import * as wire from "./wire.ts";
 const GREETING_TIMEOUT_MS = 30_000;
 const START: Offsets = { stdout: 0, stderr: 0 };
 
-type Outputs = Pick<AgentResult, "stdout" | "stderr">;
+type Outputs = Omit<AgentResult, "end">;
 
 class Session implements AgentSession {
   readonly greeting: AgentSession["greeting"];
@@ -109,7 +109,7 @@ class Session implements AgentSession {
     waitMs: number,
   ): Promise<wire.Page> {
     const request = [wire.encodeRead(mode, from, waitMs)];
-    const decode = (body: Buffer): wire.Page => wire.decodePage(body, from);
+    const decode = (body: Buffer): wire.Page => wire.decodePage(body, from, this.version);
     return this.connection.ask(wire.requestTypes.read, number, request, decode);
   }
 
@@ -125,7 +125,7 @@ class Session implements AgentSession {
         stderr.add(page.stderr);
       });
     }
-    return { stdout: stdout.finish(), stderr: stderr.finish() };
+    return { stdout: stdout.finish(), stderr: stderr.finish(), hits: first.hits };
   }
 
   /** Ends the session if the step finds that the agent lied. */

@@ -1,5 +1,6 @@
 /** What the edge can ask of the agent in one sandbox. Every request may be repeated safely. */
 import type { Duplex } from "node:stream";
+import type { Hits } from "./hits.ts";
 
 /** A way to the agent that the sandbox's processes cannot open. */
 export interface AgentChannel {
@@ -22,7 +23,9 @@ export type Program =
   /** Joins stdin and stdout to a TCP port on the sandbox's loopback. */
   | { readonly kind: "connect"; readonly port: number }
   /** Where the paths that a snapshot leaves out really are. See guest/agent/protocol.h. */
-  | { readonly kind: "resolve"; readonly paths: readonly string[] };
+  | { readonly kind: "resolve"; readonly paths: readonly string[] }
+  /** Makes the paths read-only for good. Only before the first command, and on an overlay of ours. */
+  | { readonly kind: "protect"; readonly paths: readonly string[] };
 
 export interface Launch {
   readonly program: Program;
@@ -47,6 +50,8 @@ export interface Launch {
   readonly isLossless: boolean;
   /** Lets sudo work. Only an agent that has CAP_SYS_ADMIN can grant it. */
   readonly allowsSetuid?: boolean;
+  /** Lets it trace other commands' processes, and open their memory and descriptors. */
+  readonly allowsTracing?: boolean;
 }
 
 export interface AgentEnd {
@@ -70,6 +75,7 @@ export interface AgentResult {
   readonly end: AgentEnd;
   readonly stdout: KeptOutput;
   readonly stderr: KeptOutput;
+  readonly hits: Hits;
 }
 
 export interface Offsets {
@@ -131,7 +137,7 @@ export interface AgentSession {
   /** Waits for the end. The agent holds the result until `acknowledge`. */
   collect(number: number): Promise<AgentResult>;
   /** What is kept so far of a command that still runs, for when its sandbox is about to end. */
-  peek(number: number): Promise<Pick<AgentResult, "stdout" | "stderr">>;
+  peek(number: number): Promise<Omit<AgentResult, "end">>;
   /** Frees the result. What the command left in the background lives on. */
   acknowledge(number: number): Promise<void>;
   /** Waits up to `waitMs` for output from these offsets. The page may be empty. */

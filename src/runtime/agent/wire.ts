@@ -1,15 +1,17 @@
 /** The bodies of requests and replies, as guest/agent/protocol.h describes them. */
 import { InputError } from "../../core/errors.ts";
+import { type Hits, hitsOf } from "./hits.ts";
 import { AgentGone } from "./session.ts";
 import type { AgentEnd, AgentSession, Chunk, Launch, Offsets, Program } from "./session.ts";
 
-const PROTOCOL_VERSION = 3;
+const PROTOCOL_VERSION = 4;
 const MAX_COMMANDS = 256;
 const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
 const PAGE_HEADER_BYTES = 64;
+const PAGE_TRAILER_BYTES = 8;
 const MAX_U32 = 2 ** 32 - 1;
 export const MAX_PAGE_BYTES = 512 * 1024;
-export const MAX_REPLY_BYTES = PAGE_HEADER_BYTES + 2 * MAX_PAGE_BYTES;
+export const MAX_REPLY_BYTES = PAGE_HEADER_BYTES + 2 * MAX_PAGE_BYTES + PAGE_TRAILER_BYTES;
 
 export const requestTypes = {
   start: 1,
@@ -34,6 +36,7 @@ const programKinds: Record<Program["kind"], number> = {
   unpack: 6,
   connect: 7,
   resolve: 8,
+  protect: 9,
 };
 
 const causes = [null, "exited", "signalled", "timeout", "oom", "node-oom"] as const;
@@ -58,7 +61,7 @@ function halves(name: string, value: number): [number, number] {
 function argumentsOf(program: Program): readonly string[] {
   if (program.kind === "shell") return program.text === null ? [] : [program.text];
   if (program.kind === "connect") return [];
-  if (program.kind === "resolve") return program.paths;
+  if ("paths" in program) return program.paths;
   if (program.kind !== "exec") return [program.path];
   if (program.argv.length === 0) throw new InputError({ message: "argv is empty" });
   return program.argv;
@@ -90,6 +93,7 @@ export function encodeLaunch(launch: Launch): Uint8Array[] {
     launch.isLossless,
     launch.allowsSetuid === true,
     records !== undefined,
+    launch.allowsTracing === true,
   ];
   const header = words(
     programKinds[program.kind],
@@ -132,7 +136,7 @@ export type Greeting = AgentSession["greeting"] & { readonly version: number };
 
 /** An agent takes a program that it does not know for a malformed request. */
 export function knowsProgram(version: number, { kind }: Program): boolean {
-  return kind !== "resolve" || version >= 2;
+  return version >= (kind === "protect" ? 4 : kind === "resolve" ? 2 : 1);
 }
 
 export function decodeGreeting(body: Buffer): Greeting {
@@ -163,6 +167,7 @@ export interface Page {
   readonly headBytes: number;
   readonly stdout: StreamPage;
   readonly stderr: StreamPage;
+  readonly hits: Hits;
 }
 
 function readCount(body: Buffer, at: number): number {
@@ -189,13 +194,16 @@ function decodeStream(body: Buffer, at: number, bytesAt: number, from: number): 
   return { totalBytes, offset, bytes: body.subarray(bytesAt, bytesAt + length) };
 }
 
-export function decodePage(body: Buffer, from: Offsets): Page {
+export function decodePage(body: Buffer, from: Offsets, version: number): Page {
   demand(body.length >= PAGE_HEADER_BYTES, "a page has no header");
   const headBytes = body.readUInt32LE(20);
   demand(headBytes <= MAX_OUTPUT_BYTES / 2, "it keeps too much output");
   const stdout = decodeStream(body, 24, PAGE_HEADER_BYTES, from.stdout);
   const stderrAt = PAGE_HEADER_BYTES + stdout.bytes.length;
   const stderr = decodeStream(body, 44, stderrAt, from.stderr);
-  demand(stderrAt + stderr.bytes.length === body.length, "a page's length");
-  return { end: decodeEnd(body), headBytes, stdout, stderr };
+  const trailer = body.subarray(stderrAt + stderr.bytes.length);
+  demand(trailer.length === (version >= 4 ? PAGE_TRAILER_BYTES : 0), "a page's length");
+  const bitsAt = (at: number): number => (version >= 4 ? trailer.readUInt32LE(at) : 0);
+  const hits = { own: hitsOf(bitsAt(0)), others: hitsOf(bitsAt(4)) };
+  return { end: decodeEnd(body), headBytes, stdout, stderr, hits };
 }

@@ -12,9 +12,10 @@ import { ignore } from "../promises.ts";
 import { nowMs, within } from "../time.ts";
 import type { AgentLine } from "./agent-line.ts";
 import type { CommandHeader, CommandLog, CommandResult } from "./command-log.ts";
+import type { ResultWithHits } from "./hits.ts";
 import { endOfCommand, explainRefusal, launchOfCommand, tooManyCommands } from "./launch.ts";
 import { endedProblem, type SandboxRecord } from "./record.ts";
-import { cutShort, findFinished, noOutput, withStall } from "./results.ts";
+import { cutShort, findFinished, noOutput, withStall, withTrust } from "./results.ts";
 import type { Step } from "./step-log.ts";
 import type { Trajectory } from "./trajectory.ts";
 
@@ -36,7 +37,7 @@ interface Entry {
   number: number | null;
   /** Set while it waits its turn in a shell. */
   withdraw: (() => void) | null;
-  lastLook: Pick<CommandResult, "stdout" | "stderr">;
+  lastLook: Omit<ResultWithHits, "end">;
 }
 
 export interface CommandsContext {
@@ -45,7 +46,7 @@ export interface CommandsContext {
   readonly log: CommandLog;
   readonly trajectory: Trajectory;
   /** Resolves once the events of a command that has ended are in the trajectory. Never fails. */
-  readonly noteEvents: (command: string, result: CommandResult) => Promise<void>;
+  readonly noteEvents: (command: string, result: ResultWithHits) => Promise<void>;
   /** Resolves once `sandbox.end` is set. */
   readonly concluded: Promise<void>;
   readonly noteActivity: () => void;
@@ -204,11 +205,11 @@ export class Commands {
 
   private async collect(entry: Entry, header: CommandHeader): Promise<CommandResult> {
     const { sandbox, line, concluded } = this.context;
-    let result: CommandResult;
+    let result: ResultWithHits;
     try {
-      const { end, stdout, stderr } = await line.use((it) => it.collect(header.number));
+      const { end, ...rest } = await line.use((it) => it.collect(header.number));
       const own = withStall(endOfCommand(end), sandbox.stalledMs - header.stalledBeforeMs);
-      result = { end: this.blame(own, header), stdout, stderr };
+      result = { end: withTrust(this.blame(own, header), sandbox), ...rest };
     } catch (error) {
       // An agent that denies a command which it started cannot be trusted with any other.
       if (!(error instanceof AgentGone)) line.giveUp();

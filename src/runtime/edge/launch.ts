@@ -80,6 +80,7 @@ export function launchOfCommand(
     maxOutputBytes: request.maxOutputBytes ?? limits.defaultOutputBytes,
     isLossless: request.lossless ?? false,
     allowsSetuid: setup.allowsSetuid ?? false,
+    allowsTracing: setup.allowsTracing ?? false,
   };
   const launch = shell === undefined ? plain : inShell(plain, request, setup, shell);
   checkSize(launch);
@@ -99,6 +100,7 @@ export function launchOfTransfer(program: TransferKind, user: string | null, set
     timeoutMs: 0,
     maxOutputBytes: transferBufferBytes,
     isLossless: true,
+    allowsTracing: setup.allowsTracing ?? false,
   };
 }
 

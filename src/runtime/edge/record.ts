@@ -80,6 +80,7 @@ export function infoOf(
     diskMiB: spec.diskMiB,
     pids: setup.pids,
     setuid: setup.allowsSetuid ?? false,
+    tracing: setup.allowsTracing ?? false,
     privileged: setup.isPrivileged ?? false,
     priority: spec.priority,
     qos: spec.qos,

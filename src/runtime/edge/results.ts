@@ -36,15 +36,23 @@ export function withStall(end: CommandResult["end"], stalledMs: number): Command
   return stalledMs > 0 ? { ...end, stalledMs } : end;
 }
 
+export function withTrust(
+  end: CommandResult["end"],
+  { setup }: SandboxRecord,
+): CommandResult["end"] {
+  return setup.isPrivileged === true ? { ...end, untrusted: true } : end;
+}
+
 /** Null while the sandbox lives. */
 export function cutShort(
-  { end, pausedAtMs, stalledMs }: SandboxRecord,
+  sandbox: SandboxRecord,
   { startedAtMs, stalledBeforeMs }: CommandHeader,
 ): CommandResult["end"] | null {
+  const { end, pausedAtMs, stalledMs } = sandbox;
   if (end === null) return null;
   const ownStallMs = stalledMs - stalledBeforeMs + end.atMs - (pausedAtMs ?? end.atMs);
   const durationMs = Math.max(0, end.atMs - startedAtMs - ownStallMs);
-  return withStall(endWithSandbox(end.outcome, durationMs), ownStallMs);
+  return withTrust(withStall(endWithSandbox(end.outcome, durationMs), ownStallMs), sandbox);
 }
 
 export async function findFinished(

@@ -9,11 +9,13 @@ import { CountedTurns, deferred, ignore, Turns } from "../promises.ts";
 import { nowMs } from "../time.ts";
 import { AgentLine } from "./agent-line.ts";
 import { Commands } from "./commands.ts";
+import { noteHits } from "./hits.ts";
 import type { Inside } from "./inside.ts";
 import type { Journal } from "./journal.ts";
 import { explainRefusal } from "./launch.ts";
 import { Pauses } from "./pauses.ts";
 import { Plug } from "./plug.ts";
+import { protectPaths } from "./protection.ts";
 import { endedProblem, infoOf, type SandboxRecord } from "./record.ts";
 import { Trajectory } from "./trajectory.ts";
 import { Transfers } from "./transfers.ts";
@@ -103,6 +105,7 @@ export class Sandbox {
         this.record.launchedAtMs = Date.now();
         const { line, instance } = this.enter(await make());
         await line.use(() => Promise.resolve());
+        await protectPaths(line, this.record.setup);
         await this.plug.apply(instance);
         const readyAtMs = Math.round(nowMs());
         await this.context.journal.save({ ...this.record, readyAtMs });
@@ -255,7 +258,12 @@ export class Sandbox {
       line,
       log: context.journal.commands,
       trajectory: this.trajectory,
-      noteEvents: () => this.plug.flush().catch(ignore),
+      noteEvents: async (command, result) => {
+        await Promise.all([
+          this.plug.flush().catch(ignore),
+          noteHits(this.trajectory, command, result),
+        ]);
+      },
       concluded: this.concluded.promise,
       noteActivity: () => this.noteActivity(),
       warn: context.warn,

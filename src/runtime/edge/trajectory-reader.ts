@@ -29,11 +29,21 @@ function requestOf(record: SandboxRecord): CreateRequest {
     record,
     "ended",
   );
-  const { setuid, privileged, labels, job, priority, qos, ttlMs, idleTtlMs } = info;
+  const { setuid, tracing, privileged, labels, job, priority, qos, ttlMs, idleTtlMs } = info;
   const { env, cwd, user, network, protect } = record.setup;
   return {
     ...{ image, layers, backend, cpu, memoryMiB, diskMiB, pids, env, cwd, user, network, protect },
-    ...{ setuid, privileged, labels, job: job || undefined, priority, qos, ttlMs, idleTtlMs },
+    ...{
+      setuid,
+      tracing,
+      privileged,
+      labels,
+      job: job || undefined,
+      priority,
+      qos,
+      ttlMs,
+      idleTtlMs,
+    },
   };
 }
 

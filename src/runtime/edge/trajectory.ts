@@ -49,21 +49,26 @@ export class Trajectory {
   }
 
   /** For a step that only tells. It never fails. */
-  note(body: StepBody): Promise<void> {
-    return this.append({ body }).catch(this.complain);
+  note(body: StepBody, key?: string): Promise<void> {
+    return this.append({ body, key }).catch(this.complain);
   }
 
   /** For what a client or a task can cause without end. */
-  noteOften(body: StepBody, kind: string = body.type, maxCount = 10_000): Promise<void> {
+  noteOften(
+    body: StepBody,
+    kind: string = body.type,
+    maxCount = 10_000,
+    key?: string,
+  ): Promise<void> {
     const count = (this.counts.get(kind) ?? 0) + 1;
     this.counts.set(kind, count);
     if (count > maxCount + 1) return Promise.resolve();
-    return this.note(count > maxCount ? { type: "omitted", kind } : body);
+    return this.note(count > maxCount ? { type: "omitted", kind } : body, key);
   }
 
   /** Each kind has its own bound, so that a flood of one cannot hide another. */
-  noteEvent(event: GuardEvent): Promise<void> {
-    return this.noteOften({ type: "event", ...event }, event.event, limits.eventsOfOneKind);
+  noteEvent(event: GuardEvent, key?: string): Promise<void> {
+    return this.noteOften({ type: "event", ...event }, event.event, limits.eventsOfOneKind, key);
   }
 
   stepOfStdin(command: string, offset: number | null, bytes: Uint8Array, closes: boolean): Step {

@@ -40,10 +40,15 @@ function driverFor(request: CreateRequest, root: Setup["root"]): DriverName | nu
   if (request.privileged && !hasOwnKernel(backend)) {
     throw fieldProblem("privileged", "needs a kernel of its own: a microvm or a vm", "unsupported");
   }
+  const protects = (request.protect ?? []).length > 0;
+  if (protects && (request.privileged || backend === "vm")) {
+    const cause = "cannot hold in a full VM or a privileged sandbox, where root can get round it";
+    throw fieldProblem("protect", cause, "unsupported");
+  }
   if (hasOwnKernel(backend)) return named;
-  if (named !== "docker" && !("engineImage" in root)) return request.setuid ? "oci" : named;
-  if (request.setuid)
-    throw fieldProblem("setuid", "the docker driver cannot allow it", "unsupported");
+  const needsOci = request.setuid ? "setuid" : protects ? "protect" : null;
+  if (named !== "docker" && !("engineImage" in root)) return needsOci ? "oci" : named;
+  if (needsOci) throw fieldProblem(needsOci, "the docker driver cannot do it", "unsupported");
   return "docker";
 }
 
@@ -103,6 +108,7 @@ export async function orderOf(
     cwd,
     user: request.user ?? image.user ?? "0",
     allowsSetuid: request.setuid || request.privileged,
+    allowsTracing: request.tracing,
     isPrivileged: request.privileged,
     labels: request.labels ?? {},
     secrets: request.secrets,

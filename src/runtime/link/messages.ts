@@ -36,6 +36,7 @@ export const Setup = Struct({
   cwd: Text,
   user: Text,
   allowsSetuid: Schema.optional(Schema.Boolean),
+  allowsTracing: Schema.optional(Schema.Boolean),
   isPrivileged: Schema.optional(Schema.Boolean),
   labels: TextMap,
   secrets: Schema.optional(TextMap),

@@ -20,10 +20,15 @@ export const GuardEvent = Schema.Union(
   Struct({
     event: Literal("limit-hit"),
     limit: Literal("memory", "pids", "disk", "time"),
-    /** Null if it was noticed between commands. */
+    /** Null if it was met while no command ran, or several did. */
     command: NullOr(Text),
   }),
-  Struct({ event: Literal("call-denied"), call: Text, command: NullOr(Text) }),
-  Struct({ event: Literal("path-denied"), path: Text, command: NullOr(Text) }),
+  Struct({
+    event: Literal("call-denied"),
+    /** A system call, or an ioctl's name. */
+    call: Text,
+    /** Null if the command that started the caller had ended. */
+    command: NullOr(Text),
+  }),
 ).annotations({ identifier: "GuardEvent" });
 export type GuardEvent = typeof GuardEvent.Type;

@@ -43,6 +43,10 @@ export const environmentFields = {
     Schema.Boolean,
     "Let setuid programs, such as sudo, work. Not on the docker driver.",
   ),
+  tracing: optional(
+    Schema.Boolean,
+    "Let a command trace and look into other commands' processes, as gdb -p and lsof do. It can then forge their results.",
+  ),
   labels: optional(Labels, "To list and delete by."),
   job: optional(Name, "The training job. The scheduler treats its sandboxes as alike."),
   priority: optional(integer(-1000, 1000), "Higher starts first and is evicted last."),
@@ -115,6 +119,7 @@ export const SandboxInfo = Schema.Struct({
   diskMiB: Schema.Number,
   pids: Schema.Number,
   setuid: Schema.Boolean,
+  tracing: Schema.Boolean,
   privileged: Schema.Boolean,
   priority: Schema.Number,
   qos: Qos,

@@ -1,6 +1,7 @@
 import { readFileSync, readlinkSync } from "node:fs";
 import { expect, it } from "vitest";
 import { failureOf, readUntil } from "../rig.ts";
+import { eventsOf, limitHit } from "./events.ts";
 
 const namespaces = ["cgroup", "ipc", "mnt", "net", "pid", "uts"];
 const eatMemory = ["dd", "if=/dev/zero", "of=/dev/null", "bs=300M", "count=1"];
@@ -51,6 +52,9 @@ export function guardTests(rig) {
     expect(
       (await rig.box.run("cat /proc/keys /proc/timer_list /proc/kcore | head -c 10")).stdout,
     ).toBe("");
+    // They are not read: that has crashed a kernel. A masked file is /dev/null.
+    const unmasked = "for it in /proc/kpage*; do [ -c $it ] || [ ! -e $it ] || echo $it; done";
+    expect((await rig.box.run(unmasked)).stdout).toBe("");
     const { stdout } = await rig.box.run(["cat", "/proc/mounts"]);
     // Docker leaves the last two writable. Each is given the mode that it has.
     const files = [
@@ -93,7 +97,10 @@ export function guardTests(rig) {
     const tries = [
       "ls /proc/1/fd/0/",
       "readlink /proc/1/fd/0",
+      ...[1, 2, 3].map((fd) => `readlink /proc/1/fd/${fd}`),
       "head -c 1 /proc/1/environ",
+      // A full VM shares the sockets of its guest's own programs.
+      ...(rig.backend === "vm" ? [] : ["grep -q : /proc/net/unix"]),
       "renice -n 19 -p 1",
       "taskset -p 1 1",
     ];
@@ -113,10 +120,12 @@ export function guardTests(rig) {
     expect(await box.run(`${eatMemory.join(" ")}; exit $?`)).toMatchObject(oom);
     expect(await box.run("exit 137")).toMatchObject({ outcome: "exited", exitCode: 137 });
     expect(await box.run("kill -9 $$")).toMatchObject({ outcome: "signalled", signal: "SIGKILL" });
-    expect(await box.run(`${eatMemory.join(" ")}; true`)).toMatchObject({
+    expect(await box.run(`${eatMemory.join(" ")}; true`, { key: "survivor" })).toMatchObject({
       outcome: "exited",
       exitCode: 0,
     });
+    const hit = limitHit("memory", expect.any(String));
+    expect(await eventsOf(box)).toMatchObject([hit, hit, limitHit("memory", "survivor")]);
     expect((await box.inspect()).state).toBe("running");
   });
 
@@ -149,7 +158,9 @@ export function guardTests(rig) {
     await readUntil(bomb, /can't fork/);
     await expectUnharmed(rig.box);
     await bomb.kill();
+    await bomb.wait();
     await expectUnharmed(box);
+    expect(await eventsOf(box)).toContainEqual(expect.objectContaining({ limit: "pids" }));
     expect(Number((await box.run("ls -d /proc/[0-9]* | wc -l")).stdout)).toBeLessThan(6);
   });
 
@@ -165,6 +176,9 @@ export function guardTests(rig) {
       return expect((await box.inspect()).reason).toContain("disk limit of 32 MiB");
     }
     expect(fill.stderr).toContain("No space left");
+    if (rig.backend !== "docker") {
+      expect(await eventsOf(box)).toMatchObject([limitHit("disk", expect.any(String))]);
+    }
     expect(await failureOf(box.files.write("/more", Buffer.alloc(20_000_000)))).toMatchObject({
       code: "sandbox-full",
     });

@@ -3,10 +3,12 @@ import { describe } from "vitest";
 import { describeLive } from "../machine.ts";
 import { drivers, useRig } from "../rig.ts";
 import { commandTests } from "./commands.ts";
+import { eventTests } from "./events.ts";
 import { fileTests } from "./files.ts";
 import { guardTests } from "./guards.ts";
 import { lifecycleTests } from "./lifecycle.ts";
 import { outputTests } from "./output.ts";
+import { protectionTests } from "./protection.ts";
 import { restartTests } from "./restart.ts";
 import { shellTests } from "./shells.ts";
 
@@ -18,6 +20,8 @@ export function conformance(name) {
     describe("output", () => outputTests(rig));
     describe("files and ports", () => fileTests(rig));
     describe("guards", () => guardTests(rig));
+    describe("protection", () => protectionTests(rig));
+    describe("events", () => eventTests(rig));
     describe("lifecycle", () => lifecycleTests(rig));
     describe("restart", () => restartTests(rig));
   });

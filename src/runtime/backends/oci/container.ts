@@ -38,7 +38,8 @@ export function agentArguments(
       : ["--cgroup-fd", handover.add("folder", reach(folder))],
   );
   const memory = handover.add("folder", reach(tree.folder("memory", "sandboxes", name)));
-  return [agentPath, "--listen-fd", listener, ...joins, "--memory-fd", memory];
+  const pids = handover.add("folder", reach(tree.folder("pids", "sandboxes", name)));
+  return [agentPath, "--listen-fd", listener, ...joins, "--memory-fd", memory, "--pids-fd", pids];
 }
 
 /** The JVM, Node and Go size themselves by what they find in /sys/fs/cgroup. */
