@@ -2,27 +2,25 @@
  * The commands of one live sandbox. Each is journaled before the agent hears of it, and its result
  * is journaled before the agent may forget it. So a crash at any point neither repeats nor loses one.
  */
-import { setTimeout as sleep } from "node:timers/promises";
-import type { CommandEnd, CommandRequest, SignalName } from "../../sdk/api/commands.ts";
+import type { CommandRequest, SignalName } from "../../sdk/api/commands.ts";
 import { limits } from "../../sdk/api/limits.ts";
 import { AgentGone, type AgentSession, type Launch } from "../agent/session.ts";
-import { type GivenFile, hasOwnKernel } from "../link/messages.ts";
-import { messageOf, problem, type Warn } from "../problem.ts";
+import type { GivenFile } from "../link/messages.ts";
+import { messageOf, problem } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import { nowMs, within } from "../time.ts";
 import type { AgentLine } from "./agent-line.ts";
-import type { CommandHeader, CommandLog, CommandResult } from "./command-log.ts";
+import type { CommandHeader, CommandResult } from "./command-log.ts";
 import type { ResultWithHits } from "./hits.ts";
 import { endOfCommand, explainRefusal, launchOfCommand, tooManyCommands } from "./launch.ts";
-import { endedProblem, type SandboxRecord } from "./record.ts";
+import { endedProblem } from "./record.ts";
 import { cutShort, findFinished, noOutput, withStall, withTrust } from "./results.ts";
+import { blame, type SettlingContext, storeResult } from "./settling.ts";
 import type { Step } from "./step-log.ts";
 import type { Trajectory } from "./trajectory.ts";
 
 const summaryLength = 200;
-const maxOutputBytesPerSandbox = 128 * 2 ** 20;
 const lastLookMs = 1000;
-const journalRetryMs = 2000;
 const sigkill = 9;
 
 /** A command that has started. Its result comes once it is in the journal, and never fails. */
@@ -40,20 +38,14 @@ interface Entry {
   lastLook: Omit<ResultWithHits, "end">;
 }
 
-export interface CommandsContext {
-  readonly sandbox: SandboxRecord;
+export interface CommandsContext extends SettlingContext {
   readonly line: AgentLine;
-  readonly log: CommandLog;
   readonly trajectory: Trajectory;
   /** Resolves once the events of a command that has ended are in the trajectory. Never fails. */
   readonly noteEvents: (command: string, result: ResultWithHits) => Promise<void>;
   /** Resolves once `sandbox.end` is set. */
   readonly concluded: Promise<void>;
   readonly noteActivity: () => void;
-  readonly warn: Warn;
-  readonly isDiskFull: () => boolean;
-  /** Why a read of the sandbox's layers has failed since then, if one has. */
-  readonly layerFault: (sinceMs: number) => string | null;
 }
 
 function over({ begun }: Entry): Promise<unknown> {
@@ -209,7 +201,7 @@ export class Commands {
     try {
       const { end, ...rest } = await line.use((it) => it.collect(header.number));
       const own = withStall(endOfCommand(end), sandbox.stalledMs - header.stalledBeforeMs);
-      result = { end: withTrust(this.blame(own, header), sandbox), ...rest };
+      result = { end: withTrust(blame(own, header, this.context), sandbox), ...rest };
     } catch (error) {
       // An agent that denies a command which it started cannot be trusted with any other.
       if (!(error instanceof AgentGone)) line.giveUp();
@@ -217,41 +209,8 @@ export class Commands {
       result = { end: cutShort(sandbox, header)!, ...entry.lastLook };
     }
     await this.context.noteEvents(header.id, result);
-    await this.store(header, result);
+    await storeResult(header, result, this.context);
     line.use((it) => it.acknowledge(header.number)).catch(ignore);
     return result;
-  }
-
-  private blame(end: CommandEnd, { startedAtMs }: CommandHeader): CommandEnd {
-    // Whatever its exit code: a program may well shrug off a file that it cannot read.
-    const reason = this.context.layerFault(startedAtMs);
-    if (reason !== null) return { ...end, outcome: "failed", platformFault: true, reason };
-    if (end.platformFault && hasOwnKernel(this.context.sandbox.spec.backend)) {
-      // A guest's memory is all its own, and a task with root there could have the agent say anything.
-      return { ...end, outcome: "oom", platformFault: false };
-    }
-    if (end.exitCode === 0 || !this.context.isDiskFull()) return end;
-    // A write within the sandbox's own limit has then failed, which is not the task's doing.
-    return { ...end, outcome: "evicted", platformFault: true, reason: "the node's disk is full" };
-  }
-
-  /** On a full disk it keeps trying, for as long as the agent holds the result. */
-  private async store({ id }: CommandHeader, result: CommandResult): Promise<void> {
-    const { sandbox, log, warn } = this.context;
-    const { serial } = sandbox.id;
-    for (const { head, tail } of [result.stdout, result.stderr]) {
-      sandbox.outputBytes += head.length + tail.length;
-    }
-    for (let tries = 0; tries === 0 || sandbox.end === null; tries++) {
-      try {
-        await log.finish(serial, id, result);
-        if (sandbox.outputBytes <= maxOutputBytesPerSandbox) return;
-        sandbox.outputBytes = await log.trim(serial, maxOutputBytesPerSandbox / 2);
-        return;
-      } catch (error) {
-        if (tries === 0) warn(`cannot journal a command's result: ${messageOf(error)}`);
-        await sleep(journalRetryMs);
-      }
-    }
   }
 }

@@ -4,36 +4,22 @@ import type { SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { AgentGone } from "../agent/session.ts";
 import type { Ending, Instance } from "../backends/driver.ts";
 import type { Network } from "../network/types.ts";
-import { messageOf, ProblemError, type Warn } from "../problem.ts";
+import { messageOf, ProblemError } from "../problem.ts";
 import { CountedTurns, deferred, ignore, Turns } from "../promises.ts";
 import { nowMs } from "../time.ts";
-import { AgentLine } from "./agent-line.ts";
-import { Commands } from "./commands.ts";
-import { noteHits } from "./hits.ts";
-import type { Inside } from "./inside.ts";
-import type { Journal } from "./journal.ts";
+import { explainDeath, type Inside, openInside, type Surroundings } from "./inside.ts";
 import { explainRefusal } from "./launch.ts";
 import { Pauses } from "./pauses.ts";
 import { Plug } from "./plug.ts";
 import { protectPaths } from "./protection.ts";
 import { endedProblem, infoOf, type SandboxRecord } from "./record.ts";
 import { Trajectory } from "./trajectory.ts";
-import { Transfers } from "./transfers.ts";
 
-export interface SandboxContext {
-  readonly journal: Journal;
+export interface SandboxContext extends Surroundings {
   readonly network: Network;
-  readonly warn: Warn;
-  /** Whether the file system that holds the sandboxes' disks is full at this moment. */
-  readonly isDiskFull: () => boolean;
-  /** Why a read of its layers has failed since that time of `nowMs`, if one has. */
-  layerFault(record: SandboxRecord, sinceMs: number): string | null;
   /** Its agent has died or fallen silent, and nobody had ordered that. */
   onDeath(sandbox: Sandbox, ending: Ending): void;
 }
-
-// A VMM dies of a failed read at once, and its end is noticed within this time.
-const deathNoticedWithinMs = 60_000;
 
 export class Sandbox {
   readonly record: SandboxRecord;
@@ -250,39 +236,12 @@ export class Sandbox {
   }
 
   private enter(instance: Instance): Inside {
-    const { record, context } = this;
-    const line = new AgentLine(instance, () => void this.noteDeath(), record.pausedAtMs !== null);
-    const layerFault = (sinceMs: number): string | null => context.layerFault(record, sinceMs);
-    const commands = new Commands({
-      sandbox: record,
-      line,
-      log: context.journal.commands,
-      trajectory: this.trajectory,
-      noteEvents: async (command, result) => {
-        await Promise.all([
-          this.plug.flush().catch(ignore),
-          noteHits(this.trajectory, command, result),
-        ]);
-      },
-      concluded: this.concluded.promise,
-      noteActivity: () => this.noteActivity(),
-      warn: context.warn,
-      isDiskFull: context.isDiskFull,
-      layerFault,
-    });
-    return (this.inside = {
-      instance,
-      line,
-      commands,
-      transfers: new Transfers(line, record.setup, this.trajectory, layerFault),
-    });
+    const onGone = (): void => void this.noteDeath();
+    return (this.inside = openInside(instance, this, this.context, this.concluded.promise, onGone));
   }
 
-  private async explainDeath(): Promise<Ending> {
-    const fault = this.context.layerFault(this.record, nowMs() - deathNoticedWithinMs);
-    if (fault !== null) return { outcome: "failed", reason: fault };
-    const ending = await this.inside?.instance.explainEnd().catch(ignore);
-    return ending ?? { outcome: "lost", reason: "its agent stopped answering" };
+  private explainDeath(): Promise<Ending> {
+    return explainDeath(this, this.context);
   }
 
   private async noteDeath(): Promise<void> {
