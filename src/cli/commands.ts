@@ -9,6 +9,10 @@ function entry(name: string, description: string, load: Entry["load"]): Entry {
 export const commands: readonly Entry[] = [
   entry("up", "Run a gateway and an edge on this machine.",
     async () => (await import("./up.ts")).up),
+  entry("gateway", "Run a gateway, which edges join.",
+    async () => (await import("./gateway.ts")).gateway),
+  entry("edge", "Run sandboxes on this machine for a cluster.",
+    async () => (await import("./edge.ts")).edge),
   entry("doctor", "Say which backends work here, and how to install the rest.",
     async () => (await import("./doctor.ts")).doctor),
   entry("vm prepare", "Get the kernel that microVMs boot, from the distribution's package.",

@@ -23,7 +23,7 @@ interface DaemonPlace {
 
 export function readDaemonInputs(values: Values<typeof daemonInputs>): DaemonPlace {
   const loaded = loadConfig(LiveConfig, { file: values.config, overrides: values.set });
-  const { layers, vm } = loaded.value;
+  const { layers, vm, tls } = loaded.value;
   const absolute = (written: string | undefined, ...path: string[]): string | undefined =>
     written === undefined || written.includes("://") ? written : loaded.resolvePath(path, written);
   const config = {
@@ -31,6 +31,7 @@ export function readDaemonInputs(values: Values<typeof daemonInputs>): DaemonPla
     policy: resolvedPolicy(loaded),
     layers: { ...layers, store: absolute(layers.store, "layers", "store") },
     vm: { ...vm, kernel: absolute(vm.kernel, "vm", "kernel") },
+    tls: Object.fromEntries(Object.entries(tls).map(([key, it]) => [key, absolute(it, "tls", key)])),
   };
   return { folder: resolve(values.data ?? defaultDataFolder()), config, loaded };
 }

@@ -48,6 +48,8 @@ export interface CoreService extends Rules {
   placer(options: PlacerOptions): PlacerMachine;
   node(options: NodeOptions): NodeMachine;
   ledger(): LedgerMachine;
+  /** Takes over a machine that another core made, as a restore with `changesPolicy` would. */
+  takeOver<Event, Command>(machine: Machine<Event, Command>): Machine<Event, Command>;
   readonly restorePlacer: Restore<PlacerMachine>;
   readonly restoreNode: Restore<NodeMachine>;
   readonly restoreLedger: Restore<LedgerMachine>;
@@ -68,6 +70,8 @@ function makeCore(settings: PolicySettings, policies: Policies): CoreService {
     placer: (options) => new RunningMachine(placerKind, rules, initialPlacer(options, policies)),
     node: (options) => new RunningMachine(nodeKind, rules, initialNode(options, policies)),
     ledger: () => new RunningMachine(ledgerKind, rules, initialLedger()),
+    takeOver: <Event, Command>(machine: Machine<Event, Command>) =>
+      (machine as RunningMachine<unknown, Event, Command>).under(rules),
     restorePlacer: restorer(placerKind),
     restoreNode: restorer(nodeKind),
     restoreLedger: restorer(ledgerKind),

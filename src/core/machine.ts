@@ -75,6 +75,13 @@ export class RunningMachine<State, Event, Command> implements Machine<Event, Com
     return this.kind.wakeAtMs(this.context.state);
   }
 
+  /** The same machine under other rules. This one must not be used again. */
+  under(rules: Rules): Machine<Event, Command> {
+    const { kind, context } = this;
+    const policiesDiffer = kind.policyNames(rules.policies) !== kind.policyNames(context.policies);
+    return new RunningMachine(kind, rules, kind.adapt(context.state, rules, policiesDiffer));
+  }
+
   checkpoint(): string {
     const saved: Checkpoint = {
       version: checkpointVersion,

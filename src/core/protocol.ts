@@ -173,6 +173,8 @@ export const Create = Tagged("Create", {
 export type Create = typeof Create.Type;
 /** Its client has gone. If it is in the queue it is rejected, as if its time were up. */
 export const Cancel = Tagged("Cancel", { request: Id });
+/** The gateway has lost its link to a node, which counts as full until its next report. */
+export const Unreachable = Tagged("Unreachable", { node: Id });
 export const Accept = Tagged("Accept", {
   placer: Id,
   request: Id,
@@ -265,6 +267,10 @@ export type Done = typeof Done.Type;
 export const Exited = Tagged("Exited", { serial: Id, outcome: Outcome });
 /** The store ended this node's epoch and gave it a new one. */
 export const Fence = Tagged("Fence", { epoch: Id });
+/** A draining node admits nothing. What it holds runs on. */
+export const Drain = Tagged("Drain", { isDraining: Schema.Boolean });
+/** For a placer that has just come within reach. */
+export const AskReport = Tagged("AskReport", {});
 /**
  * A sandbox of the edge's earlier run that still runs. All of these come before the first `Sample`,
  * in any order. That sample should list each, with an idle time that runs on from this one.
@@ -314,7 +320,7 @@ export type Ended = typeof Ended.Type;
 
 export const PlacerEvent = Schema.Union(
   ...[Create, Report, Admit, Refuse, Bound, Verdict, NodeLost, Grant, ClusterUsage, Tick],
-  Cancel,
+  ...[Cancel, Unreachable],
 );
 export type PlacerEvent = typeof PlacerEvent.Type;
 export const PlacerCommand = Schema.Union(
@@ -325,7 +331,7 @@ export type PlacerCommand = typeof PlacerCommand.Type;
 
 export const NodeEvent = Schema.Union(
   ...[Offer, Commit, Release, Abort, Sample, Ask, AskJob, Done, Exited, Fence, Tick],
-  ...[Adopt, NeverRan],
+  ...[Adopt, NeverRan, Drain, AskReport],
 );
 export type NodeEvent = typeof NodeEvent.Type;
 export const NodeCommand = Schema.Union(

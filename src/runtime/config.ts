@@ -1,4 +1,4 @@
-/** The configuration of `dsec up`. Everything has a default. */
+/** The configuration of `dsec up`, `dsec gateway` and `dsec edge`. Everything has a default. */
 import * as Schema from "effect/Schema";
 import {
   aboveZero,
@@ -20,6 +20,8 @@ const Size = aboveZero(SizeMiB);
 
 /** What is left out is measured at each start. */
 const NodeSettings = Schema.Struct({
+  name: Schema.optional(Schema.String.pipe(Schema.pattern(/^[a-z][\w.-]{0,252}$/i))),
+  cloud: withDefault(Schema.Boolean, false),
   cpu: Schema.optional(aboveZero(CpuMilli)),
   memory: Schema.optional(Size),
   headroom: Schema.optional(SizeMiB),
@@ -40,6 +42,7 @@ const SandboxDefaults = Schema.Struct({
   pids: withDefault(integerBetween(4, 2 ** 20), 1024),
   ttl: withDefault(DurationMs, "24h"),
   idleTtl: withDefault(DurationMs, "1h"),
+  cloud: withDefault(Schema.Boolean, true),
 });
 export type SandboxDefaults = typeof SandboxDefaults.Type;
 
@@ -52,6 +55,23 @@ const Retention = Schema.Struct({
   layers: withDefault(PeriodMs, "1h"),
 });
 export type Retention = typeof Retention.Type;
+
+const ClusterSettings = Schema.Struct({
+  /** How long no gateway must have reached an edge before its sandboxes are lost. */
+  lostAfter: withDefault(PeriodMs, "20s"),
+  /** The same for an edge that has said that it is restarting. */
+  restartWindow: withDefault(DurationMs, "10m"),
+});
+export type ClusterSettings = typeof ClusterSettings.Type;
+
+/** Paths of PEM files. */
+const TlsSettings = Schema.Struct({
+  cert: Schema.optional(Schema.String),
+  key: Schema.optional(Schema.String),
+  /** Trusted in place of the system's authorities, when a gateway is dialled. */
+  ca: Schema.optional(Schema.String),
+});
+export type TlsSettings = typeof TlsSettings.Type;
 
 /**
  * For a config with no `policy:` block. The block's own defaults charge newcomers in full until a
@@ -68,6 +88,8 @@ const oneMachinePolicy: typeof PolicySettings.Encoded = {
 export const LiveConfig = Schema.Struct({
   version: withDefault(integerBetween(1, 1), 1),
   node: withDefault(NodeSettings, {}),
+  cluster: withDefault(ClusterSettings, {}),
+  tls: withDefault(TlsSettings, {}),
   defaults: withDefault(SandboxDefaults, {}),
   layers: withDefault(LayerSettings, {}),
   network: withDefault(NetworkSettings, {}),

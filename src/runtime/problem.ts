@@ -18,6 +18,10 @@ export function problem(code: ProblemCode, message: string): ProblemError {
   return new ProblemError({ code, message });
 }
 
+export function hasCode(error: unknown, code: ProblemCode): boolean {
+  return error instanceof ProblemError && error.problem.code === code;
+}
+
 export function fieldProblem(
   field: string,
   cause: string,

@@ -1,13 +1,12 @@
 /** Ties what the daemon opens to a Scope, which closes it all in reverse order. */
 import * as Effect from "effect/Effect";
 import type * as Scope from "effect/Scope";
+import { chmodSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import type { PolicyModule } from "../config/policy-module.ts";
-import { attemptInput, type InputError } from "../core/errors.ts";
-import type { Machine } from "../core/machine.ts";
+import { attemptInput, InputError } from "../core/errors.ts";
 import type { LiveConfig } from "./config.ts";
 import { messageOf, type Warn } from "./problem.ts";
-import { type RecorderOptions, recordMachine } from "./recording/recorder.ts";
 import { repeat } from "./time.ts";
 
 export type Opened<A> = Effect.Effect<A, InputError, Scope.Scope>;
@@ -43,22 +42,14 @@ export function every(
   );
 }
 
-export function recorded<Event, Command>(
-  machine: Machine<Event, Command>,
-  kind: RecorderOptions["kind"],
-  { config, policyModule, folder, warn }: Surroundings,
-): Opened<Machine<Event, Command>> {
-  if (config.recording === 0) return Effect.succeed(machine);
-  const place = { folder: join(folder, "recordings", kind), maxBytes: config.recording * 2 ** 20 };
-  return opened(
-    () =>
-      recordMachine(machine, {
-        ...place,
-        kind,
-        policy: config.policy,
-        moduleHash: policyModule?.hash,
-        warn,
-      }),
-    (recorder) => recorder.close(),
-  );
+/** Each part is private, since the data folder itself may be one that the user shares. */
+export function makePrivateFolder(folder: string, name: string): string {
+  const path = join(folder, name);
+  try {
+    mkdirSync(path, { recursive: true });
+    chmodSync(path, 0o700);
+    return path;
+  } catch (error) {
+    throw new InputError({ message: `cannot use the data folder ${folder}: ${messageOf(error)}` });
+  }
 }

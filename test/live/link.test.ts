@@ -6,7 +6,8 @@ import { expect, it } from "vitest";
 import { loadConfig } from "../../src/config/load.ts";
 import { LiveConfig } from "../../src/runtime/config.ts";
 import { Link, localTransports } from "../../src/runtime/link/link.ts";
-import { edgeCalls, gatewayCalls, ToEdge, ToGateway } from "../../src/runtime/link/messages.ts";
+import { gatewayCalls } from "../../src/runtime/link/membership.ts";
+import { edgeCalls, ToEdge, ToGateway } from "../../src/runtime/link/messages.ts";
 import { startDaemon } from "../../src/runtime/up.ts";
 import { Dsec } from "../../src/sdk/index.ts";
 import { tempFolder } from "../sim/run.ts";
@@ -14,6 +15,8 @@ import { describeLive } from "./machine.ts";
 import { collect, failureOf, importBusybox } from "./rig.ts";
 
 const calls = { ...edgeCalls, ...gatewayCalls };
+// These need an edge apart, or one with a Docker Engine.
+const elsewhere = ["announceRestart", "findEngineImage"];
 
 /** Copies every frame, and holds it against its schema. */
 function strictTransports(seen, faults) {
@@ -85,7 +88,7 @@ describeLive("the link", ["crun"], () => {
       await useEveryCall(dsec).finally(() => dsec.removeMany({ all: true }));
       await expect
         .poll(() => [...seen].sort(), { timeout: 20_000 })
-        .toEqual(Object.keys(calls).sort());
+        .toEqual(Object.keys(calls).filter((it) => !elsewhere.includes(it)).sort());
       await expect.poll(() => dsec.list({ ended: true }), { timeout: 20_000 }).toEqual([]);
     };
     await Effect.runPromise(

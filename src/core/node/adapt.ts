@@ -62,7 +62,7 @@ function recountProjects(state: NodeState, rules: Rules): void {
     Object.assign(row.tally, emptyTally());
     row.sent = null;
   }
-  if (!isRead(rules)) return;
+  if (!isRead({ ...rules, state })) return;
   for (const { stage, job, spec } of itemsOf(state.sandboxes)) {
     if (stage !== "reserved") addSpec(job.project.tally, spec, 1);
   }

@@ -107,6 +107,12 @@ function fenced(node: Node, epoch: number): void {
   }
 }
 
+function reportNow(node: Node): void {
+  const { state } = node;
+  state.usageDueMs = state.reported.dueMs = -Infinity;
+  if (hasSample(state)) publish(node);
+}
+
 function dispatch(node: Node, event: NodeEvent): void {
   switch (event._tag) {
     case "Sample":
@@ -140,6 +146,11 @@ function dispatch(node: Node, event: NodeEvent): void {
       return adopt(node, event);
     case "NeverRan":
       return neverRan(node, event.serial);
+    case "Drain":
+      node.state.isDraining = event.isDraining;
+      return reportNow(node);
+    case "AskReport":
+      return reportNow(node);
   }
 }
 

@@ -121,6 +121,8 @@ export interface NodeOptions {
   readonly spec: NodeSpec;
   /** Report after every change, not only after each sample. */
   readonly reportsEveryChange?: boolean;
+  /** For a cluster whose quotas may change: report usage even if the node's own rules have none. */
+  readonly alwaysReportsUsage?: boolean;
   /**
    * For an edge that restarts in its epoch: no less than any serial that it has sent in an `Admit`.
    * A key may be bound to one that never started, so the highest started serial is not enough.
@@ -134,6 +136,9 @@ export interface NodeState {
   readonly id: number;
   readonly spec: NodeSpec;
   readonly reportsEveryChange: boolean;
+  /** A checkpoint may lack these two. */
+  readonly alwaysReportsUsage?: boolean;
+  isDraining?: boolean;
   epoch: number;
   /** Above `epoch` while the node removes the sandboxes of an ended epoch. */
   nextEpoch: number;
@@ -202,6 +207,8 @@ export function initialNode(options: NodeOptions, { overcommit }: Policies): Nod
     id,
     spec,
     reportsEveryChange: options.reportsEveryChange ?? false,
+    alwaysReportsUsage: options.alwaysReportsUsage ?? false,
+    isDraining: false,
     epoch,
     nextEpoch: epoch,
     sequence: lastSequence,

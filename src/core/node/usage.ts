@@ -8,8 +8,10 @@ import type { Node, Sandbox } from "./state.ts";
 const newsShareOfSandboxes = 0.05;
 const nothing = emptyTally();
 
-export function isRead({ quotas, policies }: Rules): boolean {
-  return quotas.length > 0 || policies.queueing.readsShares === true;
+export function isRead({ quotas, policies, state }: Rules & Pick<Node, "state">): boolean {
+  return (
+    quotas.length > 0 || policies.queueing.readsShares === true || state.alwaysReportsUsage === true
+  );
 }
 
 function countLive({ state }: Node, { job: { project }, spec }: Sandbox, sign: 1 | -1): void {

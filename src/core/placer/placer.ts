@@ -53,6 +53,11 @@ function handle(placer: Placer, event: PlacerEvent): void {
       return drain(placer);
     case "Cancel":
       return cancel(placer, event.request);
+    case "Unreachable": {
+      const view = placer.state.views[event.node];
+      if (view !== undefined) view.refusing = true;
+      return;
+    }
     case "NodeLost":
       return markLost(placer.state, event.node, event.epoch);
   }

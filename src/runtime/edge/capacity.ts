@@ -80,7 +80,7 @@ export function nodeSpecOf(
   );
   const labels = Object.fromEntries(drivers.map(({ name }) => [driverLabel(name), "yes"]));
   return {
-    ...{ cpuMilli, memoryMiB, diskMiB, maxSandboxes, gpuMilli: 0, cloud: false },
+    ...{ cpuMilli, memoryMiB, diskMiB, maxSandboxes, gpuMilli: 0, cloud: settings.cloud },
     labels: { ...settings.labels, ...labels },
     backends: Object.fromEntries(abilities),
   };

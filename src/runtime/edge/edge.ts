@@ -1,28 +1,28 @@
-/** An edge: one node's controller, drivers and journal, behind a link to a gateway. */
+/** An edge: one node's controller, drivers and journal, behind its links to the gateways. */
 import * as Effect from "effect/Effect";
-import type * as Scope from "effect/Scope";
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { Core } from "../../core/core.ts";
-import { attemptInput, type InputError } from "../../core/errors.ts";
+import { attemptInput } from "../../core/errors.ts";
 import type { NodeSpec } from "../../core/model.ts";
 import type { DriverName } from "../../sdk/api/sandboxes.ts";
 import { NodeMemory } from "../backends/cgroups/node-memory.ts";
 import { openRootCache } from "../images/root-cache.ts";
 import type { Stores } from "../layers/types.ts";
 import { parseId } from "../link/ids.ts";
-import type { LinkToGateway } from "../link/link.ts";
+import type { Handlers } from "../link/link.ts";
+import type { edgeCalls } from "../link/messages.ts";
+import { LiveCore } from "../live-core.ts";
 import { openNetwork } from "../network/open.ts";
 import type { NetworkContext } from "../network/types.ts";
-import { every, opened, recorded, type Surroundings } from "../resources.ts";
+import { every, type Opened, opened, type Surroundings } from "../resources.ts";
 import { nowMs, within } from "../time.ts";
 import { beatMs } from "./agent-line.ts";
 import { kernelLimitsOf, measureCapacity, nodeSpecOf } from "./capacity.ts";
 import { isDiskFull } from "./disk.ts";
 import { openDrivers } from "./drivers.ts";
+import type { Home } from "./home.ts";
 import { imageRequests, UsedRoots } from "./images.ts";
 import { jobRequests } from "./job-requests.ts";
-import { Journal } from "./journal.ts";
 import { faultsWithoutDevices, layerLister, openDevicesIfWanted } from "./layers.ts";
 import { machineRequests } from "./machine-requests.ts";
 import { LiveNode } from "./node.ts";
@@ -38,6 +38,7 @@ const leastRootGraceMs = 10 * 60_000;
 const reportsPerMs = 1000;
 
 export interface Edge {
+  readonly node: number;
   readonly spec: NodeSpec;
   readonly drivers: readonly DriverName[];
   readonly readsOnDemand: boolean;
@@ -52,22 +53,17 @@ function keepWatch(node: LiveNode, reservationTtlMs: number): void {
   }
 }
 
-/** Done once it has adopted what runs, and has reported to the gateway. */
+/** Done once it has adopted what runs, and has reported. A gateway must have let it in. */
 export function startEdge(
   around: Surroundings,
-  link: LinkToGateway,
+  { folder, journal, uplinks }: Home,
   stores: Stores,
   gateway: NetworkContext["gateway"],
-): Effect.Effect<Edge, InputError, Core | Scope.Scope> {
+): Opened<Edge> {
   const { config, warn } = around;
   const { samplePeriod, reservationTtl } = config.policy.protocol;
-  const folder = join(around.folder, "edge");
+  const joined = uplinks.standing!;
   return Effect.gen(function* () {
-    mkdirSync(folder, { recursive: true, mode: 0o700 });
-    const journal = yield* opened(
-      () => Journal.open(join(folder, "journal.db")),
-      (it) => it.close(),
-    );
     const { edgeName, lastSerial } = journal;
     const capacity = yield* attemptInput(() => measureCapacity(config.node, folder));
     const cache = yield* attemptInput(() => openRootCache(join(folder, "roots"), stores.tars));
@@ -101,10 +97,15 @@ export function startEdge(
     );
 
     const spec = nodeSpecOf(capacity, config.node, drivers);
-    const { node: id, epoch } = yield* attemptInput(() => link.ask("join", { name: edgeName }));
+    const { node: id, epoch } = joined;
+    const live = yield* opened(
+      () => new LiveCore(around, { settings: config.policy, module: around.policyModule }),
+      (it) => it.close(),
+    );
     const lastSequence = Math.floor(nowMs()) * reportsPerMs;
-    const options = { id, epoch, spec, lastSerial, lastSequence, reportsEveryChange: true };
-    const machine = yield* recorded((yield* Core).node(options), "node", around);
+    const reporting = { reportsEveryChange: true, alwaysReportsUsage: true };
+    const options = { id, epoch, spec, lastSerial, lastSequence, ...reporting };
+    const machine = live.keep("node", live.core.node(options));
     const node = yield* opened(
       () =>
         new LiveNode({
@@ -112,7 +113,8 @@ export function startEdge(
           journal,
           drivers,
           faults: devices ?? faultsWithoutDevices({ edgeName, folder, warn }),
-          link,
+          gateways: uplinks,
+          readsOnDemand: devices !== null,
           network,
           warn,
           isDiskFull: () => isDiskFull(folder),
@@ -120,15 +122,24 @@ export function startEdge(
       (it) => within(leavingWaitMs, it.leave()),
     );
     sandboxes = node.sandboxes;
-    yield* attemptInput(() => node.recover());
-    link.serve((notice) => node.hear(notice), {
+    yield* attemptInput(() => node.recover(epoch));
+    const handlers = {
       ...sandboxRequests(node),
       ...insideRequests(node),
       ...jobRequests(node),
       ...trajectoryRequests(node),
       ...imageRequests(node, drivers, roots, devices),
       ...machineRequests(node, stores),
-    });
+    } satisfies Handlers<typeof edgeCalls>;
+    uplinks.serve(
+      {
+        handlers,
+        hear: (notice) => node.hear(notice),
+        send: (event) => node.send(event),
+        changePolicy: ({ settings }) => live.setPolicy({ settings, module: around.policyModule }),
+      },
+      joined,
+    );
 
     yield* keepSampling(around, node, {
       spec,
@@ -147,6 +158,7 @@ export function startEdge(
       journal.forgetOld(config.retention, nowMs()),
     );
     return {
+      node: id,
       spec,
       drivers: drivers.map(({ name }) => name),
       readsOnDemand: devices !== null,

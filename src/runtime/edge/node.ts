@@ -16,8 +16,7 @@ import type { Driver, Ending } from "../backends/driver.ts";
 import { LiveMachine } from "../drive.ts";
 import type { Devices } from "../layers/types.ts";
 import { formatId } from "../link/ids.ts";
-import type { LinkToGateway } from "../link/link.ts";
-import type { Setup, ToEdge } from "../link/messages.ts";
+import type { Setup } from "../link/messages.ts";
 import { volumesOf } from "../link/roots.ts";
 import type { Network } from "../network/types.ts";
 import { messageOf, type Warn } from "../problem.ts";
@@ -27,6 +26,7 @@ import { endingOf, type Lack } from "./endings.ts";
 import type { Journal } from "./journal.ts";
 import { blueprintOf, type SandboxRecord } from "./record.ts";
 import { Sandbox, type SandboxContext } from "./sandbox.ts";
+import type { FromPlacer, Uplinks } from "./uplinks.ts";
 
 const retryMs = 5000;
 
@@ -42,8 +42,9 @@ export interface NodeParts {
   readonly journal: Journal;
   /** The preferred one first. */
   readonly drivers: readonly Driver[];
+  readonly readsOnDemand: boolean;
   readonly faults: Pick<Devices, "faultSince">;
-  readonly link: LinkToGateway;
+  readonly gateways: Pick<Uplinks, "tell">;
   readonly network: Network;
   readonly isDiskFull: () => boolean;
   readonly warn: Warn;
@@ -92,9 +93,13 @@ export class LiveNode implements SandboxContext {
     this.controller.send(event);
   }
 
-  hear(notice: ToEdge): void {
+  hear(notice: FromPlacer): void {
     if (notice._tag === "Proposal") {
-      this.setups.set(notice.offer, notice.setup);
+      const { setup } = notice;
+      const unpacks = !this.parts.readsOnDemand && "layers" in setup.root;
+      // A stack in a sandbox's root means that it reads those volumes.
+      const root = unpacks ? { ...setup.root, stack: undefined } : setup.root;
+      this.setups.set(notice.offer, { ...setup, root });
       return this.send(notice.offer);
     }
     const { serial } = notice;
@@ -109,9 +114,9 @@ export class LiveNode implements SandboxContext {
   }
 
   /** Takes over what earlier runs left, and has the drivers remove all else. */
-  async recover(): Promise<void> {
-    const records = await this.journal.running();
-    const orphans = new Set(records);
+  async recover(epoch: number): Promise<void> {
+    const orphans = new Set(await this.journal.running());
+    const records = [...orphans].filter(({ id }) => id.epoch === epoch);
     const plugged = records.filter(({ network }) => network !== null);
     await this.network.keepOnly(plugged.map(({ id }) => formatId(id)));
     for (const driver of this.parts.drivers) {
@@ -126,7 +131,7 @@ export class LiveNode implements SandboxContext {
       }
     }
     for (const record of orphans) {
-      const reason = this.parts.drivers.some(({ name }) => name === record.driver)
+      const reason = record.id.epoch !== epoch ? "its node was declared lost" : this.parts.drivers.some(({ name }) => name === record.driver)
         ? "it was gone when the daemon came back"
         : `the daemon came back without the ${record.driver} driver`;
       await new Sandbox(record, this).stop({ outcome: "lost", reason });
@@ -170,18 +175,18 @@ export class LiveNode implements SandboxContext {
   }
 
   private carryOut(command: NodeCommand, cause: NodeEvent): void {
-    const { link, drivers } = this.parts;
+    const { gateways, drivers } = this.parts;
     switch (command._tag) {
       case "Admit":
         return this.admitted(command, cause);
       case "Verdict":
         if (cause._tag === "Commit" && command.verdict === "committed")
           this.committed(cause.serial);
-        return link.tell(command);
+        return gateways.tell(command);
       case "Refuse":
       case "Report":
       case "NodeUsage":
-        return link.tell(command);
+        return gateways.tell(command);
       case "Start":
         return void this.start(command);
       case "Operate":
@@ -203,7 +208,7 @@ export class LiveNode implements SandboxContext {
     const setup = this.setups.get(cause)!;
     this.reservations.set(id.serial, { id, spec: cause.spec, setup, madeAtMs: nowMs() });
     this.journal.claim(id.serial).then(
-      () => this.parts.link.tell(admit),
+      () => this.parts.gateways.tell(admit),
       (error) => this.warn(`cannot write the journal: ${messageOf(error)}`),
     );
   }

@@ -5,6 +5,7 @@ import type { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import type { Blueprint, Ending } from "../backends/driver.ts";
 import { formatId } from "../link/ids.ts";
 import { imageSeparator, type Selector, type Setup } from "../link/messages.ts";
+import { hasLabels } from "../link/selectors.ts";
 import { ProblemError } from "../problem.ts";
 
 export interface SandboxRecord {
@@ -47,10 +48,7 @@ export function matches(record: SandboxRecord, selector: Selector): boolean {
     isReachedBy(record, rollout) &&
     (!onlyWorkers || setup.rollout?.isWorker === true) &&
     (job === null || spec.job === job) &&
-    labels.every(
-      ({ name, value }) =>
-        Object.hasOwn(setup.labels, name) && (value === null || setup.labels[name] === value),
-    )
+    hasLabels(setup.labels, labels)
   );
 }
 

@@ -7,7 +7,7 @@ import { problem } from "../problem.ts";
 import { within } from "../time.ts";
 import { find, infoOfFound } from "./finding.ts";
 import type { LiveNode } from "./node.ts";
-import { infoOf, matches } from "./record.ts";
+import { infoOf, matches, type SandboxRecord } from "./record.ts";
 import type { Sandbox } from "./sandbox.ts";
 
 type Calls = "awaitReady" | "inspect" | "remove" | "list" | "removeMany" | "findSerials";
@@ -58,13 +58,15 @@ export function sandboxRequests(node: LiveNode): Pick<Handlers<typeof edgeCalls>
       }
       return chosen.map(({ record }) => formatId(record.id));
     },
-    async list({ project, selector, includesEnded, afterSerial, limit }) {
+    async list({ project, selector, includesEnded, epoch, afterSerial, limit }) {
       const page = new Map<number, SandboxInfo>();
-      const live = select(project, selector).filter(({ record }) => record.id.serial > afterSerial);
+      const isListed = ({ id }: SandboxRecord): boolean =>
+        id.serial > afterSerial && id.epoch === (epoch ?? id.epoch);
+      const live = select(project, selector).filter(({ record }) => isListed(record));
       for await (const record of includesEnded
         ? node.journal.ended(project, selector, afterSerial)
         : []) {
-        if (matches(record, selector)) page.set(record.id.serial, infoOf(record, "ended"));
+        if (isListed(record) && matches(record, selector)) page.set(record.id.serial, infoOf(record, "ended"));
         if (page.size === limit) break;
       }
       for (const { record, info } of live.slice(0, limit)) page.set(record.id.serial, info);

@@ -3,6 +3,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type { SandboxId } from "../../core/model.ts";
 import type { Retention } from "../config.ts";
 import { fieldProblem, quoted } from "../problem.ts";
+import { ignore } from "../promises.ts";
 import type { Caller } from "./caller.ts";
 import type { Edges } from "./edges.ts";
 import type { Store, Tables } from "./tables.ts";
@@ -16,6 +17,8 @@ export interface CreateKey extends Caller {
   readonly isWorker?: boolean;
   readonly key: string;
   readonly fingerprint: string;
+  /** Tells this try from others with the same key, at any gateway. */
+  readonly attempt?: string;
 }
 
 export interface Binding {
@@ -24,6 +27,14 @@ export interface Binding {
 }
 
 type Row = Tables["bindings"];
+
+function textOf(sandboxes: readonly SandboxId[]): string {
+  return JSON.stringify(sandboxes, ["node", "epoch", "serial"]);
+}
+
+function bindingOf({ version, sandboxes }: Pick<Row, "version" | "sandboxes">): Binding {
+  return { version, sandboxes: JSON.parse(sandboxes) as SandboxId[] };
+}
 
 export function checkSameCreate({ key, fingerprint }: CreateKey, earlier: string): void {
   if (fingerprint === earlier) return;
@@ -39,9 +50,10 @@ async function stillKnown(edges: Edges, rows: readonly string[]): Promise<string
   const idsOf = (row: string): SandboxId[] => JSON.parse(row) as SandboxId[];
   const ids = rows.flatMap(idsOf);
   const known = new Map<number, Set<number>>();
-  for (const [node, link] of edges.links) {
+  for (const node of new Set(ids.map((it) => it.node))) {
     const serials = ids.filter((it) => it.node === node).map(({ serial }) => serial);
-    known.set(node, new Set(serials.length > 0 ? await link.ask("findSerials", { serials }) : []));
+    const found = await edges.findSerials(node, serials).catch(ignore);
+    if (found !== undefined) known.set(node, new Set(found));
   }
   return rows.filter((row) => idsOf(row).some((it) => known.get(it.node)?.has(it.serial) ?? true));
 }
@@ -64,7 +76,21 @@ export class Bindings {
       .executeTakeFirst();
     if (row === undefined) return undefined;
     checkSameCreate(create, row.fingerprint);
-    return { version: row.version, sandboxes: JSON.parse(row.sandboxes) as SandboxId[] };
+    return bindingOf(row);
+  }
+
+  /** As `find`, for a try that may tell its client of them. No other try can then give them up. */
+  async share(create: CreateKey): Promise<Binding | undefined> {
+    if ((await this.find(create)) === undefined) return undefined;
+    const row = await this.sql
+      .updateTable("bindings")
+      .set({ owner: null })
+      .where("project", "=", create.project)
+      .where("key", "=", create.key)
+      .where("fingerprint", "=", create.fingerprint)
+      .returning(["version", "sandboxes"])
+      .executeTakeFirst();
+    return row && bindingOf(row);
   }
 
   /** Compare and swap. Returns the row afterwards, whoever wrote it; no row is version 0. */
@@ -73,22 +99,35 @@ export class Bindings {
     expectedVersion: number,
     sandboxes: readonly SandboxId[],
   ): Promise<Binding> {
-    const { project, key, fingerprint } = create;
-    const next = { version: expectedVersion + 1, sandboxes: JSON.stringify(sandboxes) };
+    const { project, key, fingerprint, attempt: owner = null } = create;
+    const next = { version: expectedVersion + 1, sandboxes: textOf(sandboxes) };
     const hasWon =
       expectedVersion === 0
-        ? await this.insert({ project, key, fingerprint, ...next, created_at_ms: Date.now() })
+        ? await this.insert({ project, key, fingerprint, owner, ...next, created_at_ms: Date.now() })
         : await this.update(create, expectedVersion, next);
     if (hasWon) return { version: next.version, sandboxes };
-    return (await this.find(create)) ?? this.bind(create, 0, sandboxes);
+    return (await this.share(create)) ?? this.bind(create, 0, sandboxes);
   }
 
-  /** For a create that no client was told of, and of which nothing runs. */
-  async release({ project, key }: CreateKey): Promise<void> {
+  /** False if another try knows of its sandboxes, which must then stay. */
+  async giveUp({ project, key, attempt }: CreateKey): Promise<boolean> {
+    if (attempt === undefined) return false;
+    const { numDeletedRows } = await this.sql
+      .deleteFrom("bindings")
+      .where("project", "=", project)
+      .where("key", "=", key)
+      .where("owner", "=", attempt)
+      .executeTakeFirstOrThrow();
+    return numDeletedRows === 1n;
+  }
+
+  /** For sandboxes that no client was told of, and that none can be. */
+  async release({ project, key }: CreateKey, sandboxes: readonly SandboxId[]): Promise<void> {
     await this.sql
       .deleteFrom("bindings")
       .where("project", "=", project)
       .where("key", "=", key)
+      .where("sandboxes", "=", textOf(sandboxes))
       .execute();
   }
 
@@ -103,7 +142,7 @@ export class Bindings {
       .select("created_at_ms")
       .orderBy("created_at_ms", "desc")
       .limit(1)
-      .offset(sandboxes + liveSandboxes)
+      .offset(sandboxes * edges.serving().length + liveSandboxes)
       .executeTakeFirst();
     const beforeMs = Math.max(Date.now() - age, oldestKept?.created_at_ms ?? 0);
     const old = this.sql

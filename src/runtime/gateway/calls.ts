@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import type { CallRequest, CallResult, CommandRequest, Language } from "../../sdk/api/commands.ts";
 import type { CreateRequest } from "../../sdk/api/sandboxes.ts";
 import type { GivenFile } from "../link/messages.ts";
-import { fieldProblem, problem, quoted } from "../problem.ts";
+import { fieldProblem, hasCode, problem, quoted } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import type { CreateKey } from "./bindings.ts";
 import type { Caller } from "./caller.ts";
@@ -83,22 +83,27 @@ async function call(
   const sandboxes = await makeSandboxes(parts, key, plan.create, isWanted);
   const sandbox = sandboxes[0]!.id;
   const { link, target } = parts.edges.route(key, sandbox);
-  let isAbandoned = false;
+  let staysForRepeat = false;
   try {
     const command = { ...target, command: commandId, waitMs: returnWithinMs };
     let info = await link.ask("run", { ...command, request: plan.command, files: plan.files });
     while (info.end === null) {
       const wasWanted = isWanted();
       info = await link.ask("wait", { ...command, resumes: true });
-      isAbandoned = info.end === null && !wasWanted && !isWanted();
-      if (isAbandoned) throw problem("unavailable", "the client left before the call had ended");
+      const isAbandoned = info.end === null && !wasWanted && !isWanted();
+      // First, as a client that comes back must not take the removal for its call's result.
+      if (isAbandoned && (await parts.bindings.giveUp(key))) {
+        await link.ask("remove", target);
+        throw problem("unavailable", "the client left before the call had ended");
+      }
     }
     return { sandbox, end: info.end, stdout: info.stdout!, stderr: info.stderr! };
+  } catch (error) {
+    staysForRepeat = hasCode(error, "unavailable");
+    throw error;
   } finally {
     // The result stands even if the removal is slow.
-    await link.ask("remove", target).catch(ignore);
-    // A client that comes back after all must not take the removal for its call's result.
-    if (isAbandoned) await parts.bindings.release(key);
+    if (!staysForRepeat) await link.ask("remove", target).catch(ignore);
   }
 }
 

@@ -1,19 +1,23 @@
 /** Takes a create from its request to sandboxes that are ready. */
 import { randomUUID } from "node:crypto";
+import type { SandboxId } from "../../core/model.ts";
 import type { CreateRequest, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { fingerprintOf } from "../fingerprint.ts";
-import { problem, ProblemError } from "../problem.ts";
-import type { Bindings, CreateKey } from "./bindings.ts";
+import { hasCode, problem, ProblemError } from "../problem.ts";
+import { ignore } from "../promises.ts";
+import type { Binding, Bindings, CreateKey } from "./bindings.ts";
 import type { Caller } from "./caller.ts";
+import type { Archive } from "./cluster/archive.ts";
 import type { Environment } from "./environment.ts";
 import { type IsWanted, JointRequests } from "./joint.ts";
 import { orderOf, type OrderSources } from "./orders.ts";
-import type { Placing } from "./placing.ts";
+import type { Order, Placing } from "./placing.ts";
 import { rejectionProblem } from "./rejections.ts";
 
 export interface CreateParts extends OrderSources {
   readonly bindings: Bindings;
   readonly placing: Placing;
+  readonly archive: Archive;
 }
 
 /** Each rollout has keys of its own, or it could be handed another's sandbox. No key has a space. */
@@ -26,7 +30,29 @@ export function keyOf(
     rollout,
     key: rollout ? `${rollout.id} ${key}` : key,
     fingerprint: fingerprintOf(rest),
+    attempt: randomUUID(),
   };
+}
+
+async function place(
+  { bindings, placing, edges }: CreateParts,
+  order: Order,
+  bound: Binding | undefined,
+  isWanted: IsWanted,
+): Promise<readonly SandboxId[]> {
+  // The placer could confirm nothing there, but another gateway may pass calls on.
+  if (bound?.sandboxes.some((it) => !edges.isLinked(it) && !edges.hasEnded(it))) {
+    return bound.sandboxes;
+  }
+  const placed = await placing.place(order, bound, isWanted);
+  if (typeof placed !== "string") return placed;
+  // If they may have started, the key must go on standing for them.
+  if (placed === "unconfirmed" && bound !== undefined) return bound.sandboxes;
+  if (placed !== "unconfirmed") await bindings.giveUp(order.key);
+  if (placed === "unplaceable" && edges.serving().some((node) => !placing.reports.has(node))) {
+    throw problem("unavailable", "it fits no node that this gateway has heard from so far");
+  }
+  throw rejectionProblem(placed, order, [...placing.reports.values()]);
 }
 
 /** An `environment` takes the place of the images that the request names. */
@@ -37,34 +63,32 @@ export async function makeSandboxes(
   isWanted: IsWanted,
   environment?: Environment,
 ): Promise<SandboxInfo[]> {
-  const { bindings, placing, edges } = parts;
-  const bound = await bindings.find(key);
-  // Its first try may have been answered, so what it made is not this try's to give up.
-  const isRepeat = bound !== undefined;
+  const { bindings, edges, archive } = parts;
+  const bound = await bindings.share(key);
   const order = await orderOf(parts, key, request, environment);
-  const placed = await placing.place(order, bound, isWanted);
-  if (typeof placed === "string") {
-    if (!isRepeat) await bindings.release(key);
-    throw rejectionProblem(placed, order, [...placing.reports.values()]);
-  }
+  const placed = await place(parts, order, bound, isWanted);
   const routes = placed.map((id) => edges.route({ project: key.project }, id));
   const removeAll = (): Promise<unknown> =>
-    Promise.all(routes.map(({ link, target }) => link.ask("remove", target)));
+    Promise.all(routes.map(({ link, target }) => link.ask("remove", target).catch(ignore)));
   // A run that was killed amid its creates must not leave their sandboxes behind.
-  const giveUp = async (): Promise<never> => {
+  const giveUpIfUnwanted = async (): Promise<void> => {
+    if (isWanted() || !(await bindings.giveUp(key))) return;
     await removeAll();
-    await bindings.release(key);
     throw problem("unavailable", "the client left before the sandbox was ready");
   };
-  if (!isRepeat && !isWanted()) return giveUp();
+  await giveUpIfUnwanted();
   const sandboxes = await Promise.all(
     routes.map(({ link, target }) => link.ask("awaitReady", target)),
   ).catch(async (error: unknown) => {
+    const isUnknown = hasCode(error, "not-found");
+    // The archive has all that was acknowledged, so these never were.
+    const isLost = isUnknown && (await archive.lacksLost(placed));
     // A driver has found fault with the request, so its key is free for a better one.
-    if (error instanceof ProblemError && error.problem.field !== undefined) {
-      await removeAll().then(() => bindings.release(key));
+    if (isLost || (error instanceof ProblemError && error.problem.field !== undefined)) {
+      await removeAll().then(() => bindings.release(key, placed));
     }
-    throw error;
+    const isUnsettled = isLost || (isUnknown && !placed.every((it) => edges.isLinked(it)));
+    throw isUnsettled ? problem("unavailable", "its node went out of reach as it started") : error;
   });
   const failed = sandboxes.find(({ outcome }) => outcome === "failed");
   if (failed !== undefined) {
@@ -75,7 +99,9 @@ export async function makeSandboxes(
       message: `${failed.id}: ${failed.reason}`,
     });
   }
-  return isRepeat || isWanted() ? sandboxes : giveUp();
+  await giveUpIfUnwanted();
+  await archive.add(key, sandboxes);
+  return sandboxes;
 }
 
 export class Creates {

@@ -1,40 +1,106 @@
-/** The edges that this gateway reaches. A sandbox's id names its edge, so nothing else routes. */
-import type { LinkToEdge } from "../link/link.ts";
+/** The ways to the cluster's sandboxes. An id names its edge, so nothing is kept for each. */
+import type { SandboxId } from "../../core/model.ts";
+import type { Report } from "../../core/protocol.ts";
+import type { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { formatId, noSuchSandbox, parseId } from "../link/ids.ts";
-import type { Selector, Target } from "../link/messages.ts";
+import type { Line } from "../link/link.ts";
+import { driverLabel, type Selector, type Target } from "../link/messages.ts";
+import { hasCode } from "../problem.ts";
 import type { Caller } from "./caller.ts";
-import type { Store, Tables } from "./tables.ts";
+import type { ListRequest } from "./cluster/archive.ts";
+import { archivedCalls, archivedLine } from "./cluster/archived-line.ts";
+import type { Cluster } from "./cluster/cluster.ts";
+import { isLost } from "./cluster/roster.ts";
 
 export interface Route {
-  readonly link: LinkToEdge;
+  readonly link: Line;
   readonly target: Target;
 }
 
+export interface Listing extends Omit<ListRequest, "afterSerial"> {
+  readonly after: SandboxId | null;
+}
+
 export class Edges {
-  /** By node. */
-  readonly links = new Map<number, LinkToEdge>();
-  private readonly sql: Store;
+  private readonly cluster: Cluster;
+  private readonly reports: ReadonlyMap<number, Report>;
+  private readonly archived: Line;
 
-  constructor(sql: Store) {
-    this.sql = sql;
+  constructor(cluster: Cluster, reports: ReadonlyMap<number, Report>) {
+    this.cluster = cluster;
+    this.reports = reports;
+    this.archived = archivedLine(cluster.archive);
   }
 
-  async join(name: string, link: LinkToEdge): Promise<Tables["edges"]> {
-    const known = await this.sql.selectFrom("edges").selectAll().execute();
-    let edge = known.find((it) => it.name === name);
-    if (edge === undefined) {
-      edge = { name, node: Math.max(-1, ...known.map(({ node }) => node)) + 1, epoch: 1 };
-      await this.sql.insertInto("edges").values(edge).execute();
-    }
-    this.links.set(edge.node, link);
-    return edge;
+  /** The nodes that are not lost, whether or not they are within reach. */
+  serving(): number[] {
+    return [...this.cluster.roster.rows.values()].flatMap((row) => (isLost(row) ? [] : [row.node]));
   }
 
-  route({ project, rollout }: Caller, id: string | Target["sandbox"]): Route {
+  /** Those that this gateway could place on. */
+  withDriver(driver: DriverName): number[] {
+    const { links } = this.cluster;
+    const runsIt = (node: number): boolean =>
+      driverLabel(driver) in (this.reports.get(node)?.spec.labels ?? {});
+    return links.lively().filter(runsIt);
+  }
+
+  isLinked({ node }: SandboxId): boolean {
+    return this.cluster.links.linkTo(node) !== undefined;
+  }
+
+  hasEnded(id: SandboxId): boolean {
+    return this.cluster.roster.lostAtMs(id) !== undefined;
+  }
+
+  /** Its own link, or another gateway's. Calls fail as `unavailable` if there is neither. */
+  lineTo(node: number): Line {
+    const { links, peers } = this.cluster;
+    const best = links.isLively(node) ? links.linkTo(node) : peers.lineTo(node);
+    return best ?? { ask: async (name, request) => links.linkOrFail(node).ask(name, request) };
+  }
+
+  route({ project, rollout }: Caller, id: string | SandboxId): Route {
     const sandbox = typeof id === "string" ? parseId(id) : id;
-    const link = this.links.get(sandbox.node);
-    if (link === undefined) throw noSuchSandbox(formatId(sandbox));
-    return { link, target: { project, rollout: rollout?.id, sandbox } };
+    const target = { project, rollout: rollout?.id, sandbox };
+    const { links, roster } = this.cluster;
+    if (links.isOwn(sandbox.node) && !this.hasEnded(sandbox)) {
+      return { link: links.linkOrFail(sandbox.node), target };
+    }
+    const isKnown = (): boolean => sandbox.epoch <= (roster.rows.get(sandbox.node)?.epoch ?? -1);
+    // One line throughout, since a transfer does not outlive its edge's process.
+    let line: Line | undefined;
+    const ask: Line["ask"] = async (name, request) => {
+      // It may have joined through another gateway since the last beat.
+      if (!isKnown()) await roster.refresh();
+      if (!isKnown()) throw noSuchSandbox(formatId(sandbox));
+      if (this.hasEnded(sandbox)) return this.archived.ask(name, request);
+      return (line ??= this.lineTo(sandbox.node)).ask(name, request).catch((error: unknown) => {
+        // The archive may keep it for longer than its edge.
+        if (!hasCode(error, "not-found") || !archivedCalls.has(name)) throw error;
+        return this.archived.ask(name, request);
+      });
+    };
+    return { link: { ask }, target };
+  }
+
+  /** In the order of nodes and serials, so the last id of a page says where the next begins. */
+  async list({ after, limit, ...wanted }: Listing): Promise<SandboxInfo[]> {
+    const sandboxes: SandboxInfo[] = [];
+    for (const node of [...this.cluster.roster.rows.keys()].sort((a, b) => a - b)) {
+      if (node < (after?.node ?? 0) || sandboxes.length === limit) continue;
+      const afterSerial = node === after?.node ? after.serial : 0;
+      const request = { ...wanted, afterSerial, limit: limit - sandboxes.length };
+      sandboxes.push(...(await this.listOn(node, request)));
+    }
+    return sandboxes;
+  }
+
+  /** Those of which the edge or the archive has a record. */
+  async findSerials(node: number, serials: readonly number[]): Promise<number[]> {
+    const isServing = this.serving().includes(node);
+    const onEdge = isServing ? await this.lineTo(node).ask("findSerials", { serials }) : [];
+    return [...onEdge, ...(await this.cluster.archive.findSerials(node, serials))];
   }
 
   /** Workers go first, or one could take the end of its sandbox for its task's result. */
@@ -43,15 +109,40 @@ export class Edges {
     selector: Selector,
     action: "stop" | "expire" = "stop",
   ): Promise<string[]> {
-    const removed: (readonly string[])[] = [];
+    const answers: PromiseSettledResult<readonly string[]>[] = [];
     for (const onlyWorkers of [true, false]) {
       const request = { project, selector: { ...selector, onlyWorkers }, action };
-      removed.push(...(await this.askAll((link) => link.ask("removeMany", request))));
+      const asking = this.serving().map((node) => this.lineTo(node).ask("removeMany", request));
+      answers.push(...(await Promise.allSettled(asking)));
     }
-    return removed.flat();
+    return answers.flatMap((answer) => {
+      if (answer.status === "rejected") throw answer.reason;
+      return answer.value;
+    });
   }
 
-  askAll<A>(ask: (link: LinkToEdge) => Promise<A>): Promise<A[]> {
-    return Promise.all([...this.links.values()].map(ask));
+  /** Fails if any node that is not lost is out of reach. */
+  askAll<A>(ask: (line: Line) => Promise<A>): Promise<A[]> {
+    return Promise.all(this.serving().map((node) => ask(this.lineTo(node))));
+  }
+
+  private async listOn(node: number, request: ListRequest): Promise<readonly SandboxInfo[]> {
+    const { roster, links, archive } = this.cluster;
+    const { includesEnded, limit } = request;
+    const row = roster.rows.get(node)!;
+    if (isLost(row)) return includesEnded ? archive.list(node, request, "all") : [];
+    let own: readonly SandboxInfo[];
+    try {
+      own = await this.lineTo(node).ask("list", { ...request, epoch: row.epoch });
+    } catch (error) {
+      if (!hasCode(error, "unavailable")) throw error;
+      return archive.list(node, request, includesEnded ? "all" : "live");
+    }
+    if (!includesEnded || (links.isOwn(node) && row.epoch === 1)) return own;
+    const archived = await archive.list(node, request, "ended");
+    const byId = new Map([...archived, ...own].map((it) => [it.id, it]));
+    return [...byId.values()]
+      .sort((a, b) => parseId(a.id).serial - parseId(b.id).serial)
+      .slice(0, limit);
   }
 }

@@ -32,12 +32,19 @@ async function findInEngines(edges: Edges, wanted: Wanted): Promise<Environment>
   const { names, backend, driver } = wanted;
   const name = names[0]!;
   const mayUseDocker = driver !== "oci" && (backend === "container" || backend === "fncall");
-  const inEngines =
-    mayUseDocker && names.length === 1
-      ? await edges.askAll((link) => link.ask("findEngineImage", { name }))
-      : [];
+  if (!mayUseDocker || names.length > 1) throw noSuchImage(name);
+  const nodes = edges.withDriver("docker");
+  const inEngines = await Promise.all(
+    nodes.map((node) => edges.lineTo(node).ask("findEngineImage", { name })),
+  );
   const found = inEngines.find((it) => it !== null);
   if (found === undefined) throw noSuchImage(name);
+  // The placer may choose any of them.
+  const lacking = nodes.filter((_, at) => inEngines[at]?.id !== found.id);
+  if (lacking.length > 0) {
+    const cause = `the Docker Engines of nodes ${lacking.join(", ")} lack ${quoted(name)}, or have another; pull it there, or use dsec image import`;
+    throw fieldProblem("image", cause, "conflict");
+  }
   return { ...found, root: { engineImage: found.id } };
 }
 

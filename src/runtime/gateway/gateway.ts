@@ -1,124 +1,124 @@
 /** A gateway: keys, images, the placer and the HTTP API, on a SQL store. */
 import * as Effect from "effect/Effect";
-import type * as Scope from "effect/Scope";
-import { Core } from "../../core/core.ts";
-import { attemptInput, type InputError } from "../../core/errors.ts";
-import { StoreFault, type Stores } from "../layers/types.ts";
-import type { LinkToEdge } from "../link/link.ts";
-import { every, opened, recorded, type Surroundings } from "../resources.ts";
-import { within } from "../time.ts";
-import { Bindings } from "./bindings.ts";
-import { Calls } from "./calls.ts";
-import { Catalogue } from "./catalogue.ts";
-import { Contents } from "./contents.ts";
-import { Creates } from "./creates.ts";
-import { Edges } from "./edges.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import { attemptInput } from "../../core/errors.ts";
+import { addressOf, openStores } from "../layers/store/open.ts";
+import type { Stores } from "../layers/types.ts";
+import type { Transport } from "../link/link.ts";
+import { namesIn, readCredentials, trustOf } from "../link/tls.ts";
+import type { Address } from "../listen.ts";
+import { LiveCore } from "../live-core.ts";
+import { every, makePrivateFolder, type Opened, opened, type Surroundings } from "../resources.ts";
+import { nowMs } from "../time.ts";
+import { fromOtherMachines, fromThisMachine, urlOf } from "./address.ts";
+import { claimLayerStore, doChores } from "./chores.ts";
+import { Cluster } from "./cluster/cluster.ts";
+import { settleSecret } from "./first-secrets.ts";
 import { makeRouter } from "./http/router.ts";
-import { type Address, FrontDoor } from "./http/server.ts";
-import { Jobs } from "./jobs.ts";
-import { Keys } from "./keys.ts";
-import { Placing } from "./placing.ts";
-import { RolloutRows } from "./rollout-rows.ts";
-import { Rollouts } from "./rollouts.ts";
-import { Snapshots } from "./snapshots.ts";
-import type { Store } from "./tables.ts";
-import { Verifications } from "./verifications.ts";
+import { FrontDoor } from "./http/server.ts";
+import { openStore } from "./open-store.ts";
+import { makeServices, type Services } from "./services.ts";
 
-const cancelPeriodMs = 250;
-const leasePeriodMs = 250;
-const claimWaitMs = 3000;
-const housekeepingPeriodMs = 60_000;
+// Edges dial again within a second, and hear of a new gateway within another.
+const edgeWaitMs = 4000;
+const edgePollMs = 20;
+const credentialsPeriodMs = 60_000;
 
-export interface Gateway {
-  readonly port: number;
-  readonly keys: Keys;
-  attach(link: LinkToEdge): void;
-  /** Answers requests until the scope closes. Call it once the edges have reported. */
-  readonly serve: Effect.Effect<void, InputError, Scope.Scope>;
+export interface GatewayOptions extends Surroundings, Address {
+  readonly adminKey: string | undefined;
+  readonly joinToken?: string | undefined;
+  /** Of a PostgreSQL database. Without it the store is a file in the data folder. */
+  readonly databaseUrl?: string | undefined;
+  /** Where edges and other gateways dial this one. */
+  readonly advertisedUrl?: string | undefined;
+  /** An edge in this process will be attached. */
+  readonly hasOwnEdge?: boolean;
 }
 
-/** An outage must not keep a daemon from its sandboxes. It claims the store before each collection. */
-function unlessOutage(error: unknown): void {
-  if (!(error instanceof StoreFault)) throw error;
+export interface Gateway {
+  /** From this machine. */
+  readonly url: string;
+  readonly advertisedUrl: string;
+  /** The files that hold secrets which were made, and not given. */
+  readonly keyFile: string | null;
+  readonly joinFile: string | null;
+  readonly stores: Stores;
+  readonly services: Services;
+  attach(ownEdge: Transport): void;
+  /** Answers requests until the scope closes. */
+  readonly serve: Opened<void>;
+}
+
+/** The placer would take a cluster that it has not heard from for a small one. */
+async function awaitReports({ edges, placing }: Services): Promise<void> {
+  const untilMs = nowMs() + edgeWaitMs;
+  const isUnheard = (node: number): boolean => !placing.reports.has(node);
+  while (edges.serving().some(isUnheard) && nowMs() < untilMs) await sleep(edgePollMs);
 }
 
 /** It listens at once, so that a taken port stops it before anything else has started. */
-export function startGateway(
-  around: Surroundings,
-  sql: Store,
-  stores: Stores,
-  address: Address,
-): Effect.Effect<Gateway, InputError, Core | Scope.Scope> {
-  const { config, warn } = around;
+export function startGateway(options: GatewayOptions): Opened<Gateway> {
+  const { config, folder, warn, databaseUrl } = options;
   return Effect.gen(function* () {
-    const core = yield* Core;
-    const [keys, edges, bindings] = [new Keys(sql), new Edges(sql), new Bindings(sql)];
-    const contents = new Contents(sql, stores);
-    const catalogue = new Catalogue(sql, contents, config.layers);
-    // The default store is within the data folder, and so is nobody else's.
-    const claim = async (): Promise<void> =>
-      config.layers.store === undefined ? undefined : contents.claim();
-    yield* attemptInput(() => within(claimWaitMs, claim().catch(unlessOutage)));
-    // No two runs of a placer may share an id.
-    const id = Date.now();
-    const placer = yield* recorded(core.placer({ id, seed: id % 2 ** 31 }), "placer", around);
-    const ledger = yield* recorded(core.ledger(), "ledger", around);
-    const placing = yield* opened(
-      () => new Placing({ placer, ledger, edges, bindings, warn }),
-      (it) => it.stop(),
+    // First, as its lock keeps a second daemon away from all the rest.
+    const sql = yield* openStore(folder, databaseUrl);
+    const stores = yield* attemptInput(async () =>
+      openStores(addressOf(config.layers, folder), makePrivateFolder(folder, "drafts"), warn),
     );
-
-    const { defaults, network } = config;
-    const parts = { catalogue, edges, bindings, placing, defaults, network };
-    const rolloutRows = new RolloutRows(sql);
-    const rollouts = new Rollouts({ ...parts, rows: rolloutRows, keys, warn });
-    const jobs = new Jobs({ sql, edges, endRollouts: (job) => rollouts.endAll(job), warn });
-    const verifications = new Verifications(sql, { ...parts, contents });
-    const services = {
-      keys,
-      catalogue,
-      contents,
-      verifications,
-      snapshots: new Snapshots(catalogue, contents, edges),
-      edges,
-      creates: new Creates(parts),
-      calls: new Calls(parts),
-      ...{ jobs, rollouts, rolloutRows, network },
-      warn,
-    };
-    const router = yield* makeRouter(services);
-    const door = yield* opened(
-      () => new FrontDoor(services, router),
+    const tls = yield* attemptInput(async () => readCredentials(config.tls));
+    const trust = yield* attemptInput(async () => trustOf(config.tls, tls ? namesIn(tls.cert) : []));
+    const live = yield* opened(
+      () => new LiveCore(options, { settings: config.policy, module: options.policyModule }),
       (it) => it.close(),
     );
-    const port = yield* attemptInput(() => door.listen(address));
+    const shared = { store: stores.address, services: config.network.services };
+    const cluster = new Cluster(options, { sql, live, shared, trust });
+    const services = yield* opened(
+      () => makeServices(options, { sql, stores, live, cluster }),
+      (it) => it.placing.stop(),
+    );
+    yield* attemptInput(async () => {
+      await claimLayerStore(options, services);
+      await Promise.all([cluster.joinTokens.load(), cluster.roster.refresh()]);
+      const isWholeCluster = options.hasOwnEdge && !databaseUrl && cluster.roster.rows.size <= 1;
+      if (isWholeCluster) await cluster.ledger.clear();
+    });
 
-    const keepHouse = async (): Promise<void> => {
-      const live = [...placing.reports.values()].reduce((sum, it) => sum + it.sandboxes, 0);
-      await bindings.forgetOld(config.retention, live, edges);
-      await rolloutRows.forgetOld(config.retention);
-      await jobs.forgetOld(Date.now() - config.retention.age);
-      await verifications.forgetOld(config.retention);
-      await verifications.resume();
-      await claim();
-      // A create may wait in the queue for an image that has been removed meanwhile.
-      await catalogue.collect(edges, config.retention.layers + config.policy.queueTimeout);
-    };
-    const periodMs = Math.min(housekeepingPeriodMs, config.retention.age, config.retention.layers);
-    const serve = Effect.all([
-      opened(
-        () => rollouts.recover(),
-        () => rollouts.stop(),
-      ),
-      opened(
+    const router = yield* makeRouter(services);
+    const door = yield* opened(
+      () => new FrontDoor(services, router, tls),
+      (it) => it.close(),
+    );
+    const address = { host: options.host, port: yield* attemptInput(() => door.listen(options)) };
+    const url = urlOf(fromThisMachine(address), tls !== null);
+    const { advertisedUrl = urlOf(fromOtherMachines(address), tls !== null) } = options;
+    const keyFile = yield* attemptInput(() =>
+      settleSecret(folder, {
+        ...{ variable: "DSEC_API_KEY", given: options.adminKey, fileName: "client.env" },
+        ...{ beside: [`DSEC_URL=${url}`], admit: (it) => services.keys.admitAdmin(it) },
+      }),
+    );
+    const joinFile = yield* attemptInput(() =>
+      settleSecret(folder, {
+        ...{ variable: "DSEC_JOIN_TOKEN", given: options.joinToken, fileName: "join.env" },
+        ...{ beside: [], admit: (it) => cluster.joinTokens.admit(it) },
+      }),
+    );
+
+    const serve = Effect.gen(function* () {
+      yield* cluster.keepUp(databaseUrl === undefined ? null : advertisedUrl);
+      yield* Effect.promise(() => awaitReports(services));
+      yield* doChores(options, services);
+      if (tls !== null) {
+        const renew = (): void => door.renewCredentials(readCredentials(config.tls)!);
+        yield* every(credentialsPeriodMs, "read the certificate again", warn, renew);
+      }
+      yield* opened(
         () => (door.isReady = true),
         () => door.close(),
-      ),
-      attemptInput(() => verifications.resume()),
-      every(cancelPeriodMs, "cancel creates", warn, () => placing.cancelUnwanted()),
-      every(leasePeriodMs, "watch the leases of jobs", warn, () => jobs.watchLeases()),
-      every(periodMs, "drop old keys and layers", warn, keepHouse),
-    ]);
-    return { port, keys, attach: (link) => placing.attach(link), serve };
+      );
+    });
+    const attach = (ownEdge: Transport): void => cluster.links.attach(ownEdge, null);
+    return { url, advertisedUrl, keyFile, joinFile, stores, services, attach, serve };
   });
 }

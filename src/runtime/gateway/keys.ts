@@ -10,7 +10,7 @@ export interface Identity extends KeyInfo, Caller {}
 
 const adminProject = "default";
 
-function hashOf(secret: string): string {
+export function hashOf(secret: string): string {
   return createHash("sha256").update(secret).digest("hex");
 }
 
@@ -77,7 +77,7 @@ export class Keys {
   }
 
   private valid(): SelectQueryBuilder<Tables, "api_keys", object> {
-    return this.sql.selectFrom("api_keys").where("revoked_at_ms", "is", null);
+    return this.sql.selectFrom("api_keys").where("revoked_at_ms", "is", null).where("is_join", "=", 0);
   }
 
   private async insert(
@@ -93,6 +93,7 @@ export class Keys {
       is_admin: Number(isAdmin),
       created_at_ms: Date.now(),
       revoked_at_ms: null,
+      is_join: 0,
       rollout_id: rollout?.id ?? null,
       rollout: rollout ? JSON.stringify(rollout) : null,
     };

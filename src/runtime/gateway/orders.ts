@@ -95,7 +95,7 @@ export async function orderOf(
       memoryMiB: 0,
     })),
     nodeLabels: driver === null ? null : { [driverLabel(driver)]: "yes" },
-    cloudEligible: false,
+    cloudEligible: request.cloud ?? (defaults.cloud && !hasOwnKernel(backend)),
     idleTtlMs: request.idleTtlMs ?? defaults.idleTtl,
     ttlMs: request.ttlMs ?? defaults.ttl,
   };

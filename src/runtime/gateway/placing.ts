@@ -1,14 +1,15 @@
-/** Feeds the placer and the quota ledger, and carries out their orders. It decides nothing. */
-import type { LedgerMachine, PlacerMachine } from "../../core/core.ts";
+/** Feeds the placer, and carries out its orders. It decides nothing. */
+import type { PlacerMachine } from "../../core/core.ts";
 import type { SandboxId, SandboxSpec } from "../../core/model.ts";
 import type * as Protocol from "../../core/protocol.ts";
 import { LiveMachine } from "../drive.ts";
-import type { LinkToEdge } from "../link/link.ts";
 import type { Setup, ToGateway } from "../link/messages.ts";
-import { messageOf, type Warn } from "../problem.ts";
+import { hasCode, messageOf, type Warn } from "../problem.ts";
 import { type Deferred, deferred } from "../promises.ts";
 import type { Binding, Bindings, CreateKey } from "./bindings.ts";
-import type { Edges } from "./edges.ts";
+import type { Cluster } from "./cluster/cluster.ts";
+import type { EdgeListener } from "./cluster/edge-links.ts";
+import { type EdgeRow, isLost } from "./cluster/roster.ts";
 import type { IsWanted } from "./joint.ts";
 
 export interface Order {
@@ -28,37 +29,29 @@ interface Waiting {
 
 export interface PlacingParts {
   readonly placer: PlacerMachine;
-  readonly ledger: LedgerMachine;
-  readonly edges: Edges;
+  readonly cluster: Cluster;
   readonly bindings: Bindings;
   readonly warn: Warn;
 }
 
-export class Placing {
+export class Placing implements EdgeListener {
   /** As last reported, by node: to explain a rejection, and never to decide one. */
   readonly reports = new Map<number, Protocol.Report>();
   private readonly parts: PlacingParts;
   private readonly placer: LiveMachine<Protocol.PlacerEvent, Protocol.PlacerCommand>;
-  private readonly ledger: LiveMachine<Protocol.LedgerEvent, Protocol.LedgerCommand>;
   private readonly waiting = new Map<number, Waiting>();
   /** The placer hands each spec back in its offers. */
   private readonly setups = new WeakMap<SandboxSpec, Setup>();
   private lastRequest = 0;
 
+  /** Before the roster is first read. */
   constructor(parts: PlacingParts) {
+    const { ledger, links, roster } = parts.cluster;
     this.parts = parts;
     this.placer = new LiveMachine(parts.placer, { _tag: "Tick" }, (it) => this.carryOut(it));
-    this.ledger = new LiveMachine(parts.ledger, null, (it) => this.placer.send(it));
-  }
-
-  attach(link: LinkToEdge): void {
-    link.serve((notice) => this.hear(notice), {
-      join: async ({ name }) => {
-        const { node, epoch } = await this.parts.edges.join(name, link);
-        this.ledger.send({ _tag: "NodeJoined", node, epoch });
-        return { node, epoch };
-      },
-    });
+    ledger.deliver = (command) => this.placer.send(command);
+    links.listener = this;
+    roster.listeners.add((row, before) => this.noteEpoch(row, before));
   }
 
   /** `bound` is the key's row, for a create that is sent again. */
@@ -81,26 +74,39 @@ export class Placing {
 
   stop(): void {
     this.placer.stop();
-    this.ledger.stop();
   }
 
-  private hear(notice: ToGateway): void {
-    if (notice._tag === "NodeUsage") return this.ledger.send(notice);
+  hear(notice: ToGateway): void {
+    if (notice._tag === "NodeUsage") return this.parts.cluster.ledger.send(notice);
     if (notice._tag === "Report") this.reports.set(notice.node, notice);
     this.placer.send(notice);
   }
 
+  noteUnreachable(node: number): void {
+    this.placer.send({ _tag: "Unreachable", node });
+  }
+
+  private noteEpoch(row: EdgeRow, before: EdgeRow | undefined): void {
+    const { node, epoch } = row;
+    if (epoch === before?.epoch && isLost(row) === isLost(before)) return;
+    this.parts.cluster.ledger.send({ _tag: isLost(row) ? "NodeLost" : "NodeJoined", node, epoch });
+    const ended = isLost(row) ? epoch : epoch - 1;
+    if (ended === 0) return;
+    this.reports.delete(node);
+    this.placer.send({ _tag: "NodeLost", node, epoch: ended });
+  }
+
   private carryOut(command: Protocol.PlacerCommand): void {
-    const { links } = this.parts.edges;
+    const { links, ledger } = this.parts.cluster;
     switch (command._tag) {
       case "Offer": {
         const setup = this.setups.get(command.spec)!;
-        return links.get(command.node)?.tell({ _tag: "Proposal", offer: command, setup });
+        return links.linkTo(command.node)?.tell({ _tag: "Proposal", offer: command, setup });
       }
       case "Commit":
       case "Release":
       case "Abort":
-        return links.get(command.node)?.tell(command);
+        return links.linkTo(command.node)?.tell(command);
       case "Bind":
         return this.bind(command);
       case "Accept":
@@ -112,9 +118,9 @@ export class Placing {
       case "AskLease":
       case "Surrender":
       case "AskUsage":
-        return this.ledger.send(command);
+        return ledger.send(command);
       case "DeclareLost":
-        // An edge in this process cannot be lost: if it was silent, the whole daemon stood still.
+        // One placer's silence proves nothing. The store goes by what all gateways have heard.
         return;
     }
   }
@@ -124,7 +130,10 @@ export class Placing {
     const { key } = this.waiting.get(request)!.order;
     this.parts.bindings.bind(key, expectedVersion, sandboxes).then(
       (row) => this.placer.send({ _tag: "Bound", ticket, ...row }),
-      (error) => this.parts.warn(`cannot write to the store: ${messageOf(error)}`),
+      (error) => {
+        if (hasCode(error, "unavailable")) return;
+        this.parts.warn(`cannot write to the store: ${messageOf(error)}`);
+      },
     );
   }
 }

@@ -58,7 +58,7 @@ function planOf(
 
 function createKeyOf({ id, project, job, name, fingerprint }: RolloutRow): CreateKey {
   // No client's key begins with a space.
-  return { project, key: ` ${id}`, fingerprint, rollout: { id, name, job }, isWorker: true };
+  return { project, key: ` ${id}`, fingerprint, attempt: id, rollout: { id, name, job }, isWorker: true };
 }
 
 function isGone(error: unknown): boolean {
@@ -223,11 +223,10 @@ export class Rollouts {
       platformFault: true,
       durationMs: 0,
     } as const;
-    const wanted = {
+    const made = await this.parts.edges.list({
       ...{ project: row.project, selector: { labels: [], job: null, rollout: row.id } },
-      ...{ includesEnded: true, afterSerial: 0, limit: limits.sandboxesOfRollout },
-    };
-    const made = (await this.parts.edges.askAll((it) => it.ask("list", wanted))).flat();
+      ...{ includesEnded: true, after: null, limit: limits.sandboxesOfRollout },
+    });
     await this.parts.rows.finish(row.id, info?.end ?? lost, {
       stdout: info?.stdout ?? none,
       stderr: info?.stderr ?? none,

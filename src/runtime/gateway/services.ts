@@ -1,25 +1,44 @@
+/** What the HTTP API is a face of. */
+import type { Stores } from "../layers/types.ts";
+import type { LiveCore } from "../live-core.ts";
 import type { NetworkSettings } from "../network/settings.ts";
 import type { Warn } from "../problem.ts";
-import type { Calls } from "./calls.ts";
-import type { Catalogue } from "./catalogue.ts";
-import type { Contents } from "./contents.ts";
-import type { Creates } from "./creates.ts";
-import type { Edges } from "./edges.ts";
-import type { Jobs } from "./jobs.ts";
-import type { Keys } from "./keys.ts";
-import type { RolloutRows } from "./rollout-rows.ts";
-import type { Rollouts } from "./rollouts.ts";
-import type { Snapshots } from "./snapshots.ts";
-import type { Verifications } from "./verifications.ts";
+import type { Surroundings } from "../resources.ts";
+import { Bindings } from "./bindings.ts";
+import { Calls } from "./calls.ts";
+import { Catalogue } from "./catalogue.ts";
+import type { Cluster } from "./cluster/cluster.ts";
+import { LinkDoor } from "./cluster/link-door.ts";
+import { Contents } from "./contents.ts";
+import { Creates } from "./creates.ts";
+import { Edges } from "./edges.ts";
+import { Jobs } from "./jobs.ts";
+import { Keys } from "./keys.ts";
+import { Placing } from "./placing.ts";
+import { RolloutRows } from "./rollout-rows.ts";
+import { Rollouts } from "./rollouts.ts";
+import { Snapshots } from "./snapshots.ts";
+import type { Store } from "./tables.ts";
+import { Verifications } from "./verifications.ts";
 
-/** What the HTTP API is a face of. */
+export interface Foundations {
+  readonly sql: Store;
+  readonly stores: Stores;
+  readonly live: LiveCore;
+  readonly cluster: Cluster;
+}
+
 export interface Services {
+  readonly cluster: Cluster;
+  readonly links: LinkDoor;
+  readonly edges: Edges;
   readonly keys: Keys;
   readonly catalogue: Catalogue;
   readonly contents: Contents;
   readonly snapshots: Snapshots;
   readonly verifications: Verifications;
-  readonly edges: Edges;
+  readonly placing: Placing;
+  readonly bindings: Bindings;
   readonly creates: Creates;
   readonly calls: Calls;
   readonly jobs: Jobs;
@@ -27,4 +46,31 @@ export interface Services {
   readonly rolloutRows: RolloutRows;
   readonly network: NetworkSettings;
   readonly warn: Warn;
+}
+
+export function makeServices(
+  { config, warn }: Surroundings,
+  { sql, stores, live, cluster }: Foundations,
+): Services {
+  const { defaults, network } = config;
+  const { id, archive } = cluster;
+  const [keys, bindings] = [new Keys(sql), new Bindings(sql)];
+  const contents = new Contents(sql, stores);
+  const catalogue = new Catalogue(sql, contents, config.layers);
+  const placer = live.keep("placer", live.core.placer({ id, seed: id % 2 ** 31 }));
+  const placing = new Placing({ placer, cluster, bindings, warn });
+  const edges = new Edges(cluster, placing.reports);
+  const parts = { catalogue, edges, bindings, placing, archive, defaults, network };
+  const rolloutRows = new RolloutRows(sql);
+  const rollouts = new Rollouts({ ...parts, rows: rolloutRows, keys, warn });
+  return {
+    ...{ cluster, edges, keys, catalogue, contents, placing, bindings },
+    ...{ rollouts, rolloutRows, network, warn },
+    links: new LinkDoor(cluster),
+    snapshots: new Snapshots(catalogue, contents, edges),
+    verifications: new Verifications(sql, { ...parts, contents }),
+    creates: new Creates(parts),
+    calls: new Calls(parts),
+    jobs: new Jobs({ sql, edges, endRollouts: (job) => rollouts.endAll(job), warn }),
+  };
 }

@@ -1,8 +1,9 @@
 /** The format of the gateways' store. It uses only SQL that SQLite and PostgreSQL share. */
 import type { Kysely } from "kysely";
 import type { Migration } from "../store/migrate.ts";
+import { addCluster, type ClusterTables } from "./cluster/tables.ts";
 
-export interface Tables {
+export interface Tables extends ClusterTables {
   api_keys: {
     id: string;
     /** SHA-256 of the secret. */
@@ -14,6 +15,8 @@ export interface Tables {
     /** For a rollout's key: its id, and as JSON its `RolloutRef`. */
     rollout_id: string | null;
     rollout: string | null;
+    /** A join token admits edges, and nothing else. */
+    is_join: number;
   };
   jobs: {
     project: string;
@@ -43,7 +46,6 @@ export interface Tables {
   };
   /** One row, which tells this deployment from any other. */
   deployment: { id: string };
-  edges: { name: string; node: number; epoch: number };
   /** A create's idempotency key, and the sandboxes that it stands for, as JSON. */
   bindings: {
     project: string;
@@ -52,6 +54,8 @@ export interface Tables {
     version: number;
     sandboxes: string;
     created_at_ms: number;
+    /** The one try that knows of these sandboxes, and so may give them up. Null after a second. */
+    owner: string | null;
   };
   /** `progress` is JSON: a `Progress` of verifications.ts. */
   verifications: {
@@ -191,4 +195,5 @@ export const migrations: readonly Migration[] = [
     const byAge = schema.createIndex("verifications_by_age").on("verifications");
     await byAge.columns(["is_over", "changed_at_ms"]).execute();
   },
+  addCluster,
 ];

@@ -1,14 +1,9 @@
 /** Notices and calls over any ordered way of passing frames. */
 import type * as Schema from "effect/Schema";
 import type { Problem } from "../../sdk/api/problems.ts";
-import { ProblemError, surpriseProblem, type Warn } from "../problem.ts";
-import {
-  type edgeCalls,
-  type gatewayCalls,
-  linkVersion,
-  type ToEdge,
-  type ToGateway,
-} from "./messages.ts";
+import { problem, ProblemError, surpriseProblem, type Warn } from "../problem.ts";
+import type { gatewayCalls } from "./membership.ts";
+import { type edgeCalls, linkVersion, type ToEdge, type ToGateway } from "./messages.ts";
 
 type Body =
   | { readonly kind: "notice"; readonly notice: unknown }
@@ -38,8 +33,8 @@ export type Handlers<Served extends Calls> = {
 };
 
 interface Pending {
-  resolve(reply: unknown): void;
-  reject(error: ProblemError): void;
+  readonly resolve: (reply: unknown) => void;
+  readonly reject: (error: ProblemError) => void;
 }
 
 export class Link<Told, Heard, Asked extends Calls, Served extends Calls> {
@@ -47,6 +42,7 @@ export class Link<Told, Heard, Asked extends Calls, Served extends Calls> {
   private readonly warn: Warn;
   private readonly pending = new Map<number, Pending>();
   private lastId = 0;
+  private brokenBy: string | null = null;
   private hear: (notice: Heard) => void = () => undefined;
   private handlers: Partial<Handlers<Served>> = {};
 
@@ -69,11 +65,19 @@ export class Link<Told, Heard, Asked extends Calls, Served extends Calls> {
     name: Name,
     request: Asked[Name]["request"]["Type"],
   ): Promise<Asked[Name]["reply"]["Type"]> {
+    if (this.brokenBy !== null) return Promise.reject(problem("unavailable", this.brokenBy));
     const id = ++this.lastId;
     return new Promise((resolve, reject) => {
       this.pending.set(id, { resolve, reject });
       this.send({ kind: "call", id, name, request });
     });
+  }
+
+  /** Its transport has ended. What was asked may or may not have been done. */
+  break(cause: string): void {
+    this.brokenBy = cause;
+    for (const { reject } of this.pending.values()) reject(problem("unavailable", cause));
+    this.pending.clear();
   }
 
   private send(body: Body): void {
@@ -108,6 +112,8 @@ export class Link<Told, Heard, Asked extends Calls, Served extends Calls> {
 }
 
 export type LinkToEdge = Link<ToEdge, ToGateway, typeof edgeCalls, typeof gatewayCalls>;
+/** Any way to put a call to an edge. */
+export type Line = Pick<LinkToEdge, "ask">;
 export type LinkToGateway = Link<ToGateway, ToEdge, typeof gatewayCalls, typeof edgeCalls>;
 
 /** Two ends within one process. A frame arrives later, as it would over a network. */

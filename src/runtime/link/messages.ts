@@ -12,6 +12,7 @@ import { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { InputAction } from "../../sdk/api/screen.ts";
 import { TrajectoryEntry } from "../../sdk/api/trajectories.ts";
 import { Dropped } from "../../sdk/api/verifications.ts";
+import { DrainOrder, GatewayList, PolicyOrder } from "./membership.ts";
 
 const { Struct, TaggedStruct: Tagged, String: Text, Number: Real, NullOr } = Schema;
 const Bytes = Schema.Uint8ArrayFromSelf;
@@ -63,6 +64,7 @@ export function driverLabel(driver: DriverName): string {
 export const ToEdge = Schema.Union(
   Tagged("Proposal", { offer: Protocol.Offer, setup: Setup }),
   ...[Protocol.Commit, Protocol.Release, Protocol.Abort],
+  ...[DrainOrder, GatewayList, PolicyOrder],
 );
 export type ToEdge = typeof ToEdge.Type;
 
@@ -115,6 +117,8 @@ export const edgeCalls = {
       project: Text,
       selector: Selector,
       includesEnded: Schema.Boolean,
+      /** The archive has the last word on ended epochs. */
+      epoch: Schema.optional(Real),
       afterSerial: Real,
       limit: Real,
     }),
@@ -247,9 +251,4 @@ export const edgeCalls = {
     request: Struct({ images: Schema.Array(Schema.Array(LayerInfo)) }),
     reply: Schema.Array(Text),
   },
-};
-
-export const gatewayCalls = {
-  /** An edge that comes back under its name keeps its node and its epoch. */
-  join: { request: Struct({ name: Text }), reply: Struct({ node: Real, epoch: Real }) },
 };

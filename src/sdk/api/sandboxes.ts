@@ -50,6 +50,7 @@ export const environmentFields = {
   labels: optional(Labels, "To list and delete by."),
   job: optional(Name, "The training job. The scheduler treats its sandboxes as alike."),
   priority: optional(integer(-1000, 1000), "Higher starts first and is evicted last."),
+  cloud: optional(Schema.Boolean, "Whether it may overflow to a node that is marked as cloud."),
   qos: optional(
     oneOf(...Qos.literals),
     "`latency-sensitive` by default. `best-effort` gets only the CPU that those leave.",

@@ -9,7 +9,7 @@ import {
 } from "../../../sdk/api/commands.ts";
 import { heartbeatMs, limits } from "../../../sdk/api/limits.ts";
 import { api } from "../../../sdk/api/routes.ts";
-import type { LinkToEdge } from "../../link/link.ts";
+import type { Line } from "../../link/link.ts";
 import type { edgeCalls, Target } from "../../link/messages.ts";
 import type { Caller } from "../caller.ts";
 import type { Services } from "../services.ts";
@@ -58,7 +58,7 @@ export function commandRoutes({ edges }: Services): GroupLayer<"commands"> {
   const locate = (
     caller: Caller,
     path: { id: string; command: string },
-  ): [LinkToEdge, Target & { command: string }] => {
+  ): [Line, Target & { command: string }] => {
     const { link, target } = edges.route(caller, path.id);
     return [link, { ...target, command: path.command }];
   };

@@ -28,21 +28,14 @@ function selectorOf({ rollout }: Caller, { label = [], job }: Query): Selector {
   return { labels, job: job ?? null, rollout: rollout?.id };
 }
 
-/** In the order of nodes and serials, so the last id of a page says where the next begins. */
 async function list(edges: Edges, caller: Caller, query: Query): Promise<SandboxList> {
-  const after = query.after === undefined ? { node: -1, serial: 0 } : parseId(query.after);
-  const wanted = {
+  const sandboxes = await edges.list({
     project: caller.project,
     selector: selectorOf(caller, query),
     includesEnded: query.ended ?? false,
-  };
-  const sandboxes: SandboxInfo[] = [];
-  for (const [node, link] of [...edges.links].sort(([a], [b]) => a - b)) {
-    const limit = limits.sandboxesPerPage - sandboxes.length;
-    if (node < after.node || limit === 0) continue;
-    const afterSerial = node === after.node ? after.serial : 0;
-    sandboxes.push(...(await link.ask("list", { ...wanted, afterSerial, limit })));
-  }
+    after: query.after === undefined ? null : parseId(query.after),
+    limit: limits.sandboxesPerPage,
+  });
   return { sandboxes, next: sandboxes[limits.sandboxesPerPage - 1]?.id ?? null };
 }
 

@@ -1,5 +1,4 @@
 /** The gateway's front door: health, keys and heartbeats, and then a route or a sandbox's port. */
-import { once } from "node:events";
 import {
   createServer,
   type IncomingMessage,
@@ -7,10 +6,12 @@ import {
   type Server,
   ServerResponse,
 } from "node:http";
-import type { AddressInfo, Socket } from "node:net";
-import { InputError } from "../../../core/errors.ts";
+import { createServer as createTlsServer, type Server as TlsServer } from "node:https";
+import type { Socket } from "node:net";
 import { heartbeatMs } from "../../../sdk/api/limits.ts";
-import { messageOf, problem } from "../../problem.ts";
+import type { Credentials } from "../../link/tls.ts";
+import { type Address, listen } from "../../listen.ts";
+import { problem } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
 import type { Services } from "../services.ts";
 import { sendError, sendJson } from "./answers.ts";
@@ -19,13 +20,6 @@ import { headersOf, headOf } from "./heads.ts";
 import { openApiDocument } from "./openapi.ts";
 import { forward, portPattern, tunnel } from "./ports.ts";
 
-export interface Address {
-  readonly host: string;
-  readonly port: number;
-}
-
-// Thousands of rollouts may connect in the same instant.
-const backlog = 8192;
 const keepAliveTimeout = 75_000;
 
 /** Lets a client tell a long wait from a dead gateway. Not every client can take these, so it asks. */
@@ -40,37 +34,38 @@ export class FrontDoor {
   private readonly services: Services;
   private readonly router: RequestListener;
   private readonly server: Server;
+  private readonly isSecure: boolean;
   private readonly tunnels = new Set<Socket>();
   private document: object | undefined;
 
-  constructor(services: Services, router: RequestListener) {
+  constructor(services: Services, router: RequestListener, tls: Credentials | null) {
     this.services = services;
     this.router = router;
     // An upload or a command may take any time.
-    this.server = createServer(
-      { requestTimeout: 0, keepAliveTimeout, keepAlive: true },
-      (request, response) => {
-        this.answer(request, response).catch((error) => sendError(response, error, services.warn));
-      },
-    );
+    const options = { requestTimeout: 0, keepAliveTimeout, keepAlive: true };
+    const listener: RequestListener = (request, response) => {
+      this.answer(request, response).catch((error) => sendError(response, error, services.warn));
+    };
+    this.isSecure = tls !== null;
+    this.server = tls
+      ? createTlsServer({ ...options, ...tls }, listener)
+      : createServer(options, listener);
     this.server.on("upgrade", (request, socket, early) =>
       this.upgrade(request, socket as Socket, early),
     );
   }
 
-  /** Returns the port, which the system picks if it is given as 0. */
-  async listen({ host, port }: Address): Promise<number> {
-    try {
-      await once(this.server.listen({ host, port, backlog }), "listening");
-    } catch (error) {
-      const isTaken = (error as NodeJS.ErrnoException).code === "EADDRINUSE";
-      const cause = isTaken ? "the port is in use; choose another with --port" : messageOf(error);
-      throw new InputError({ message: `cannot listen on ${host}:${port}: ${cause}` });
-    }
+  async listen(address: Address): Promise<number> {
+    const port = await listen(this.server, address);
     this.server.on("error", (error) =>
       this.services.warn(`cannot take a connection: ${error.message}`),
     );
-    return (this.server.address() as AddressInfo).port;
+    return port;
+  }
+
+  /** For new connections. */
+  renewCredentials(tls: Credentials): void {
+    (this.server as TlsServer).setSecureContext(tls);
   }
 
   /** Clients send again what was cut off. */
@@ -98,17 +93,20 @@ export class FrontDoor {
   }
 
   private upgrade(request: IncomingMessage, socket: Socket, early: Buffer): void {
-    const { keys, edges, warn } = this.services;
+    const { keys, edges, links, warn } = this.services;
+    const isLink = request.url!.startsWith("/link/");
     // Some clients offer HTTP/2 on every request. Node has let go of the socket, so it starts over.
-    if (!portPattern.test(request.url!) || request.headers.upgrade === "h2c") {
+    if (!(isLink || portPattern.test(request.url!)) || request.headers.upgrade === "h2c") {
       const head = headOf(request, request.url!, headersOf(request, ["upgrade"]));
       socket.unshift(Buffer.concat([head, early]));
-      return void this.server.emit("connection", socket);
+      return void this.server.emit(this.isSecure ? "secureConnection" : "connection", socket);
     }
     this.tunnels.add(socket.on("error", ignore).once("close", () => this.tunnels.delete(socket)));
     // It gets the socket only if there is a failure to tell of.
     const response = new ServerResponse(request);
     const open = async (): Promise<void> => {
+      // A gateway is ready only once it has heard from the edges.
+      if (isLink) return links.accept(request, socket, early);
       this.checkReady();
       const exchange = await authenticate(keys, request, response);
       await tunnel(edges, exchange, socket, early);

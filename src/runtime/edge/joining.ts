@@ -1,0 +1,58 @@
+/** `dsec edge`: an edge in a process of its own, which takes its policy and store from its cluster. */
+import * as Effect from "effect/Effect";
+import { loadPolicyModule } from "../../config/policy-module.ts";
+import { attemptInput } from "../../core/errors.ts";
+import { addressOf, openStores } from "../layers/store/open.ts";
+import { hostOf } from "../link/dial.ts";
+import { trustOf } from "../link/tls.ts";
+import type { Address } from "../listen.ts";
+import { makePrivateFolder, type Opened, opened, type Surroundings } from "../resources.ts";
+import { Dialler } from "./dialler.ts";
+import { type Edge, startEdge } from "./edge.ts";
+import { openGatewayRelay } from "./gateway-relay.ts";
+import { openHealthPort } from "./health.ts";
+import { openHome } from "./home.ts";
+import { settleOnDemand } from "./layers.ts";
+
+export interface JoinOptions extends Surroundings, Address {
+  readonly gatewayUrls: readonly string[];
+  readonly joinToken: string;
+}
+
+export interface JoinedEdge extends Edge {
+  readonly port: number;
+}
+
+/** Closing the scope leaves the sandboxes running, and tells the cluster that this is a restart. */
+export function joinCluster(options: JoinOptions): Opened<JoinedEdge> {
+  const { config: own, folder, warn, gatewayUrls: seeds, joinToken: secret } = options;
+  return Effect.gen(function* () {
+    const home = yield* openHome(options);
+    const health = yield* openHealthPort(options);
+    const layers = yield* attemptInput(() => settleOnDemand(own));
+    const trust = yield* attemptInput(async () => trustOf(own.tls, seeds.map(hostOf)));
+    const memory = { remembered: home.rememberedGateways, remember: home.rememberGateways };
+    const dialler = yield* opened(
+      () => new Dialler(home.uplinks, { seeds, secret, trust, warn, ...memory }),
+      (it) => (it.stop(), home.uplinks.announceRestart()),
+    );
+    yield* attemptInput(() => dialler.untilJoined());
+
+    const { shared, policy } = home.uplinks.standing!;
+    const network = { ...own.network, services: { ...shared.services, ...own.network.services } };
+    const config = { ...own, layers, network, policy: policy.settings };
+    const { module } = policy.settings;
+    const policyModule = module ? yield* attemptInput(() => loadPolicyModule(module)) : undefined;
+    const stores = yield* attemptInput(async () => {
+      const address = layers.store === undefined ? shared.store : addressOf(layers, folder);
+      return openStores(address, makePrivateFolder(home.folder, "drafts"), warn);
+    });
+    const relay = yield* opened(
+      () => openGatewayRelay(() => dialler.urls, trust),
+      (it) => it.close(),
+    );
+    const edge = yield* startEdge({ config, policyModule, folder, warn }, home, stores, relay.address);
+    health.isReady = true;
+    return { ...edge, port: health.port };
+  });
+}

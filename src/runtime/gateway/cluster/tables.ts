@@ -1,0 +1,88 @@
+/** What the store holds for gateways and edges to find each other, and to outlast each other. */
+import type { Migration } from "../../store/migrate.ts";
+
+export interface ClusterTables {
+  edges: {
+    /** The edge's identity. */
+    name: string;
+    node: number;
+    epoch: number;
+    /** Each change is a compare and swap on this. */
+    version: number;
+    /** JSON: the rest of an `EdgeRow`. Null in a row from before there were clusters. */
+    standing: string | null;
+  };
+  gateways: {
+    id: number;
+    url: string;
+    /** SHA-256 of what it shows to the others. */
+    secret_hash: string;
+    /** By its own clock, so only a change means anything. */
+    beat_at_ms: number;
+    /** JSON: the nodes that it vouches for. */
+    reaches: string;
+  };
+  /** One row: a checkpoint of the core's quota ledger. */
+  ledger: { id: number; version: number; checkpoint: string };
+  /** Counts the changes to whatever gateways keep a copy of. */
+  revisions: { subject: string; revision: number };
+  /** Each sandbox that a client has been told of, unless its edge is the gateway's own. */
+  sandboxes: {
+    node: number;
+    serial: number;
+    epoch: number;
+    project: string;
+    job: string;
+    /** The id of the rollout whose key reaches it. */
+    rollout: string | null;
+    /** JSON: its `SandboxInfo`, as last heard. */
+    info: string;
+    ended_at_ms: number | null;
+  };
+}
+
+export const addCluster: Migration = async (schema) => {
+  const edges = schema.alterTable("edges");
+  await edges.addColumn("version", "bigint", (it) => it.notNull().defaultTo(0)).execute();
+  await edges.addColumn("standing", "text").execute();
+  await schema.alterTable("bindings").addColumn("owner", "text").execute();
+  const keys = schema.alterTable("api_keys");
+  await keys.addColumn("is_join", "integer", (it) => it.notNull().defaultTo(0)).execute();
+  await schema
+    .createTable("gateways")
+    .addColumn("id", "bigint", (it) => it.primaryKey())
+    .addColumn("url", "text")
+    .addColumn("secret_hash", "text")
+    .addColumn("beat_at_ms", "bigint")
+    .addColumn("reaches", "text")
+    .execute();
+  await schema
+    .createTable("ledger")
+    .addColumn("id", "integer", (it) => it.primaryKey())
+    .addColumn("version", "bigint")
+    .addColumn("checkpoint", "text")
+    .execute();
+  await schema
+    .createTable("revisions")
+    .addColumn("subject", "text", (it) => it.primaryKey())
+    .addColumn("revision", "bigint")
+    .execute();
+  await schema
+    .createTable("sandboxes")
+    .addColumn("node", "integer")
+    .addColumn("serial", "bigint")
+    .addColumn("epoch", "integer")
+    .addColumn("project", "text", (it) => it.notNull())
+    .addColumn("job", "text", (it) => it.notNull())
+    .addColumn("rollout", "text")
+    .addColumn("info", "text")
+    .addColumn("ended_at_ms", "bigint")
+    .addPrimaryKeyConstraint("sandboxes_key", ["node", "serial"])
+    .execute();
+  const byJob = schema.createIndex("sandboxes_by_job").on("sandboxes");
+  await byJob.columns(["project", "job", "node", "serial"]).execute();
+  const byRollout = schema.createIndex("sandboxes_by_rollout").on("sandboxes").column("rollout");
+  await byRollout.where("rollout", "is not", null).execute();
+  const byEnd = schema.createIndex("sandboxes_by_end").on("sandboxes").column("ended_at_ms");
+  await byEnd.where("ended_at_ms", "is not", null).execute();
+};

@@ -1,0 +1,33 @@
+/** Opens a gateway's store: a database that it shares, or a file in its data folder. */
+import * as Effect from "effect/Effect";
+import { join } from "node:path";
+import { attemptInput, InputError } from "../../core/errors.ts";
+import { messageOf } from "../problem.ts";
+import { makePrivateFolder, type Opened, opened } from "../resources.ts";
+import { migrate } from "../store/migrate.ts";
+import { openSqlite } from "../store/sqlite.ts";
+import { migrations, type Store, type Tables } from "./tables.ts";
+
+async function openDatabase(url: string): Promise<Store> {
+  const { describeDatabase, openPostgres } = await import("../store/postgres.ts");
+  const sql = openPostgres<Tables>(url);
+  try {
+    await migrate(sql, describeDatabase(url), migrations);
+    return sql;
+  } catch (error) {
+    await sql.destroy();
+    throw new InputError({ message: messageOf(error) });
+  }
+}
+
+export function openStore(folder: string, databaseUrl: string | undefined): Opened<Store> {
+  const close = (sql: Store): Promise<void> => sql.destroy();
+  return Effect.gen(function* () {
+    const file = yield* attemptInput(async () => join(makePrivateFolder(folder, "gateway"), "store.db"));
+    // Beside a database too, as its lock keeps a second gateway out of the folder.
+    const own = yield* opened(() => openSqlite<Tables>(file), close);
+    if (databaseUrl !== undefined) return yield* opened(() => openDatabase(databaseUrl), close);
+    yield* attemptInput(() => migrate(own, file, migrations));
+    return own;
+  });
+}

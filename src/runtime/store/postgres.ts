@@ -1,0 +1,65 @@
+/** PostgreSQL behind the same interface as the embedded store. */
+import { Kysely, PostgresDialect, type PostgresPoolClient } from "kysely";
+import pg from "pg";
+import { refuse } from "../../archive/errors.ts";
+import { problem } from "../problem.ts";
+import { ignore } from "../promises.ts";
+
+const maxConnections = 10;
+const connectionTimeoutMillis = 5000;
+const queryTimeoutMs = 15_000;
+
+/** Without its password, for messages. */
+export function describeDatabase(url: string): string {
+  const { host, pathname, searchParams } = new URL(url);
+  return `the database at ${host || (searchParams.get("host") ?? "localhost")}${pathname}`;
+}
+
+/** Faults of the connection, of resources, of the operator or of a standby, by their SQLSTATE. */
+function isOutage(error: unknown): boolean {
+  return !(error instanceof pg.DatabaseError) || /^(08|28|3D|40|53|57|58|25006)/.test(error.code!);
+}
+
+function explain(error: unknown, url: string): unknown {
+  const { message, code } = error as NodeJS.ErrnoException;
+  if (code === "22021") return problem("invalid", "a name cannot hold the character NUL");
+  if (!isOutage(error)) return error;
+  return problem("unavailable", `cannot use ${describeDatabase(url)}: ${message || code}`);
+}
+
+async function connect(pool: pg.Pool, url: string): Promise<PostgresPoolClient> {
+  const client = await pool.connect().catch((error: unknown) => {
+    throw explain(error, url);
+  });
+  // After a timeout its query may still be under way.
+  let isSpoilt = false;
+  const query = async (sql: string, values: unknown[]): Promise<unknown> => {
+    try {
+      return await client.query(sql, values);
+    } catch (error) {
+      isSpoilt ||= isOutage(error);
+      throw explain(error, url);
+    }
+  };
+  return { query: query as PostgresPoolClient["query"], release: () => client.release(isSpoilt) };
+}
+
+/** While the server is out of reach, queries fail with the problem `unavailable`. */
+export function openPostgres<Tables>(url: string): Kysely<Tables> {
+  if (!URL.canParse(url) || !/^postgres(ql)?:$/.test(new URL(url).protocol)) {
+    refuse("--db: expected a URL such as postgres://USER:PASSWORD@HOST/DATABASE");
+  }
+  const types = new pg.TypeOverrides();
+  // Times and counts are within 2^53. A sum of them has the type numeric.
+  for (const type of [pg.types.builtins.INT8, pg.types.builtins.NUMERIC]) {
+    types.setTypeParser(type, Number);
+  }
+  const pool = new pg.Pool({
+    ...{ connectionString: url, max: maxConnections, connectionTimeoutMillis, types },
+    ...{ query_timeout: queryTimeoutMs, keepAlive: true, application_name: "dsec" },
+  });
+  // The next query hears of a broken connection.
+  pool.on("error", ignore).on("connect", (client) => client.on("error", ignore));
+  const source = { connect: () => connect(pool, url), end: () => pool.end() };
+  return new Kysely<Tables>({ dialect: new PostgresDialect({ pool: source }) });
+}
