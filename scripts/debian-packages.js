@@ -2,6 +2,7 @@
 import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { findChromium, findOnPath } from "./find-chromium.js";
+import { findPostgres } from "./find-postgres.js";
 
 const tests = ["tests"];
 const bench = [...tests, "bench"];
@@ -39,6 +40,7 @@ const packages = [
   { name: "iproute2", program: "ip", uses: runtime, without: "network" },
   { name: "nftables", program: "nft", uses: runtime, without: "network" },
   { name: "iptables", program: "iptables", uses: tests, without: "network" },
+  { name: "postgresql", isPresent: findPostgres, uses: bench, without: "cluster" },
   { name: "openssl", program: "openssl", uses: tests, without: "TLS" },
   { name: "qemu-system-x86", program: "qemu-system-x86_64", uses: bench, without: "VM" },
   { name: "qemu-utils", program: "qemu-img", uses: tests, without: "full VM" },
@@ -67,6 +69,7 @@ const services = [
     program: "docker-registry",
     units: ["service"],
   },
+  { name: "postgresql", from: "postgresql", program: "pg_ctlcluster", units: ["service"] },
 ];
 
 /** apt would remove these to make room for docker.io. */

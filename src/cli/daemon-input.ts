@@ -31,7 +31,9 @@ export function readDaemonInputs(values: Values<typeof daemonInputs>): DaemonPla
     policy: resolvedPolicy(loaded),
     layers: { ...layers, store: absolute(layers.store, "layers", "store") },
     vm: { ...vm, kernel: absolute(vm.kernel, "vm", "kernel") },
-    tls: Object.fromEntries(Object.entries(tls).map(([key, it]) => [key, absolute(it, "tls", key)])),
+    tls: Object.fromEntries(
+      Object.entries(tls).map(([key, it]) => [key, absolute(it, "tls", key)]),
+    ),
   };
   return { folder: resolve(values.data ?? defaultDataFolder()), config, loaded };
 }

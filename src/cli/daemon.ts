@@ -18,7 +18,11 @@ export function portFlag(usual: number): Parameter<number | undefined> {
 }
 
 export const hostFlag = flag("--host", "ADDRESS", "Listen here rather than on loopback.");
-export const caFlag = flag("--tls-ca", "FILE", "Trust gateways whose certificates this has signed.");
+export const caFlag = flag(
+  "--tls-ca",
+  "FILE",
+  "Trust gateways whose certificates this has signed.",
+);
 export const certificateFlags = {
   cert: flag("--tls-cert", "FILE", "Serve HTTPS with this certificate, in PEM."),
   key: flag("--tls-key", "FILE", "The certificate's private key."),

@@ -74,7 +74,10 @@ export class LiveCore {
     machine: Machine<Event, Command>,
   ): KeptMachine<Event, Command> {
     const { config, folder, warn } = this.around;
-    const place = { folder: join(folder, "recordings", kind), maxBytes: config.recording * 2 ** 20 };
+    const place = {
+      folder: join(folder, "recordings", kind),
+      maxBytes: config.recording * 2 ** 20,
+    };
     const record: Recording<Event, Command> = (it) => {
       const rules = { policy: this.core.settings, moduleHash: this.policy.module?.hash };
       return recordMachine(it, { ...place, ...rules, kind, warn });

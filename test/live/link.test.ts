@@ -88,7 +88,11 @@ describeLive("the link", ["crun"], () => {
       await useEveryCall(dsec).finally(() => dsec.removeMany({ all: true }));
       await expect
         .poll(() => [...seen].sort(), { timeout: 20_000 })
-        .toEqual(Object.keys(calls).filter((it) => !elsewhere.includes(it)).sort());
+        .toEqual(
+          Object.keys(calls)
+            .filter((it) => !elsewhere.includes(it))
+            .sort(),
+        );
       await expect.poll(() => dsec.list({ ended: true }), { timeout: 20_000 }).toEqual([]);
     };
     await Effect.runPromise(

@@ -12,7 +12,8 @@ export function openSlots(node: Node): number {
   const { state } = node;
   // A stale sample means full, never free.
   const isClosed = node.nowMs >= state.staleAtMs || state.nextEpoch > state.epoch;
-  if (isClosed || state.isDraining === true || state.waking.size > 0 || refusesFor(node, 0)) return 0;
+  if (isClosed || state.isDraining === true || state.waking.size > 0 || refusesFor(node, 0))
+    return 0;
   const startSlots = node.settings.maxStartBacklog - state.notReady;
   return Math.max(0, Math.min(startSlots, state.spec.maxSandboxes - state.sandboxes.size));
 }

@@ -17,7 +17,9 @@ export function openHealthPort(address: Address): Opened<HealthPort> {
       const status = isKnown ? (health.isReady ? 200 : 503) : 404;
       const message = "this is an edge; point clients to a gateway";
       response.writeHead(status, { "content-type": "application/json" });
-      response.end(JSON.stringify(isKnown ? { ready: health.isReady } : { code: "not-found", message }));
+      response.end(
+        JSON.stringify(isKnown ? { ready: health.isReady } : { code: "not-found", message }),
+      );
     });
     const health = { server, port: await listen(server, address), isReady: false };
     return health;

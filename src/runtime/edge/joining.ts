@@ -51,7 +51,12 @@ export function joinCluster(options: JoinOptions): Opened<JoinedEdge> {
       () => openGatewayRelay(() => dialler.urls, trust),
       (it) => it.close(),
     );
-    const edge = yield* startEdge({ config, policyModule, folder, warn }, home, stores, relay.address);
+    const edge = yield* startEdge(
+      { config, policyModule, folder, warn },
+      home,
+      stores,
+      relay.address,
+    );
     health.isReady = true;
     return { ...edge, port: health.port };
   });

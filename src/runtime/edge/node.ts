@@ -131,9 +131,12 @@ export class LiveNode implements SandboxContext {
       }
     }
     for (const record of orphans) {
-      const reason = record.id.epoch !== epoch ? "its node was declared lost" : this.parts.drivers.some(({ name }) => name === record.driver)
-        ? "it was gone when the daemon came back"
-        : `the daemon came back without the ${record.driver} driver`;
+      const reason =
+        record.id.epoch !== epoch
+          ? "its node was declared lost"
+          : this.parts.drivers.some(({ name }) => name === record.driver)
+            ? "it was gone when the daemon came back"
+            : `the daemon came back without the ${record.driver} driver`;
       await new Sandbox(record, this).stop({ outcome: "lost", reason });
     }
   }

@@ -66,7 +66,8 @@ export function sandboxRequests(node: LiveNode): Pick<Handlers<typeof edgeCalls>
       for await (const record of includesEnded
         ? node.journal.ended(project, selector, afterSerial)
         : []) {
-        if (isListed(record) && matches(record, selector)) page.set(record.id.serial, infoOf(record, "ended"));
+        if (isListed(record) && matches(record, selector))
+          page.set(record.id.serial, infoOf(record, "ended"));
         if (page.size === limit) break;
       }
       for (const { record, info } of live.slice(0, limit)) page.set(record.id.serial, info);

@@ -30,6 +30,8 @@ interface Uplink {
   /** Null for the gateway in this process. */
   readonly socket: SocketTransport | null;
   gateways: readonly GatewayAddress[];
+  /** What came on the heels of the welcome, before that had been taken in. */
+  early: ToEdge[] | null;
 }
 
 export class Uplinks {
@@ -69,7 +71,7 @@ export class Uplinks {
   /** False if it leads to a gateway that is linked already. `socket` is `transport` again, or null. */
   async join(transport: Transport, socket: SocketTransport | null): Promise<boolean> {
     const link: LinkToGateway = new Link(transport, this.warn);
-    const uplink: Uplink = { link, socket, gateways: [] };
+    const uplink: Uplink = { link, socket, gateways: [], early: [] };
     void socket?.closed.then((cause) => link.break(`lost the link to a gateway: ${cause}`));
     this.listen(uplink);
     const { run, linked } = this;
@@ -84,8 +86,12 @@ export class Uplinks {
 
     this.links.get(gateway)?.socket?.close("it is linked twice");
     this.links.set(gateway, uplink);
-    void socket?.closed.then(() => this.links.get(gateway) === uplink && this.links.delete(gateway));
-    for (const order of [welcome.drain, welcome.policy, welcome.gateways]) this.hear(uplink, order);
+    void socket?.closed.then(
+      () => this.links.get(gateway) === uplink && this.links.delete(gateway),
+    );
+    const notices = [welcome.drain, welcome.policy, welcome.gateways, ...uplink.early!];
+    uplink.early = null;
+    for (const notice of notices) this.hear(uplink, notice);
     this.served?.send({ _tag: "AskReport" });
     return true;
   }
@@ -146,8 +152,8 @@ export class Uplinks {
   }
 
   private hear(uplink: Uplink, notice: ToEdge): void {
-    const { standing, served } = this;
-    if (standing === null) return;
+    if (uplink.early !== null) return void uplink.early.push(notice);
+    const [standing, served] = [this.standing!, this.served];
     switch (notice._tag) {
       case "GatewayList":
         uplink.gateways = notice.gateways;

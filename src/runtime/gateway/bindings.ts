@@ -103,7 +103,14 @@ export class Bindings {
     const next = { version: expectedVersion + 1, sandboxes: textOf(sandboxes) };
     const hasWon =
       expectedVersion === 0
-        ? await this.insert({ project, key, fingerprint, owner, ...next, created_at_ms: Date.now() })
+        ? await this.insert({
+            project,
+            key,
+            fingerprint,
+            owner,
+            ...next,
+            created_at_ms: Date.now(),
+          })
         : await this.update(create, expectedVersion, next);
     if (hasWon) return { version: next.version, sandboxes };
     return (await this.share(create)) ?? this.bind(create, 0, sandboxes);

@@ -24,7 +24,9 @@ export async function settleSecret(folder: string, first: FirstSecret): Promise<
     if (!/^[!-~]{1,1024}$/.test(given))
       throw refuse("must be up to 1024 printable ASCII characters, without spaces");
     if (!(await admit(given)))
-      throw refuse("is a project's key or another secret, or was revoked; unset it, or set a new one");
+      throw refuse(
+        "is a project's key or another secret, or was revoked; unset it, or set a new one",
+      );
     return null;
   }
   const file = join(folder, first.fileName);

@@ -66,7 +66,9 @@ export function startGateway(options: GatewayOptions): Opened<Gateway> {
       openStores(addressOf(config.layers, folder), makePrivateFolder(folder, "drafts"), warn),
     );
     const tls = yield* attemptInput(async () => readCredentials(config.tls));
-    const trust = yield* attemptInput(async () => trustOf(config.tls, tls ? namesIn(tls.cert) : []));
+    const trust = yield* attemptInput(async () =>
+      trustOf(config.tls, tls ? namesIn(tls.cert) : []),
+    );
     const live = yield* opened(
       () => new LiveCore(options, { settings: config.policy, module: options.policyModule }),
       (it) => it.close(),

@@ -77,7 +77,10 @@ export class Keys {
   }
 
   private valid(): SelectQueryBuilder<Tables, "api_keys", object> {
-    return this.sql.selectFrom("api_keys").where("revoked_at_ms", "is", null).where("is_join", "=", 0);
+    return this.sql
+      .selectFrom("api_keys")
+      .where("revoked_at_ms", "is", null)
+      .where("is_join", "=", 0);
   }
 
   private async insert(

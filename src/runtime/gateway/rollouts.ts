@@ -58,7 +58,14 @@ function planOf(
 
 function createKeyOf({ id, project, job, name, fingerprint }: RolloutRow): CreateKey {
   // No client's key begins with a space.
-  return { project, key: ` ${id}`, fingerprint, attempt: id, rollout: { id, name, job }, isWorker: true };
+  return {
+    project,
+    key: ` ${id}`,
+    fingerprint,
+    attempt: id,
+    rollout: { id, name, job },
+    isWorker: true,
+  };
 }
 
 function isGone(error: unknown): boolean {

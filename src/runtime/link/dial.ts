@@ -2,7 +2,7 @@
 import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import { text } from "node:stream/consumers";
-import { type ClientOptions, WebSocket } from "ws";
+import { WebSocket } from "ws";
 import { refuse } from "../../archive/errors.ts";
 import { type Problem, statusByCode } from "../../sdk/api/problems.ts";
 import { problem, ProblemError, quoted } from "../problem.ts";
@@ -49,7 +49,8 @@ async function refusalIn(response: IncomingMessage): Promise<ProblemError> {
 /** Rejects with a `ProblemError` if a gateway refuses. */
 export function dial(url: string, { role, secret, trust }: Dialling): Promise<SocketTransport> {
   const headers = { authorization: `Bearer ${secret}` };
-  const options = { ...socketOptions, ...trust, headers, handshakeTimeout } as ClientOptions;
+  // Its types are wrong about `checkServerIdentity`, which it hands to Node.
+  const options = { ...socketOptions, ...(trust as object), headers, handshakeTimeout };
   return new Promise((resolve, reject) => {
     const socket = new WebSocket(url + linkPath(role), options);
     let stream: Socket;

@@ -9,10 +9,17 @@ const maxConnections = 10;
 const connectionTimeoutMillis = 5000;
 const queryTimeoutMs = 15_000;
 
+/** A URL that names a Unix socket may have a user and no host, which only PostgreSQL allows. */
+function parse(url: string): URL {
+  const whole = url.replace("@/", "@localhost/");
+  if (/^postgres(ql)?:\/\//.test(url) && URL.canParse(whole)) return new URL(whole);
+  return refuse("--db: expected a URL such as postgres://USER:PASSWORD@HOST/DATABASE");
+}
+
 /** Without its password, for messages. */
 export function describeDatabase(url: string): string {
-  const { host, pathname, searchParams } = new URL(url);
-  return `the database at ${host || (searchParams.get("host") ?? "localhost")}${pathname}`;
+  const { host, pathname, searchParams } = parse(url);
+  return `the database at ${searchParams.get("host") ?? (host || "localhost")}${pathname}`;
 }
 
 /** Faults of the connection, of resources, of the operator or of a standby, by their SQLSTATE. */
@@ -46,9 +53,7 @@ async function connect(pool: pg.Pool, url: string): Promise<PostgresPoolClient> 
 
 /** While the server is out of reach, queries fail with the problem `unavailable`. */
 export function openPostgres<Tables>(url: string): Kysely<Tables> {
-  if (!URL.canParse(url) || !/^postgres(ql)?:$/.test(new URL(url).protocol)) {
-    refuse("--db: expected a URL such as postgres://USER:PASSWORD@HOST/DATABASE");
-  }
+  parse(url);
   const types = new pg.TypeOverrides();
   // Times and counts are within 2^53. A sum of them has the type numeric.
   for (const type of [pg.types.builtins.INT8, pg.types.builtins.NUMERIC]) {

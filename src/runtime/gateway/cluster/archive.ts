@@ -38,7 +38,11 @@ export class Archive {
       .filter(({ node }) => !this.links.isOwn(node))
       .map((info) => ({
         ...parseId(info.id),
-        ...{ project: info.project, job: info.job, rollout: isWorker ? null : (rollout?.id ?? null) },
+        ...{
+          project: info.project,
+          job: info.job,
+          rollout: isWorker ? null : (rollout?.id ?? null),
+        },
         ...{ info: JSON.stringify(info), ended_at_ms: info.endedAtMs },
       }));
     if (rows.length === 0) return;
@@ -75,7 +79,7 @@ export class Archive {
   ): Promise<SandboxInfo[]> {
     const { job, rollout, labels } = selector;
     const page: SandboxInfo[] = [];
-    for (let last = afterSerial; ; ) {
+    for (let last = afterSerial; ;) {
       const rows = await this.sql
         .selectFrom("sandboxes")
         .selectAll()

@@ -58,12 +58,14 @@ export class EdgeLinks {
     let node = -1;
     const isCurrent = (): boolean => this.connections.get(node)?.link === link;
     const hear = (notice: ToGateway): void => {
-      const from = "sandbox" in notice ? notice.sandbox : "report" in notice ? notice.report : notice;
+      const from =
+        "sandbox" in notice ? notice.sandbox : "report" in notice ? notice.report : notice;
       if (isCurrent() && (!("node" in from) || from.node === node)) this.listener.hear(notice);
     };
     link.serve(hear, {
       join: async (hello) => {
-        if (!Schema.is(gatewayCalls.join.request)(hello)) throw problem("invalid", "that is no hello");
+        if (!Schema.is(gatewayCalls.join.request)(hello))
+          throw problem("invalid", "that is no hello");
         if (hello.linked.includes(this.parts.gatewayId)) return null;
         const row = await this.admit(hello, socket === null);
         if (socket?.isLively === false) return null;
@@ -135,7 +137,9 @@ export class EdgeLinks {
     }
     const skewMs = Math.abs(hello.atMs - nowMs());
     if (skewMs > notableSkewMs) {
-      warn(`the clock of ${hello.name} is ${Math.round(skewMs / 1000)} s off; quotas may refuse it`);
+      warn(
+        `the clock of ${hello.name} is ${Math.round(skewMs / 1000)} s off; quotas may refuse it`,
+      );
     }
     const joined = await within(storeWaitMs, roster.join(hello)).catch((error: unknown) => {
       if (hasCode(error, "forbidden")) throw error;

@@ -12,6 +12,7 @@ export interface GatewayRow extends GatewayAddress {
   readonly movedAtMs: number;
 }
 
+const replacedAfterMs = 3000;
 const silentAfterMs = 10_000;
 const goneAfterMs = 60_000;
 
@@ -63,8 +64,8 @@ export class GatewayRows {
     await this.read();
     for (const other of this.others.values()) {
       // A gateway that was killed has come back, or one that was cut off will write its row again.
-      const isGone = other.url === url || this.readAtMs - other.movedAtMs > goneAfterMs;
-      if (!isGone || isLinked(other.id)) continue;
+      const limitMs = other.url === url ? replacedAfterMs : goneAfterMs;
+      if (this.readAtMs - other.movedAtMs < limitMs || isLinked(other.id)) continue;
       const row = sql.deleteFrom("gateways").where("id", "=", other.id);
       await row.where("beat_at_ms", "=", other.beatAtMs).execute();
     }
@@ -76,11 +77,20 @@ export class GatewayRows {
     // Nobody could write during an outage.
     const wasAway = nowMs() - this.readAtMs > silentAfterMs / 2;
     this.readAtMs = nowMs();
-    const read = stored.map(({ id, url, secret_hash: secretHash, beat_at_ms: beatAtMs, reaches }) => {
-      const before = this.others.get(id);
-      const movedAtMs = before?.beatAtMs === beatAtMs && !wasAway ? before.movedAtMs : nowMs();
-      return { id, url, secretHash, beatAtMs, movedAtMs, reaches: JSON.parse(reaches) as number[] };
-    });
+    const read = stored.map(
+      ({ id, url, secret_hash: secretHash, beat_at_ms: beatAtMs, reaches }) => {
+        const before = this.others.get(id);
+        const movedAtMs = before?.beatAtMs === beatAtMs && !wasAway ? before.movedAtMs : nowMs();
+        return {
+          id,
+          url,
+          secretHash,
+          beatAtMs,
+          movedAtMs,
+          reaches: JSON.parse(reaches) as number[],
+        };
+      },
+    );
     this.others = new Map(read.map((it) => [it.id, it]));
   }
 

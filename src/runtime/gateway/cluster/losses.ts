@@ -55,7 +55,9 @@ export class Losses {
     ({ trustedSinceMs: this.trustedSinceMs, isDoubtful: this.isDoubtful } = verdict);
     for (const row of rows.filter(({ node }) => verdict.lost.includes(node))) {
       if ((await roster.swap(asLost(row))) === null) continue;
-      this.warn(`node ${row.node} (${row.name}) is lost, with its sandboxes: no gateway reaches it`);
+      this.warn(
+        `node ${row.node} (${row.name}) is lost, with its sandboxes: no gateway reaches it`,
+      );
     }
   }
 

@@ -28,7 +28,9 @@ export class Revisions {
         .insertInto("revisions")
         .values({ subject, revision: 1 })
         .onConflict((it) =>
-          it.column("subject").doUpdateSet((of) => ({ revision: of("revisions.revision", "+", 1) })),
+          it
+            .column("subject")
+            .doUpdateSet((of) => ({ revision: of("revisions.revision", "+", 1) })),
         )
         .execute();
       return write(sql);

@@ -1,0 +1,102 @@
+import { expect, it } from "vitest";
+import { isAlive, plant } from "../live/host.ts";
+import { failureOf, importBusybox } from "../live/rig.ts";
+import { describeCluster, small } from "./rig.ts";
+
+const slowly = { timeout: 30_000, interval: 200 };
+const set = ["cluster.lostAfter=4s", "policy.projects.capped.sandboxes=12"];
+
+describeCluster("two gateways and two edges", { set }, (cluster) => {
+  const clients = (options) => cluster.gateways.map((it) => cluster.clientOf(it, options));
+  const createOn = (edge, options) => cluster.createOn(edge, options);
+
+  it("serve any sandbox through any gateway, and one key once", async () => {
+    const both = clients();
+    const [made, again] = await Promise.all(
+      both.map((it) => it.createMany(8, { ...small, key: "k" })),
+    );
+    const ids = made.map(({ id }) => id);
+    expect(again.map(({ id }) => id)).toEqual(ids);
+    expect((await both[1].list()).map(({ id }) => id).sort()).toEqual(ids.toSorted());
+    const append = (it) => it.sandbox(ids[0]).run("echo x >> f; cat f", { key: "once" });
+    expect((await Promise.all(both.map(append))).map((it) => it.stdout)).toEqual(["x\n", "x\n"]);
+    expect(await both[1].removeMany({ all: true })).toHaveLength(8);
+  });
+
+  it("start a snapshot of one edge on the other", async () => {
+    const box = await createOn(cluster.edges[0]);
+    const bytes = Buffer.alloc(3_000_000, "some bytes ");
+    await box.files.write("/kept", bytes);
+    await box.snapshot("moved");
+    const copy = await createOn(cluster.edges[1], { image: "moved" });
+    expect(bytes.equals(await copy.files.read("/kept"))).toBe(true);
+  });
+
+  it("hold a quota under creates through both at once", async () => {
+    const { secret } = await cluster.client.keys.create("capped");
+    const both = clients({ apiKey: secret, retryMs: 0 });
+    await importBusybox(both[0]);
+    const signal = AbortSignal.timeout(6000);
+    const creates = Array.from({ length: 30 }, (_, at) =>
+      both[at % 2].create({ ...small, signal }),
+    );
+    await Promise.allSettled(creates);
+    const { length } = await both[0].list();
+    expect(length).toBeGreaterThan(8);
+    expect(length).toBeLessThanOrEqual(12);
+    for (const it of both) it.close();
+  });
+
+  it("keep sandboxes over an announced restart that outlasts the time for a loss", async () => {
+    const [edge] = cluster.edges;
+    const box = await createOn(edge);
+    await box.run("echo kept > /f");
+    await edge.kill("SIGTERM");
+    await new Promise((resolve) => setTimeout(resolve, 7000));
+    expect((await cluster.client.list()).map(({ id }) => id)).toContain(box.id);
+    await edge.start();
+    expect((await box.run("cat /f")).stdout).toBe("kept\n");
+  });
+
+  it("run commands, and take an edge back, while the database is down", async () => {
+    const [edge] = cluster.edges;
+    const box = await createOn(edge);
+    await cluster.postgres.kill();
+    try {
+      await edge.kill();
+      const refusal = await failureOf(clients({ retryMs: 0 })[0].create(small));
+      expect([refusal.code, refusal.message]).toEqual([
+        "unavailable",
+        expect.stringContaining("database"),
+      ]);
+      await edge.start();
+      expect((await box.run("echo up")).stdout).toBe("up\n");
+    } finally {
+      await cluster.postgres.start();
+    }
+  });
+
+  it.each(["SIGKILL", "SIGSTOP"])("lose an edge after %s, and fence it", async (signal) => {
+    const edge = cluster.edges[1];
+    const box = await createOn(edge, { job: signal });
+    const { pid } = await plant(box);
+    edge.process.kill(signal);
+    const other = clients()[1];
+    expect(await failureOf(other.sandbox(box.id).run("true"))).toMatchObject({ outcome: "lost" });
+    const lost = { id: box.id, state: "ended", outcome: "lost", platformFault: true };
+    expect(await other.list({ job: signal, ended: true })).toContainEqual(
+      expect.objectContaining(lost),
+    );
+    expect(isAlive(pid)).toBe(true);
+    await (signal === "SIGSTOP" ? edge.process.kill("SIGCONT") : edge.start());
+    await expect.poll(() => isAlive(pid), slowly).toBe(false);
+    expect((await (await createOn(edge)).run("echo anew")).stdout).toBe("anew\n");
+    expect(await box.inspect()).toMatchObject(lost);
+  });
+
+  it("refuse an edge with a wrong token", async () => {
+    await expect(cluster.addEdge({ env: { DSEC_JOIN_TOKEN: "wrong" } })).rejects.toThrow(
+      "the join token is wrong",
+    );
+  });
+});
