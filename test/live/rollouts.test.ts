@@ -148,6 +148,14 @@ describeLive("a hosted rollout", ["crun", "nft"], () => {
     expect(await waiting).toMatchObject({ stdout: "done\n", stalledMs: expect.any(Number) });
   });
 
+  it("is paused if it starts only after its trainer's lease has lapsed", async () => {
+    const job = jobNamed("orphaned");
+    (await job.lease({ leaseMs: 100 })).release();
+    await expect.poll(() => job.inspect(), patiently).toMatchObject({ state: "lapsed" });
+    await job.startRollout("late", "sleep 1000", { image });
+    await expect.poll(() => job.inspect(), patiently).toMatchObject({ sandboxes: { paused: 1 } });
+  });
+
   it("ends as stopped when it is cancelled or its job is removed", async () => {
     const job = jobNamed("cancelled");
     const [one, two] = [await startWaiting(job, "one"), await startWaiting(job, "two")];

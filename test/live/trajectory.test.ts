@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import * as Schema from "effect/Schema";
@@ -8,7 +8,7 @@ import { expect, it, onTestFinished } from "vitest";
 import { limits } from "../../src/sdk/api/limits.ts";
 import { TrajectoryEntry } from "../../src/sdk/api/trajectories.ts";
 import { describeLive } from "./machine.ts";
-import { collect, drivers, failureOf, useRig } from "./rig.ts";
+import { collect, drivers, failureOf, importBusybox, useRig } from "./rig.ts";
 
 const decode = Schema.decodeUnknownSync(TrajectoryEntry, { onExcessProperty: "error" });
 const textOf = ({ base64 }) => Buffer.from(base64, "base64").toString();
@@ -90,6 +90,8 @@ describeLive("a trajectory", ["crun"], () => {
     const [box, first] = await rollout();
     await rig.daemon.kill();
     await rig.daemon.start();
+    // As in a new checkout.
+    for (const path of [folder, join(folder, "file")]) utimesSync(path, 1e9, 1e9);
     expect((await rollout())[1]).toBe(first);
     expect((await box.run("cat /count /folder/file")).stdout).toBe("1+\n0+\n");
 
@@ -107,6 +109,22 @@ describeLive("a trajectory", ["crun"], () => {
     expect(typesOf(await read(box))).toEqual([
       ...["created", "write-file", "unpack", "command", "result", "command", "result", "ended"],
     ]);
+  });
+
+  it("gives a shell's recorded result while a later command still holds that shell", async () => {
+    const shell = (await rig.create()).shell("main");
+    const first = () => shell.run("echo $((++count))", { key: "first" });
+    await first();
+    await shell.start("sleep 1000");
+    expect((await first()).stdout).toBe("1\n");
+  });
+
+  it("repeats a create whose image has been removed", async () => {
+    await importBusybox(rig.dsec, "passing");
+    const create = () => rig.create({ image: "passing", key: "passing" });
+    const { id } = await create();
+    await rig.dsec.images.remove("passing");
+    expect((await create()).id).toBe(id);
   });
 
   it("writes once when two uploads with one key meet", async () => {

@@ -5,7 +5,7 @@ import tarStream from "tar-stream";
 import { InputError } from "../../core/errors.ts";
 import { ByteQueue } from "./byte-queue.ts";
 
-const HEADER_BYTES = 32;
+export const HEADER_BYTES = 32;
 const MAX_PATH_BYTES = 4095;
 const BLOCK_BYTES = 512;
 /** Each batch costs a round trip to the agent. */
@@ -42,6 +42,13 @@ function encode(entry: Entry): Buffer {
   header.writeUInt32LE(path.length, 24);
   header.writeUInt32LE(target.length, 28);
   return Buffer.concat([header, path, target]);
+}
+
+/** The header with a time of 0, and the length of the paths and the content that follow it. */
+export function timelessHeader(header: Buffer): { bytes: Buffer; followingBytes: number } {
+  const pathBytes = header.readUInt32LE(24) + header.readUInt32LE(28);
+  const followingBytes = pathBytes + Number(header.readBigUInt64LE(16));
+  return { bytes: Buffer.from(header).fill(0, 8, 16), followingBytes };
 }
 
 /** Paths may be absolute, or relative to the folder that `unpack` is given. */

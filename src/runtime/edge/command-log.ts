@@ -134,6 +134,12 @@ export class CommandLog {
     return (await query.where("ending", "is", null).orderBy("number").execute()).map(headerOf);
   }
 
+  async hasResult(serial: number, id: string): Promise<boolean> {
+    const own = this.sql.selectFrom("commands").select("id").where("serial", "=", serial);
+    const query = own.where("id", "=", id).where("ending", "is not", null);
+    return (await query.executeTakeFirst()) !== undefined;
+  }
+
   async hasNumber(serial: number, number: number): Promise<boolean> {
     const query = this.sql.selectFrom("commands").select("id").where("serial", "=", serial);
     return (await query.where("number", "=", number).executeTakeFirst()) !== undefined;

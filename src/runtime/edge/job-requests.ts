@@ -64,10 +64,13 @@ export function jobRequests(node: LiveNode): Pick<Handlers<typeof edgeCalls>, Ca
       return sandbox.info;
     },
     async steerJob({ project, job, action, workers }) {
+      // A worker's command lasts as long as its rollout, and no trainer is there to serve it.
+      const isUnattended = (it: Sandbox): boolean =>
+        it.pauses.state === "running" && (workers || !it.isBusy);
       const members = livingIn(project)
         .filter(({ record }) => record.spec.job === job)
         .filter(({ record }) => (record.setup.rollout?.isWorker ?? false) === workers)
-        .filter((it) => action !== "pause-idle" || (!it.isBusy && it.pauses.state === "running"));
+        .filter((it) => action !== "pause-idle" || isUnattended(it));
       const deed = action === "resume" ? "resume" : "pause";
       const reasons = new Map(members.map((it) => [it, stillWaiting[deed]]));
       let answers = 0;

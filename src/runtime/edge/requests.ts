@@ -76,8 +76,10 @@ export function insideRequests(node: LiveNode): Pick<EdgeHandlers, InsideCalls> 
     async run({ command: id, request, files, waitMs, ...target }) {
       const found = await visit(node, target);
       const isPaused = (found.live?.pauses.state ?? "running") !== "running";
-      // A recorded result need not wait for room on the node.
-      const known = isPaused ? await findCommand(found, id) : null;
+      const isRecorded =
+        request.shell !== undefined && (await log.hasResult(found.record.id.serial, id));
+      // A recorded result need not wait for room on the node, or behind a later command of its shell.
+      const known = isPaused || isRecorded ? await findCommand(found, id) : null;
       if (known === null) await found.live?.pauses.untilAwake();
       // How the output is read may differ between tries.
       const fingerprint = fingerprintOf({ ...request, key: undefined, lossless: undefined });

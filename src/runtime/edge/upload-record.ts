@@ -1,6 +1,7 @@
 /** Copies an upload into the trajectory as it passes, so that none is held in memory. */
-import { createHash, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { limits } from "../../sdk/api/limits.ts";
+import { UploadDigest } from "../agent/upload-digest.ts";
 import type { TransferKind } from "../link/messages.ts";
 import type { Trajectory } from "./trajectory.ts";
 
@@ -16,7 +17,7 @@ export class UploadRecord {
   private readonly what: UploadKind;
   private readonly user: string | null;
   private readonly name = randomUUID();
-  private readonly hash = createHash("sha256");
+  private readonly digest: UploadDigest;
   private bytes = 0;
   private keptBytes = 0;
   private isComplete = false;
@@ -26,6 +27,7 @@ export class UploadRecord {
     this.what = what;
     this.user = user;
     this.key = key;
+    this.digest = new UploadDigest(what.kind);
   }
 
   async add(offset: number, piece: Uint8Array): Promise<void> {
@@ -33,7 +35,7 @@ export class UploadRecord {
     if (offset !== this.bytes || piece.length === 0) return;
     const { trajectory } = this;
     const isWhole = this.keptBytes === this.bytes;
-    this.hash.update(piece);
+    this.digest.add(piece);
     this.bytes += piece.length;
     if (isWhole && this.bytes <= limits.trajectoryUploadBytes && trajectory.spend(piece.length)) {
       this.keptBytes += piece.length;
@@ -45,7 +47,7 @@ export class UploadRecord {
   async complete(): Promise<void> {
     if (this.isComplete) return;
     const { what, user, key, name, bytes } = this;
-    const same = { path: what.path, user, bytes, sha256: this.hash.copy().digest("hex") };
+    const same = { path: what.path, user, bytes, sha256: this.digest.sha256 };
     await this.trajectory.append({
       body:
         "mode" in what

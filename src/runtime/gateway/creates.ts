@@ -1,5 +1,6 @@
 /** Takes a create from its request to sandboxes that are ready. */
 import { randomUUID } from "node:crypto";
+import type { SandboxId } from "../../core/model.ts";
 import type { CreateRequest, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { fingerprintOf } from "../fingerprint.ts";
 import { problem, ProblemError } from "../problem.ts";
@@ -8,7 +9,7 @@ import type { Caller } from "./caller.ts";
 import type { Environment } from "./environment.ts";
 import { type IsWanted, JointRequests } from "./joint.ts";
 import { orderOf, type OrderSources } from "./orders.ts";
-import type { Placing } from "./placing.ts";
+import type { Order, Placing } from "./placing.ts";
 import { rejectionProblem } from "./rejections.ts";
 
 export interface CreateParts extends OrderSources {
@@ -41,12 +42,17 @@ export async function makeSandboxes(
   const bound = await bindings.find(key);
   // Its first try may have been answered, so what it made is not this try's to give up.
   const isRepeat = bound !== undefined;
-  const order = await orderOf(parts, key, request, environment);
-  const placed = await placing.place(order, bound, isWanted);
-  if (typeof placed === "string") {
+  const place = async (order: Order): Promise<readonly SandboxId[]> => {
+    const placed = await placing.place(order, bound, isWanted);
+    if (typeof placed !== "string") return placed;
     if (!isRepeat) await bindings.release(key);
     throw rejectionProblem(placed, order, [...placing.reports.values()]);
-  }
+  };
+  const placed = await orderOf(parts, key, request, environment).then(place, (error: unknown) => {
+    // What it made stands, though its image or a service may have gone since.
+    if (isRepeat && error instanceof ProblemError && error.problem.field) return bound.sandboxes;
+    throw error;
+  });
   const routes = placed.map((id) => edges.route({ project: key.project }, id));
   const removeAll = (): Promise<unknown> =>
     Promise.all(routes.map(({ link, target }) => link.ask("remove", target)));

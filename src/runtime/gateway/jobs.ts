@@ -1,7 +1,7 @@
 /** Jobs and their leases. A job needs no row until it is paused or has a lease. */
 import { type JobLease, orderForLease } from "../../core/job-lease.ts";
 import type { JobChange, JobInfo, LeaseRequest } from "../../sdk/api/jobs.ts";
-import { messageOf, problem, quoted, type Warn } from "../problem.ts";
+import { fieldProblem, messageOf, problem, quoted, type Warn } from "../problem.ts";
 import type { Edges } from "./edges.ts";
 import { type JobId, type JobRow, JobRows, nameOf } from "./job-rows.ts";
 import type { Store } from "./tables.ts";
@@ -24,7 +24,7 @@ export interface JobParts {
 function infoOf(id: JobId, row: JobRow | undefined, counts: Counts | undefined): JobInfo {
   const sandboxes = { running: counts?.running ?? 0, paused: counts?.paused ?? 0 };
   const { stage = "held", isPaused = false, lease = null } = row ?? {};
-  const state = stage !== "held" ? stage : isPaused ? "paused" : "running";
+  const state = stage !== "held" && stage !== "resuming" ? stage : isPaused ? "paused" : "running";
   return { name: id.name, project: id.project, state, lease, sandboxes };
 }
 
@@ -37,10 +37,16 @@ function isEnding(row: JobRow): boolean {
   return hasEnded(row) && row.lease !== null;
 }
 
+function isResumeDue(row: JobRow | undefined): boolean {
+  return row?.stage === "resuming" && !row.isPaused;
+}
+
 function renewed(row: JobRow): JobRow {
   const { lease } = row;
   if (isEnding(row)) return row;
-  return { ...row, stage: "held", lease: lease && { ...lease, renewedAtMs: Date.now() } };
+  const isResuming = row.stage === "resuming" || (row.stage === "lapsed" && !row.isPaused);
+  const stage = isResuming ? "resuming" : "held";
+  return { ...row, stage, lease: lease && { ...lease, renewedAtMs: Date.now() } };
 }
 
 export class Jobs {
@@ -85,22 +91,24 @@ export class Jobs {
     await this.rows.change(id, (row) => {
       if (isEnding(row))
         throw problem("unavailable", "the job's sandboxes are still being removed");
-      return { ...row, stage: "held", isPaused: false, holder, lease };
+      return { ...row, stage: "resuming", isPaused: false, holder, lease };
     });
-    this.inBackground(id, this.steer(id, "resume"));
+    this.inBackground(id, this.resume(id));
     return this.inspect(id);
   }
 
   async renew(id: JobId, holder: string): Promise<void> {
     const { before } = await this.rows.change(id, (row) => {
       if (row.holder === holder) return renewed(row);
-      const cause = hasEnded(row)
-        ? `has been ${row.stage}`
-        : "has another holder of its lease, or none";
-      throw problem("conflict", `the job ${quoted(id.name)} ${cause}`);
+      const job = `the job ${quoted(id.name)}`;
+      if (row.holder !== null)
+        throw fieldProblem("holder", `another trainer has taken ${job}`, "conflict");
+      throw problem(
+        "conflict",
+        `${job} ${hasEnded(row) ? `has been ${row.stage}` : "has no lease"}`,
+      );
     });
-    if (before.stage === "lapsed" && !before.isPaused)
-      this.inBackground(id, this.steer(id, "resume"));
+    if (before.stage === "lapsed" && !before.isPaused) this.inBackground(id, this.resume(id));
   }
 
   /** A resume also renews the lease, or the job would be paused again at once. */
@@ -110,7 +118,7 @@ export class Jobs {
       ...(action === "resume" || row.lease === null ? renewed(row) : row),
       isPaused: action === "pause",
     }));
-    const unchanged = await this.steer(id, action);
+    const unchanged = await (action === "resume" ? this.resume(id) : this.steer(id, action));
     return { ...(await this.inspect(id)), unchanged };
   }
 
@@ -137,7 +145,10 @@ export class Jobs {
         continue;
       }
       const order = watch(id);
-      if (order === null) continue;
+      if (order === null) {
+        if (isResumeDue(id)) this.inBackground(id, this.resumeIfDue(id));
+        continue;
+      }
       if (order === "reclaim") {
         this.inBackground(
           id,
@@ -185,6 +196,20 @@ export class Jobs {
       .then(() => this.removals.get(name) === settled && this.removals.delete(name));
     this.removals.set(name, settled);
     return removal;
+  }
+
+  private async resume(id: JobId): Promise<JobChange["unchanged"]> {
+    const unchanged = await this.steer(id, "resume");
+    await this.rows.change(id, (row) =>
+      row.stage === "resuming" ? { ...row, stage: "held" } : row,
+    );
+    return unchanged;
+  }
+
+  /** After a crash. A trainer that only waits would never wake them. */
+  private async resumeIfDue(id: JobId): Promise<void> {
+    if (isResumeDue(await this.rows.find(id)) && !this.steerings.has(nameOf(id)))
+      await this.resume(id);
   }
 
   /** Workers pause first and resume last, or their requests would wake the others. */

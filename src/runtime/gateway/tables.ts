@@ -19,7 +19,8 @@ export interface Tables {
     project: string;
     name: string;
     version: number;
-    stage: "held" | "lapsed" | "reclaimed" | "removed";
+    /** `resuming` is held, with a resume that a crash must not leave half-done. */
+    stage: "held" | "resuming" | "lapsed" | "reclaimed" | "removed";
     is_paused: number;
     holder: string | null;
     /** JSON: a `JobLease`. */

@@ -59,7 +59,7 @@ export const TrajectoryEntry = Schema.Union(
     stderr: Output,
   }),
   Struct({ ...onPath, type: Literal("write-file"), mode: NullOr(Real), ...content }),
-  /** Its `base64` is a tar. `bytes` and `sha256` are of the files as the agent got them. */
+  /** Its `base64` is a tar. `bytes` and `sha256` are of the files as the agent got them, less their times. */
   Struct({ ...onPath, type: Literal("unpack"), ...content }),
   Struct({ ...onPath, type: Literal("read-file", "pack") }),
   Struct({ ...common, type: Literal("connect"), port: Real }),

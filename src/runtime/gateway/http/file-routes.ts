@@ -1,10 +1,10 @@
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder";
-import { createHash } from "node:crypto";
 import type { ServerResponse } from "node:http";
 import { finished } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { api } from "../../../sdk/api/routes.ts";
 import { recordsToTar, tarToRecords } from "../../agent/records.ts";
+import { UploadDigest } from "../../agent/upload-digest.ts";
 import type { TransferKind } from "../../link/messages.ts";
 import { fieldProblem, quoted } from "../../problem.ts";
 import type { Services } from "../services.ts";
@@ -42,7 +42,7 @@ export function fileRoutes({ edges }: Services): GroupLayer<"files"> {
   const upload = async (
     exchange: Exchange,
     id: string,
-    what: TransferKind,
+    what: TransferKind & { readonly kind: "write-file" | "unpack" },
     { user, key }: { readonly user?: string | undefined; readonly key?: string | undefined },
     read: () => AsyncIterable<Uint8Array>,
   ): Promise<void> => {
@@ -51,9 +51,9 @@ export function fileRoutes({ edges }: Services): GroupLayer<"files"> {
       key && (await link.ask("findUpload", { ...target, key, what, user: user ?? null }));
     if (!earlier)
       return (await open(exchange, id, what, user, key)).during((it) => it.fillFrom(read()));
-    const hash = createHash("sha256");
-    for await (const bytes of read()) hash.update(bytes);
-    if (hash.digest("hex") === earlier.sha256) return;
+    const digest = new UploadDigest(what.kind);
+    for await (const bytes of read()) digest.add(bytes);
+    if (digest.sha256 === earlier.sha256) return;
     throw fieldProblem("key", `${quoted(key)} was used for other content`, "conflict");
   };
   return HttpApiBuilder.group(api, "files", (handlers) =>
