@@ -96,7 +96,10 @@ export class Dsec implements AsyncDisposable {
   async removeMany(which: Selector | { readonly all: true }): Promise<string[]> {
     const { all, ...selector }: Selector & { readonly all?: true } = which;
     const path = withQuery("/sandboxes", { ...queryOf(selector), all });
-    return [...(await this.#transport.json<Removed>({ method: "DELETE", path })).removed];
+    return [
+      ...(await this.#transport.json<Removed>({ method: "DELETE", path, endsWorkOf: selector.job }))
+        .removed,
+    ];
   }
 
   /** Runs code in a sandbox of its own, of which nothing is left afterwards. */

@@ -27,18 +27,29 @@ export function resultIn({ id, end, stdout, stderr }: CommandInfo): CommandResul
   return end && stdout && stderr ? resultOf(id, end, stdout, stderr) : undefined;
 }
 
+/** Where a command runs. */
+export interface Place {
+  readonly transport: Transport;
+  readonly sandboxPath: string;
+  /** Known if this client created the sandbox. */
+  readonly job?: string | undefined;
+  readonly shell?: string;
+}
+
 export class RemoteCommand implements Command {
   readonly id: string;
   readonly #transport: Transport;
+  readonly #job: string | undefined;
   readonly #path: string;
   /** Unknown for a command that another handle started, whose writes then cannot be repeated. */
   #stdinOffset: number | undefined;
   /** Stays rejected after a failure, as later bytes would follow a hole. */
   #writes: Promise<void> = Promise.resolve();
 
-  constructor(transport: Transport, sandboxPath: string, id: string, stdinOffset?: number) {
+  constructor({ transport, sandboxPath, job }: Place, id: string, stdinOffset?: number) {
     this.id = id;
     this.#transport = transport;
+    this.#job = job;
     this.#path = `${sandboxPath}/commands/${segment("key", id)}`;
     this.#stdinOffset = stdinOffset;
   }
@@ -81,7 +92,8 @@ export class RemoteCommand implements Command {
 
   kill(signal?: SignalName, giveUp?: AbortSignal): Promise<void> {
     const path = `${this.#path}/kill`;
-    return this.#transport.send({ method: "POST", path, json: { signal }, signal: giveUp });
+    const call = { method: "POST", path, json: { signal }, endsWorkOf: this.#job };
+    return this.#transport.send({ ...call, signal: giveUp });
   }
 
   async #sendStdin(body: Buffer, closes: boolean): Promise<void> {

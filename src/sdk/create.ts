@@ -20,7 +20,7 @@ const maxCount = 1_000_000;
 async function removeAll(sandboxes: readonly Sandbox[]): Promise<void> {
   const errors: unknown[] = [];
   await forEachAtOnce(sandboxes, removalsAtOnce, (sandbox) =>
-    sandbox.remove().catch((error: unknown) => {
+    Promise.resolve(sandbox[Symbol.asyncDispose]()).catch((error: unknown) => {
       if (hasCode(error, "unreachable")) throw error;
       errors.push(error);
     }),
@@ -60,7 +60,7 @@ async function createAllOrNone(
       const json = { ...request, count, key: keyOfPart(key, part) };
       const made = await transport.json<Created>({ method: "POST", path: "/sandboxes", json });
       parts[part] = made.sandboxes.map((info) =>
-        Object.assign(new RemoteSandbox(transport, info.id), { info }),
+        Object.assign(new RemoteSandbox(transport, info.id, info.job), { info }),
       );
     });
     signal?.throwIfAborted();

@@ -111,7 +111,8 @@ function commandOf(plain: PlainCommand): Command {
 
 async function killIfThere(command: PlainCommand): Promise<void> {
   await command.kill().catch((error: unknown) => {
-    if (!hasCode(error, "ended")) throw error;
+    const isTakenOver = hasCode(error, "conflict") && error.field === "holder";
+    if (!hasCode(error, "ended") && !isTakenOver) throw error;
   });
 }
 

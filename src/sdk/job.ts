@@ -41,11 +41,11 @@ export class RemoteJob implements Job {
   }
 
   lease(options: LeaseOptions = {}): Promise<Lease> {
-    return takeLease(this.#transport, this.#path, options);
+    return takeLease(this.#transport, this.name, options);
   }
 
   pause(): Promise<JobChange> {
-    return this.#ask("POST", "/pause");
+    return this.#ask("POST", "/pause", this.name);
   }
 
   resume(): Promise<JobChange> {
@@ -57,7 +57,7 @@ export class RemoteJob implements Job {
   }
 
   remove(): Promise<JobInfo> {
-    return this.#ask("DELETE", "");
+    return this.#ask("DELETE", "", this.name);
   }
 
   async startRollout(name: string, command: Program, options: RolloutOptions): Promise<Rollout> {
@@ -67,7 +67,7 @@ export class RemoteJob implements Job {
   }
 
   rollout(name: string): RemoteRollout {
-    return new RemoteRollout(this.#transport, this.#path, name);
+    return new RemoteRollout(this.#transport, this.name, name);
   }
 
   async rollouts(): Promise<RolloutSummary[]> {
@@ -87,7 +87,7 @@ export class RemoteJob implements Job {
     }
   }
 
-  #ask<T>(method: string, route: string): Promise<T> {
-    return this.#transport.json({ method, path: this.#path + route });
+  #ask<T>(method: string, route: string, endsWorkOf?: string): Promise<T> {
+    return this.#transport.json({ method, path: this.#path + route, endsWorkOf });
   }
 }

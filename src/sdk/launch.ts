@@ -3,12 +3,11 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { CommandInfo, TerminalSize } from "./api/commands.ts";
 import { limits } from "./api/limits.ts";
-import { type Command, pollMs, RemoteCommand, resultIn } from "./command.ts";
+import { type Command, type Place, pollMs, RemoteCommand, resultIn } from "./command.ts";
 import { hasCode, invalid } from "./error.ts";
 import { refuseUnknown, toBytes } from "./options.ts";
 import type { OutputChunk } from "./output.ts";
 import type { CommandResult } from "./result.ts";
-import type { Transport } from "./transport.ts";
 
 /** Text for a shell, or a program and its arguments, which no shell reads. */
 export type Program = string | readonly string[];
@@ -49,13 +48,6 @@ export interface StartOptions extends CommandOptions {
   readonly lossless?: boolean | undefined;
 }
 
-/** Where a command runs. */
-export interface Place {
-  readonly transport: Transport;
-  readonly sandboxPath: string;
-  readonly shell?: string;
-}
-
 /** An abort must not wait out a long outage. */
 const killPatienceMs = 10_000;
 const killRepeatMs = 20;
@@ -76,7 +68,7 @@ class Launch extends RemoteCommand {
 
   constructor(place: Place, program: Program, options: Omit<StartOptions, "signal">) {
     const { key = randomUUID(), stdin, ...rest } = options;
-    super(place.transport, place.sandboxPath, key, 0);
+    super(place, key, 0);
     const own = {
       ...programFields(program),
       ...(place.shell !== undefined && { shell: place.shell }),

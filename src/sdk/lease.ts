@@ -3,14 +3,17 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { JobInfo, LeaseRequest } from "./api/jobs.ts";
 import { DsecError } from "./error.ts";
-import { refuseUnknown } from "./options.ts";
+import { refuseUnknown, segment } from "./options.ts";
 import type { Transport } from "./transport.ts";
 
 export type LeaseOptions = Omit<LeaseRequest, "holder">;
 
 /** Renews itself while this process lives. It does not keep the process alive. */
 export interface Lease extends Disposable {
-  /** Aborts once another trainer has taken the job, or the job has been reclaimed or removed. */
+  /**
+   * Aborts once another trainer has taken the job, or the job has been reclaimed or removed. After a
+   * takeover, this client's clean-ups leave the job and the sandboxes that it created there alone.
+   */
   readonly signal: AbortSignal;
   /** Stops renewing. The job is then paused, and later reclaimed, as if this process had died. */
   release(): void;
@@ -20,15 +23,16 @@ const renewalsPerLease = 4;
 
 export async function takeLease(
   transport: Transport,
-  jobPath: string,
+  job: string,
   { leaseMs, reclaimAfterMs, ...rest }: LeaseOptions,
 ): Promise<Lease> {
   refuseUnknown(rest);
   const holder = randomUUID();
-  const path = `${jobPath}/lease`;
+  const path = `/jobs/${segment("job", job)}/lease`;
   const json = { holder, leaseMs, reclaimAfterMs };
   const { lease } = await transport.json<JobInfo>({ method: "PUT", path, json });
   const [lost, released] = [new AbortController(), new AbortController()];
+  transport.leases.set(job, lost.signal);
   const renewal = { method: "POST", path: `${path}/renew`, json: { holder }, isOnce: true };
   const periodMs = (lease?.leaseMs ?? 0) / renewalsPerLease;
   void (async () => {

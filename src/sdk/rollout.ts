@@ -30,12 +30,14 @@ export interface Rollout {
 export class RemoteRollout implements Rollout {
   readonly name: string;
   readonly #transport: Transport;
+  readonly #job: string;
   readonly #path: string;
 
-  constructor(transport: Transport, jobPath: string, name: string) {
+  constructor(transport: Transport, job: string, name: string) {
     this.name = name;
     this.#transport = transport;
-    this.#path = `${jobPath}/rollouts/${segment("name", name)}`;
+    this.#job = job;
+    this.#path = `/jobs/${segment("job", job)}/rollouts/${segment("name", name)}`;
   }
 
   async start(program: Program, options: RolloutOptions): Promise<void> {
@@ -59,6 +61,6 @@ export class RemoteRollout implements Rollout {
   }
 
   cancel(): Promise<void> {
-    return this.#transport.delete(this.#path);
+    return this.#transport.delete(this.#path, this.#job);
   }
 }

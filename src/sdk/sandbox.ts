@@ -5,10 +5,10 @@ import type { ImageInfo, SnapshotRequest } from "./api/images.ts";
 import type { NetworkRules } from "./api/network.ts";
 import type { SandboxInfo } from "./api/sandboxes.ts";
 import type { TrajectoryEntry } from "./api/trajectories.ts";
-import { type Command, RemoteCommand } from "./command.ts";
+import { type Command, type Place, RemoteCommand } from "./command.ts";
 import { type Files, filesOf, type RemoteFiles } from "./files.ts";
 import type { ForkOptions } from "./fork.ts";
-import { type Place, type Program, run, type RunOptions, start } from "./launch.ts";
+import { type Program, run, type RunOptions, start } from "./launch.ts";
 import type { StartOptions } from "./launch.ts";
 import { type Abortable, refuseUnknown, segment } from "./options.ts";
 import { fetchFromPort } from "./port.ts";
@@ -85,9 +85,9 @@ export class RemoteSandbox implements Sandbox {
   readonly #place: Place;
   #files: RemoteFiles | undefined;
 
-  constructor(transport: Transport, id: string) {
+  constructor(transport: Transport, id: string, job?: string) {
     this.id = id;
-    this.#place = { transport, sandboxPath: `/sandboxes/${segment("id", id)}` };
+    this.#place = { transport, sandboxPath: `/sandboxes/${segment("id", id)}`, job };
   }
 
   get files(): RemoteFiles {
@@ -107,7 +107,7 @@ export class RemoteSandbox implements Sandbox {
   }
 
   command(id: string): Command {
-    return new RemoteCommand(this.#place.transport, this.#place.sandboxPath, id);
+    return new RemoteCommand(this.#place, id);
   }
 
   async commands(): Promise<CommandSummary[]> {
@@ -167,7 +167,7 @@ export class RemoteSandbox implements Sandbox {
   }
 
   pause(): Promise<SandboxInfo> {
-    return this.#ask("POST", "/pause");
+    return this.#ask("POST", "/pause", this.#place.job);
   }
 
   resume(): Promise<SandboxInfo> {
@@ -179,14 +179,18 @@ export class RemoteSandbox implements Sandbox {
   }
 
   remove(): Promise<SandboxInfo> {
-    return this.#ask("DELETE", "");
+    return this.#ask("DELETE", "", this.#place.job);
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    await this.remove();
+    if (!this.#place.transport.takeoverOf(this.#place.job)) await this.remove();
   }
 
-  #ask<T>(method: string, route: string): Promise<T> {
-    return this.#place.transport.json({ method, path: this.#place.sandboxPath + route });
+  #ask<T>(method: string, route: string, endsWorkOf?: string): Promise<T> {
+    return this.#place.transport.json({
+      method,
+      path: this.#place.sandboxPath + route,
+      endsWorkOf,
+    });
   }
 }

@@ -23,6 +23,8 @@ export interface Call {
   readonly isOnce?: boolean | undefined;
   /** For a service in a sandbox, whose own Authorization and errors pass through. */
   readonly isProxied?: boolean | undefined;
+  /** The job whose work it ends. It is not sent once another trainer has taken that job. */
+  readonly endsWorkOf?: string | undefined;
   readonly signal?: AbortSignal | undefined;
 }
 
@@ -60,6 +62,8 @@ async function writeChunks(out: ClientRequest, chunks: Chunks, onSent: () => voi
 export class Transport {
   /** Aborted creates, which have yet to remove what they make. None of them rejects. */
   readonly cleanUps = new Set<Promise<unknown>>();
+  /** By job, the signal of this client's latest lease. */
+  readonly leases = new Map<string, AbortSignal>();
   readonly #settings: Settings;
   readonly #agent: Agent;
   readonly #target: object;
@@ -78,6 +82,12 @@ export class Transport {
   close(): void {
     this.#isClosed = true;
     this.#agent.destroy();
+  }
+
+  /** The lease's error, if another trainer has taken the job from this client. */
+  takeoverOf(job: string | undefined): DsecError | undefined {
+    const reason: unknown = job && this.leases.get(job)?.reason;
+    return hasCode(reason, "conflict") && reason.field === "holder" ? reason : undefined;
   }
 
   newRetry(signal: AbortSignal | undefined): Retry {
@@ -107,17 +117,21 @@ export class Transport {
     await this.exchange(call, readBody);
   }
 
-  async delete(path: string): Promise<void> {
+  async delete(path: string, endsWorkOf?: string): Promise<void> {
     const retry = this.newRetry(undefined);
-    await this.exchange({ method: "DELETE", path }, readBody, retry).catch((error: unknown) => {
-      if (!(retry.mayHaveActed && hasCode(error, "not-found"))) throw error;
-    });
+    await this.exchange({ method: "DELETE", path, endsWorkOf }, readBody, retry).catch(
+      (error: unknown) => {
+        if (!(retry.mayHaveActed && hasCode(error, "not-found"))) throw error;
+      },
+    );
   }
 
   /** One try. Resolves with a success whose body is still to be read. */
   async open(call: Call, retry: Retry): Promise<IncomingMessage> {
     call.signal?.throwIfAborted();
     if (this.#isClosed) throw new DsecError("invalid", "this client has been closed");
+    const takeover = this.takeoverOf(call.endsWorkOf);
+    if (takeover !== undefined) throw takeover;
     const response = await this.#request(call, retry);
     const isProblem = call.isProxied
       ? response.headers["x-dsec-problem"] !== undefined

@@ -1,4 +1,5 @@
 import { expect, it, onTestFinished } from "vitest";
+import { Dsec } from "../../src/sdk/index.ts";
 import { describeLive } from "./machine.ts";
 import { collect, drivers, failureOf, useRig } from "./rig.ts";
 
@@ -80,6 +81,30 @@ describeLive("a job", ["crun"], () => {
     third.release();
   });
 
+  it("is safe from the clean-ups of a trainer that has lost it", async () => {
+    const old = new Dsec({ url: rig.daemon.url, apiKey: rig.daemon.apiKey });
+    const job = old.job("taken");
+    const { signal } = await job.lease({ leaseMs: 400 });
+    const box = await old.create({ image: "busybox", job: job.name });
+    const step = (it, options) => it.run("mkfifo /gate; cat /gate", { key: "step", ...options });
+    const fenced = failureOf(step(box, { signal }));
+    await expect.poll(() => box.commands(), patiently).toHaveLength(1);
+    const next = await rig.dsec.job(job.name).lease();
+    const taken = { code: "conflict", field: "holder" };
+    expect(await fenced).toMatchObject(taken);
+    await box[Symbol.asyncDispose]();
+    for (const end of [() => box.remove(), () => job.pause(), () => job.remove()]) {
+      expect(await failureOf(end())).toMatchObject(taken);
+    }
+    const same = rig.dsec.sandbox(box.id);
+    await same.run("echo through >/gate", { timeoutMs: 10_000 });
+    expect((await step(same)).stdout).toBe("through\n");
+
+    next.release();
+    (await job.lease()).release();
+    expect((await job.remove()).state).toBe("removed");
+  });
+
   it("is resumed by a late renewal, unless its pause was asked for", async () => {
     const { job, boxes } = await jobWith("late", 1);
     const send = (method, path, body) =>
@@ -100,6 +125,16 @@ describeLive("a job", ["crun"], () => {
     await send("POST", "lease/renew");
     await expect.poll(() => stateOf(job), patiently).toBe("lapsed");
     expect(await steps()).toEqual(before);
+  });
+
+  it("finishes the resume that a lease began, after kill -9", async () => {
+    const { job } = await jobWith("half-resumed", 12);
+    await job.pause();
+    const lease = await job.lease();
+    await rig.daemon.kill();
+    await rig.daemon.start();
+    await expect.poll(async () => (await job.inspect()).sandboxes.paused, patiently).toBe(0);
+    lease.release();
   });
 
   it("is reclaimed later, also if the daemon was killed meanwhile, and its records stay", async () => {

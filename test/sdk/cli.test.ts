@@ -4,7 +4,8 @@ import { once } from "node:events";
 import { chmodSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { buffer, text } from "node:stream/consumers";
-import { expect, it, vi } from "vitest";
+import { expect, it, onTestFinished, vi } from "vitest";
+import { gatewayUrlInside } from "../../src/runtime/network/addresses.ts";
 import { bin, folderWith, root } from "../cli/bin.ts";
 import { describeLive } from "../live/machine.ts";
 import { fakeGateway } from "./fake-gateway.ts";
@@ -37,7 +38,7 @@ it("exits 125 without a gateway, and loads no package on the way", async () => {
   expect(result).toMatchObject({ code: 125, out: "", err: expect.stringContaining("dsec up") });
 });
 
-describeLive("the CLI", ["runc", "python3"], () => {
+describeLive("the CLI", ["runc", "python3", "nft"], () => {
   const live = useDaemon();
   const launch = (args, cwd = root) => spawn(bin, args, { cwd, env: live.daemon.env });
   const dsec = (...args) => finish(launch(args));
@@ -105,7 +106,48 @@ describeLive("the CLI", ["runc", "python3"], () => {
     expect(await dsec("exec", ids[0], "--", "true")).toMatchObject({ code: 1, out: "" });
   });
 
+  it("lists, pauses, resumes and removes a job with a rollout", async () => {
+    const { client } = live.daemon;
+    await client.job("run").startRollout("episode", "sleep 1000", { image: "busybox" });
+    expect(await succeed("job", "pause", "run")).toBe("0 running, 1 paused");
+    expect(await succeed("job", "ls")).toMatch(/^run +paused +0 +1 +no lease$/m);
+    expect(await json("job", "resume", "run")).toMatchObject({ sandboxes: { running: 1 } });
+    const { id } = await client.create({ image: "busybox", backend: "fncall", job: "run" });
+    const err = expect.stringContaining(`${id} did not pause: `);
+    expect(await dsec("job", "pause", "run")).toMatchObject({ code: 1, err });
+    await succeed("job", "rm", "run");
+    expect(await succeed("job", "rollouts", "run")).toMatch(/^episode +stopped +sb-/m);
+    expect(await client.list({ job: "run" })).toEqual([]);
+  });
+
+  it("creates with guards and secrets, and changes the network", async () => {
+    const { client } = live.daemon;
+    const flags = "--image busybox --network --qos best-effort --protect /bin --secret A=hush";
+    const made = await json("create", ...flags.split(" "));
+    const box = client.sandbox(made.id);
+    onTestFinished(() => box.remove());
+    expect([made.network, made.qos, made.protect]).toEqual([{}, "best-effort", ["/bin"]]);
+    expect((await box.run("touch /bin/new || echo $A")).stdout).toBe("hush\n");
+    const health = async () => (await box.run(`wget -q -O- ${gatewayUrlInside}/healthz`)).exitCode;
+    const open = ["network", box.id, "--service", "gateway", "--key", "open"];
+    await succeed(...open);
+    expect(await health()).toBe(0);
+    await succeed("network", box.id);
+    await succeed(...open);
+    expect(await health()).toBe(1);
+    const rules = ["--service", "gateway=false", "--allow", `${box.id}:80`];
+    const { id, network } = await json("create", "--image", "busybox", ...rules);
+    expect(network).toEqual({ services: { gateway: false }, allow: [`${box.id}:80`] });
+    await client.sandbox(id).remove();
+  });
+
   it.each([
+    ["create --image busybox --qos fast", /^--qos.*best-effort/],
+    ["create --image busybox --service absent", /no service "absent", only gateway/],
+    ["create --image busybox --allow a..b", /"a..b": expected a domain/],
+    ["create --image busybox --protect /absent", /^--protect: /],
+    ["network absent --service gateway=no", /true or false/],
+    ["job pause absent", /no job "absent"/],
     ["create --image busybox --memory 1MiB", /^--memory: /],
     ["create --image absent", /absent/],
     ["exec absent -- true", /absent/],
@@ -214,7 +256,9 @@ describeLive("the CLI", ["runc", "python3"], () => {
 
   it("copies from stdin and to stdout", async () => {
     const [input, remote] = [randomBytes(3 * 2 ** 20), `${live.box.id}:/tmp/a b`];
-    expect((await finish(launch(["cp", "-", remote]), input)).code).toBe(0);
+    const copy = async (bytes) =>
+      (await finish(launch(["cp", "-", remote, "--key", "a"]), bytes)).code;
+    expect([await copy(input), await copy("other")]).toEqual([0, 2]);
     expect((await dsec("cp", remote, "-")).bytes.equals(input)).toBe(true);
   });
 

@@ -6,7 +6,7 @@ import { Dsec } from "../../src/sdk/effect.ts";
 import { describeLive } from "../live/machine.ts";
 import { isRunning, useDaemon } from "./live.ts";
 
-describeLive("the Effect client", ["runc"], () => {
+describeLive("the Effect client", ["runc", "nft"], () => {
   const live = useDaemon();
   const image = "busybox";
 
@@ -33,9 +33,14 @@ describeLive("the Effect client", ["runc"], () => {
         [dsec.keys, plain.keys],
         [box, live.box],
         [box.files, live.box.files],
+        [box.screen, live.box.screen],
+        [box.shell("a"), live.box.shell("a")],
         [box.command("a"), live.box.command("a")],
+        [dsec.job("a"), plain.job("a")],
       ];
       for (const [face, original] of pairs) expect(membersOf(face)).toEqual(membersOf(original));
+      const ofRollout = membersOf(plain.job("a").rollout("a")).filter((it) => it !== "start");
+      expect(membersOf(dsec.job("a").rollout("a"))).toEqual(ofRollout);
       expect((yield* box.inspect()).state).toBe("running");
     }));
 
@@ -100,6 +105,36 @@ describeLive("the Effect client", ["runc"], () => {
         "ab",
       );
     }));
+
+  it("hosts a rollout, verifies, and streams a job's trajectories", () =>
+    run(function* (dsec) {
+      const job = dsec.job("hosting");
+      const rollout = yield* job.startRollout("one", "cat", { image, stdin: "task" });
+      expect((yield* rollout.wait()).stdout).toBe("task");
+      const box = yield* dsec.create({ image, job: job.name });
+      yield* box.run("echo 42 >/answer; seq 99", { maxOutputBytes: 8 });
+      expect(yield* box.events()).toMatchObject([{ event: "output-flood" }]);
+      expect((yield* job.pause()).sandboxes).toEqual({ running: 0, paused: 1 });
+      expect((yield* box.verify("cat /answer", { workspace: "/answer" })).stdout).toBe("42\n");
+      const results = job.trajectories().pipe(Stream.filter((it) => it.type === "result"));
+      expect(yield* Stream.runCount(results)).toBe(3);
+      expect((yield* job.remove()).state).toBe("removed");
+    }));
+
+  it("leaves its sandboxes and commands to the trainer that takes its lease", async () => {
+    const { client } = live.daemon;
+    const training = run(function* (dsec) {
+      const { lost } = yield* dsec.job("taken").lease({ leaseMs: 400 });
+      const box = yield* dsec.create({ image, job: "taken" });
+      yield* box.start("sleep 93");
+      yield* Effect.fork(Effect.promise(() => client.job("taken").lease()));
+      return yield* Effect.flip(Effect.raceFirst(box.run("sleep 94"), lost));
+    });
+    expect(await training).toMatchObject({ code: "conflict", field: "holder" });
+    const [{ id }] = await client.list({ job: "taken" });
+    expect((await client.sandbox(id).commands()).map((it) => it.end)).toEqual([null, null]);
+    await client.job("taken").remove();
+  });
 
   it("calls a function", () =>
     run(function* (dsec) {

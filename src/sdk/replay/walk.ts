@@ -164,7 +164,7 @@ export class Walk {
       (signal) => this.#transport.json<object>({ ...call, signal }),
     );
     if (begun === null) throw new DsecError("conflict", "it did not start; is its shell busy?");
-    const command = new RemoteCommand(this.#transport, this.#path, id);
+    const command = new RemoteCommand({ transport: this.#transport, sandboxPath: this.#path }, id);
     this.#running.set(id, { step, command, writes: Promise.resolve() });
   }
 
