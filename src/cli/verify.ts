@@ -5,7 +5,7 @@ import { define, flag, jsonFlag, refuse, repeated } from "./definition.ts";
 import { say } from "./print.ts";
 import { readStdin } from "./relay.ts";
 import { environmentInputs, listed, processInputs } from "./sandbox-input.ts";
-import { programInputs, sandboxId } from "./sandbox-input.ts";
+import { networkInputs, networkOf, programInputs, sandboxId } from "./sandbox-input.ts";
 
 const { cpu, memoryMiB, diskMiB, key } = environmentInputs;
 
@@ -18,11 +18,13 @@ const inputs = {
   ...programInputs,
   ...processInputs,
   backend: flag("--backend", "B", "The sandbox's own by default, as are its limits."),
+  ...networkInputs,
   ...{ cpu, memoryMiB, diskMiB, key },
   json: jsonFlag,
 };
 
-export const verify = define(inputs, async ({ id, argv, command, stdin, json, ...options }) => {
+export const verify = define(inputs, async ({ id, argv, command, stdin, json, ...given }) => {
+  const { services, allow, ...options } = given;
   if (options.workspace.length === 0) refuse("give --workspace PATH");
   if (argv.length > 0 === (command !== undefined)) {
     refuse("give one of -- ARGV... and --command TEXT");
@@ -30,6 +32,7 @@ export const verify = define(inputs, async ({ id, argv, command, stdin, json, ..
   const result = await new Dsec().sandbox(id).verify(command ?? argv, {
     ...options,
     backend: options.backend as VerifyOptions["backend"],
+    network: networkOf({ services, allow }),
     files: await readCallFiles(options.files),
     stdin: stdin ? await readStdin() : undefined,
   });

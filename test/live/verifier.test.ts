@@ -142,7 +142,8 @@ describeLive("a verifier", ["crun", "dockerd", "nft", ...qemu.programs], () => {
     const box = await rig.create({ layers: ["task"] });
     await sh(box, `${fix}; echo 'exit 1' > conftest.sh`);
     const options = ["--workspace", "/work", "--layer", "tests", "--ignore", "conftest.sh"];
-    const args = ["verify", box.id, ...options, "--", "sh", "-c", "run-tests; exit 7"];
+    const script = "run-tests; wget -qO /dev/null 198.18.0.1:7420/healthz && exit 7";
+    const args = ["verify", box.id, ...options, "--service", "gateway", "--", "sh", "-c", script];
     const settings = { env: rig.daemon.env, encoding: "utf8" };
     expect(spawnSync(process.execPath, ["dist/cli/main.js", ...args], settings)).toMatchObject({
       ...{ status: 7, stdout: "passed\n" },
