@@ -13,9 +13,9 @@ export interface CommandResult {
   readonly platformFault: boolean;
   /** How it did, if the sandbox lives on. */
   readonly reason?: string | undefined;
-  /** Without its time in pauses. */
-  /** Set if the sandbox is privileged: the task may have forged this. Score by a verifier. */
+  /** Set in a full VM or a privileged sandbox, where the task may have forged it. Take no reward. */
   readonly untrusted?: true | undefined;
+  /** Without its time in pauses. */
   readonly durationMs: number;
   /** That time, if there was any. */
   readonly stalledMs?: number | undefined;

@@ -36,11 +36,12 @@ export function withStall(end: CommandResult["end"], stalledMs: number): Command
   return stalledMs > 0 ? { ...end, stalledMs } : end;
 }
 
+/** Root in a full VM can edit the guest's own services, which run outside the guards. */
 export function withTrust(
   end: CommandResult["end"],
-  { setup }: SandboxRecord,
+  { setup, spec }: SandboxRecord,
 ): CommandResult["end"] {
-  return setup.isPrivileged === true ? { ...end, untrusted: true } : end;
+  return setup.isPrivileged === true || spec.backend === "vm" ? { ...end, untrusted: true } : end;
 }
 
 /** Null while the sandbox lives. */

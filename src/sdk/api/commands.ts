@@ -76,7 +76,7 @@ export const CommandEnd = Schema.Struct({
   durationMs: Schema.Number,
   /** Its time in pauses, which `durationMs` and its timeout leave out. Absent if there was none. */
   stalledMs: Schema.optional(Schema.Number),
-  /** The sandbox is privileged, so the task may have forged this result. Absent otherwise. */
+  /** In a full VM or a privileged sandbox the task may have forged this result. Absent otherwise. */
   untrusted: Schema.optional(Schema.Literal(true)),
   /** How the platform failed a command whose sandbox lives on. */
   reason: Schema.optional(Schema.String),

@@ -30,7 +30,7 @@ export function eventTests(rig) {
     const calls = `probe call ${delete_module} 0; probe call ${ioctl} -1 ${ioctls.XFS_IOC_SWAPEXT}`;
     const result = await box.run(calls, { key: "calls" });
     expect(result.stdout).toBe(`${constants.errno.EPERM}\n`.repeat(2));
-    expect(result.untrusted).toBeUndefined();
+    expect(result.untrusted).toBe(rig.backend === "vm" ? true : undefined);
 
     // Docker's own filter refuses the first before ours is asked.
     const denied = ["delete_module", "XFS_IOC_SWAPEXT"].slice(rig.backend === "docker" ? 1 : 0);
