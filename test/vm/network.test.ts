@@ -8,7 +8,8 @@ import { folderWith } from "../cli/bin.ts";
 import { bootableDisk } from "../full-vm/disk.ts";
 import { describeLive } from "../live/machine.ts";
 import { drivers, failureOf } from "../live/rig.ts";
-import { networkPrograms, reach, useNetworkRig } from "../network/rig.ts";
+import { stagesCase } from "../network/cases.ts";
+import { networkPrograms, useNetworkRig } from "../network/rig.ts";
 import { networkTests } from "./network.ts";
 import { sh, slow } from "./tools.ts";
 
@@ -33,12 +34,10 @@ describeLive("a microVM's network", [...drivers.qemu.programs, ...networkProgram
   const rig = useNetworkRig(drivers.qemu);
   networkTests(rig, () => ({ backend: "microvm" }));
 
-  const rules = { services: { pypi: true } };
-  it("is there for the first command, if the create has rules", async () => {
-    expect(await reach(await rig.create(rules), "pypi.example.org:443")).toEqual(["open"]);
-  });
+  stagesCase(rig);
 
   slow("is refused with a remedy on an older kernel, whose VMs still run and resume", async () => {
+    const rules = { services: { pypi: true } };
     const folder = kernelWithoutCard();
     expect((await checkKernel(folder)).detail).toContain("dsec vm prepare");
     await rig.daemon.kill();
