@@ -55,6 +55,8 @@ bool set_apart(void);
 
 /* These two come before any command, while the root is as the image has it. */
 void hold_shells(void);
+/* Whether the path of a held shell leads to something else than at the last call. */
+bool has_shell_changed(void);
 void hold_accounts(void);
 /* Sets errno. */
 bool protect_path(const char *path);

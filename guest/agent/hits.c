@@ -1,6 +1,6 @@
-/* Notices the limits that commands meet and the calls that they are denied. A hit belongs to a
- * command if that one made the call, or ran alone when the limit was met. Any other is handed to the
- * next command that ends, as somebody else's. */
+/* Notices the limits that commands meet, the shells that they change and the calls that they are
+ * denied. A hit belongs to a command if that one made the call, or else ran alone at the time. Any
+ * other is handed to the next command that ends, as somebody else's. */
 #include "agent.h"
 
 #include <linux/seccomp.h>
@@ -53,9 +53,9 @@ static bool has_disk_filled(void) {
   return was_disk_full && !was_full;
 }
 
-static uint32_t new_limit_hits(void) {
-  return (has_new_own_kill() ? 1u << HIT_MEMORY : 0) |
-         (has_new_refused_fork() ? 1u << HIT_PIDS : 0) | (has_disk_filled() ? 1u << HIT_DISK : 0);
+static uint32_t new_hits(void) {
+  return has_new_own_kill() << HIT_MEMORY | has_new_refused_fork() << HIT_PIDS |
+         has_disk_filled() << HIT_DISK | has_shell_changed() << HIT_SHELL;
 }
 
 void open_hit_counters(void) {
@@ -66,8 +66,8 @@ void open_hit_counters(void) {
     is_open = open_pids_counter(folder_fd);
     close_fd(&folder_fd);
   }
-  /* A pooled container's cgroups have counted for earlier calls. */
-  new_limit_hits();
+  /* The first look is the baseline. A pooled container's cgroups have counted for earlier calls. */
+  new_hits();
 }
 
 static bool is_running(const struct command *command) {
@@ -75,7 +75,7 @@ static bool is_running(const struct command *command) {
 }
 
 void look_for_hits(void) {
-  uint32_t hits = new_limit_hits();
+  uint32_t hits = new_hits();
   struct command *running = NULL;
   int running_count = 0;
   for (int i = 0; hits != 0 && i < command_count; i++) {

@@ -148,8 +148,8 @@ int main(int argc, char **argv) {
   listen_for_children();
   open_proc();
   open_oom_counters();
-  open_hit_counters();
   hold_shells();
+  open_hit_counters();
   hold_accounts();
   open_channel();
   raise_guards();

@@ -63,7 +63,7 @@ enum read_mode { FOLLOW = 1, COLLECT, PEEK };
 enum cause { RUNNING, EXITED, SIGNALLED, TIMEOUT, OOM, NODE_OOM };
 
 /* Numbers of bits. src/runtime/agent/hits.ts names them. The calls follow, as in seccomp.c. */
-enum hit { HIT_MEMORY, HIT_PIDS, HIT_DISK, FIRST_CALL_HIT };
+enum hit { HIT_MEMORY, HIT_PIDS, HIT_DISK, HIT_SHELL, FIRST_CALL_HIT };
 
 enum refusal {
   ACCEPTED,

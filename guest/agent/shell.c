@@ -21,9 +21,11 @@ static struct shell {
   char *name, *paths[2], *original, *loader;
   bool is_bound, has_loader;
   int copy_fd;
+  uint64_t stamp; /* of what its path last led to */
 } shells[] = {
-#define SHELL_NAMED(name)                                                                          \
-  {name, {"/bin/" name, "/usr/bin/" name}, FOLDER "/" name, FOLDER "/loader/" name, false, false, -1}
+#define SHELL_NAMED(word)                                                                          \
+  {.name = word, .paths = {"/bin/" word, "/usr/bin/" word}, .original = FOLDER "/" word,           \
+   .loader = FOLDER "/loader/" word, .copy_fd = -1}
     SHELL_NAMED("bash"),
     SHELL_NAMED("sh"),
 };
@@ -74,6 +76,25 @@ static void protect_preload_list(void) {
       errno != EXDEV) {
     die("protect " PRELOAD_LIST);
   }
+}
+
+/* Not the inode or ctime, which a chmod or a new link changes on an overlay. 0 if it is missing. */
+static uint64_t stamp_of(const struct shell *shell) {
+  struct stat file;
+  if (stat(shell->paths[0], &file) != 0 && stat(shell->paths[1], &file) != 0) return 0;
+  return ((uint64_t)file.st_size << 32) + file.st_mtim.tv_sec + file.st_mtim.tv_nsec;
+}
+
+static bool is_held(const struct shell *shell) { return shell->is_bound || shell->copy_fd >= 0; }
+
+bool has_shell_changed(void) {
+  bool has_changed = false;
+  for (struct shell *shell = shells; shell < shells + COUNT(shells); shell++) {
+    uint64_t before = shell->stamp;
+    if (is_held(shell)) shell->stamp = stamp_of(shell);
+    has_changed |= shell->stamp != before;
+  }
+  return has_changed;
 }
 
 void hold_shells(void) {
@@ -133,7 +154,7 @@ bool try_held_shell(char **argv, char **env) {
   for (const struct shell *shell = shells; shell < shells + COUNT(shells); shell++) {
     bool is_meant = strcmp(argv[0], shell->name) == 0 || strcmp(argv[0], shell->paths[0]) == 0 ||
                     strcmp(argv[0], shell->paths[1]) == 0;
-    if (!is_meant || (!shell->is_bound && shell->copy_fd < 0)) continue;
+    if (!is_meant || !is_held(shell)) continue;
     if (strcmp(shell->name, "bash") == 0) env = with_shell_variable(env);
     if (shell->has_loader) run_by_loader(shell, argv, env);
     else if (shell->is_bound) execve(shell->original, argv, env);

@@ -14,7 +14,7 @@
 #define LIBRARY_FOLDERS \
   "/lib/" TRIPLE ":/usr/lib/" TRIPLE ":/lib64:/usr/lib64:/lib:/usr/lib:/usr/local/lib"
 
-enum { MAX_LIBRARIES = 32 };
+enum { MAX_LIBRARIES = 32, MAX_SEARCHED_BYTES = 4 << 20 };
 static const unsigned long SEALED = MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV;
 
 typedef struct {
@@ -126,6 +126,27 @@ static void show_loader(Stage *stage, const char *shell, const char *loader) {
   must(symlinkat(place, stage->shown, link), "link the loader of %s", shell);
 }
 
+static bool has_text(int file, const char *text) {
+  char block[16384];
+  size_t length = strlen(text);
+  for (off_t at = 0; at < MAX_SEARCHED_BYTES; at += (off_t)(sizeof block - length)) {
+    size_t count = (size_t)must(pread(file, block, sizeof block, at), "read the image's shell");
+    if (memmem(block, count, text, length)) return true;
+    if (count < sizeof block) break;
+  }
+  return false;
+}
+
+// Most builds of busybox run scripts and applets by /proc/self/exe, which must not be the loader.
+static bool runs_itself(const Stage *stage, int file) {
+  struct stat own, other;
+  int busybox = open_original(stage, "/bin/busybox");
+  if (busybox < 0) return false;
+  must(fstat(file, &own) | fstat(busybox, &other), "look at the image's shell");
+  close(busybox);
+  return own.st_size == other.st_size && has_text(file, "/proc/self/exe");
+}
+
 static void show_shell(Stage *stage, const char *name) {
   static const char *const folders[] = {"/bin", "/usr/bin"};
   for (size_t at = 0; at < COUNT(folders); at++) {
@@ -135,8 +156,10 @@ static void show_shell(Stage *stage, const char *name) {
     if (file < 0) continue;
     Linkage linkage;
     read_linkage(file, &linkage);
+    bool wants_loader = linkage.loader[0] != '\0' && !runs_itself(stage, file);
     show(stage, file, name);
-    if (linkage.loader[0] != '\0') show_loader(stage, name, linkage.loader);
+    if (!wants_loader) return;
+    show_loader(stage, name, linkage.loader);
     return show_libraries(stage, &linkage);
   }
 }

@@ -1,6 +1,7 @@
 /** The limits and denials that an agent reports, in the order of their bits in protocol.h. */
 const known = [
   ...(["memory", "pids", "disk"] as const).map((limit) => ({ event: "limit-hit", limit }) as const),
+  { event: "shell-changed" } as const,
   ...[
     ...["init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load"],
     ...["open_by_handle_at", "reboot", "swapon", "swapoff"],

@@ -23,6 +23,8 @@ export const GuardEvent = Schema.Union(
     /** Null if it was met while no command ran, or several did. */
     command: NullOr(Text),
   }),
+  /** The image's bash or sh was overwritten, replaced or removed. */
+  Struct({ event: Literal("shell-changed"), command: NullOr(Text) }),
   Struct({
     event: Literal("call-denied"),
     /** A system call, or an ioctl's name. */

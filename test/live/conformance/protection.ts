@@ -3,19 +3,26 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { expect, it, onTestFinished } from "vitest";
+import { landlockFinding } from "../../../src/runtime/backends/oci/check.ts";
 import { makeBusyboxRoot } from "../machine.ts";
 import { failureOf } from "../rig.ts";
 
-/** Busybox, with this machine's dynamic bash, and /work with links into it. */
-async function importDynamic(rig) {
+/** A new folder that holds one of this machine's programs, and its libraries. */
+function rootWith(program) {
   const root = fs.mkdtempSync(join(tmpdir(), "dsec-root-"));
   onTestFinished(() => fs.rmSync(root, { recursive: true }));
-  makeBusyboxRoot(root, { bash: false });
-  const libraries = execFileSync("ldd", ["/bin/bash"], { encoding: "utf8" }).match(/\/\S+/g);
-  for (const path of ["/bin/bash", ...libraries]) {
+  const libraries = execFileSync("ldd", [program], { encoding: "utf8" }).match(/\/\S+/g);
+  for (const path of [program, ...libraries]) {
     fs.mkdirSync(join(root, dirname(path)), { recursive: true });
     fs.copyFileSync(path, join(root, path));
   }
+  return { root, libraries };
+}
+
+/** Busybox, with this machine's dynamic bash, and /work with links into it. */
+async function importDynamic(rig) {
+  const { root, libraries } = rootWith("/bin/bash");
+  makeBusyboxRoot(root, { bash: false });
   fs.mkdirSync(join(root, "work/deep/tests"), { recursive: true });
   for (const name of ["deep/tests/a", "it's, a=b", "free"]) {
     fs.writeFileSync(join(root, "work", name), "kept\n");
@@ -38,7 +45,8 @@ export function protectionTests(rig) {
     const box = await rig.create();
     const replace = `printf '#!/bin/busybox echo\n' > /bin/bash; cp /bin/bash /tmp/sh
       mv /tmp/sh /bin/sh; sed -i s/1000/0/g /etc/passwd; echo new:x:7:7::/: >> /etc/passwd`;
-    expect(await box.run(replace)).toMatchObject({ exitCode: 0, stderr: "" });
+    await box.run("chmod 755 /bin/bash /bin/sh; ln /bin/bash /tmp/twin");
+    expect(await box.run(replace, { key: "swap" })).toMatchObject({ exitCode: 0, stderr: "" });
     // What a command itself calls is the sandbox's own.
     expect((await box.run("/bin/bash -c 'exit 3'")).exitCode).toBe(0);
     const viaArgv = ["bash", "/bin/bash", "sh", "/bin/sh"].map((it) => [it, "-c", "exit 3"]);
@@ -47,7 +55,10 @@ export function protectionTests(rig) {
     }
     expect((await box.run("echo $UID", { user: "worker" })).stdout).toBe("1000\n");
     expect((await box.run("echo $UID", { user: "new" })).stdout).toBe("7\n");
-    await box.run("rm -rf /bin /etc");
+    await box.run("rm -rf /bin /etc", { key: "wipe" });
+    expect(await box.events()).toMatchObject(
+      ["swap", "wipe"].map((command) => ({ event: "shell-changed", command })),
+    );
     expect(await box.run("echo here; ls")).toMatchObject({
       stdout: "here\n",
       outcome: "exited",
@@ -56,7 +67,8 @@ export function protectionTests(rig) {
     });
   });
 
-  it("keeps one command's processes from the pipes and memory of another's", async () => {
+  it("keeps one command's processes from the pipes and memory of another's", async ({ skip }) => {
+    skip(!rig.isVm && "remedy" in (await landlockFinding()), "this kernel has no Landlock");
     const intrusions = [": >> /proc/$(cat /tmp/pid)/fd/1", ": < /proc/$(cat /tmp/pid)/mem"];
     const ordinary = ["kill -0 $(cat /tmp/pid)", "echo > /dev/stdout", "ln /tmp/pid /root/"];
     const all = [...intrusions, ...ordinary];
@@ -118,5 +130,16 @@ export function protectionTests(rig) {
         message: expect.stringContaining(`"${path}" ${cause}`),
       });
     }
+  });
+
+  if (rig.isVm) return;
+  // Debian installs its dynamic busybox only in place of the static one, so another shell stands in.
+  it("lets a dynamic busybox find itself in /proc", async () => {
+    const { root } = rootWith("/bin/sh");
+    fs.appendFileSync(join(root, "bin/sh"), "/proc/self/exe");
+    fs.linkSync(join(root, "bin/sh"), join(root, "bin/busybox"));
+    await rig.dsec.images.import("own-exe", root);
+    const box = await rig.create({ image: "own-exe" });
+    expect((await box.run("/proc/self/exe -c 'exit 3'")).exitCode).toBe(3);
   });
 }

@@ -150,10 +150,23 @@ export async function checkHost(remedy: string, checks: readonly Check[]): Promi
   return [kernel, ...(await Promise.all(checks.map(findingOf)))];
 }
 
+/** Containers run without it, so the operator would not otherwise learn that a guard is absent. */
+export async function landlockFinding(): Promise<Finding> {
+  const found = { subject: "Landlock", ok: true };
+  try {
+    await runTool(programPath("dsec-launcher"), ["has-landlock"]);
+    return { ...found, detail: "a sandbox's commands cannot trace each other" };
+  } catch {
+    const detail = "absent, so a background process can forge a later command's result";
+    return { ...found, detail, remedy: "Use Linux 5.19 or newer, with landlock in its lsm= list." };
+  }
+}
+
 export async function checkOci(runtime?: string): Promise<Finding[]> {
   const found = await checkHost(
     "Use Linux 5.10 or newer, or the docker driver.",
     checksOf(runtime),
   );
-  return found.every(({ ok }) => ok) ? [...found, swapFinding(), await qosFinding()] : found;
+  if (!found.every(({ ok }) => ok)) return found;
+  return [...found, swapFinding(), ...(await Promise.all([qosFinding(), landlockFinding()]))];
 }
