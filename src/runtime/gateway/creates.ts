@@ -65,8 +65,14 @@ export async function makeSandboxes(
 ): Promise<SandboxInfo[]> {
   const { bindings, edges, archive } = parts;
   const bound = await bindings.share(key);
-  const order = await orderOf(parts, key, request, environment);
-  const placed = await place(parts, order, bound, isWanted);
+  const placed = await orderOf(parts, key, request, environment).then(
+    (order) => place(parts, order, bound, isWanted),
+    (error: unknown) => {
+      // What it made stands, though its image or a service may have gone since.
+      if (bound && error instanceof ProblemError && error.problem.field) return bound.sandboxes;
+      throw error;
+    },
+  );
   const routes = placed.map((id) => edges.route({ project: key.project }, id));
   const removeAll = (): Promise<unknown> =>
     Promise.all(routes.map(({ link, target }) => link.ask("remove", target).catch(ignore)));
