@@ -1,6 +1,7 @@
 /** A volume is a read-only disk that is kept in chunks: an EROFS layer, or the disk of a full VM. */
 import type { VolumeInfo } from "../../sdk/api/images.ts";
 import type { LayerStore } from "../images/types.ts";
+import type { ObjectStore } from "./store/objects.ts";
 
 /** Plain data, so that another process can open the same store. */
 export type StoreAddress =
@@ -42,6 +43,8 @@ export interface VolumeStore {
 /** Gateways write it, and edges read it. */
 export interface Stores {
   readonly address: StoreAddress;
+  /** What the two below keep their objects in. */
+  readonly objects: ObjectStore;
   readonly tars: LayerStore;
   readonly volumes: VolumeStore;
   /** A local, private folder for work in progress, which is emptied at start-up. */

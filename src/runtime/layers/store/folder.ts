@@ -45,6 +45,7 @@ export class FolderStore extends FolderSource implements ObjectStore {
     return throughDraft(this.drafts, fill, async (filled, file, draft) => {
       const path = this.placeOf(keyOf(filled));
       await file.sync();
+      await this.makeFolder(dirname(path));
       await rename(draft, path);
       await syncFolder(dirname(path));
     });
@@ -52,6 +53,14 @@ export class FolderStore extends FolderSource implements ObjectStore {
 
   async remove(key: string): Promise<void> {
     await this.unlessMissing(key, unlink(this.placeOf(key)));
+  }
+
+  /** Never the layout's own, whose absence is a file system that is not mounted. */
+  private async makeFolder(path: string): Promise<void> {
+    if (path === this.placeOf(layoutVersion) || (await stat(path).catch(ignore))) return;
+    await this.makeFolder(dirname(path));
+    await mkdir(path, { recursive: true, mode: 0o700 });
+    await syncFolder(dirname(path));
   }
 
   /** What it makes is private. A folder that is there already keeps its mode. */

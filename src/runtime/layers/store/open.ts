@@ -89,5 +89,6 @@ export async function openStores(
   const outage = await outageOf(objects);
   if (outage !== null) warn(`${outage}; what needs it will fail until it is back`);
   const claim = (deployment: string): Promise<void> => claimStore(objects, deployment);
-  return { address, tars: tarStore(objects), volumes: volumeStore(objects), drafts, claim };
+  const [tars, volumes] = [tarStore(objects), volumeStore(objects)];
+  return { address, objects, tars, volumes, drafts, claim };
 }
