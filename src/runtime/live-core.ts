@@ -4,6 +4,7 @@ import { join } from "node:path";
 import type { PolicyModule } from "../config/policy-module.ts";
 import { Core, coreLayer, type CoreService } from "../core/core.ts";
 import type { Machine } from "../core/machine.ts";
+import { type Limits, withLimits } from "../core/quota/delegation.ts";
 import type { PolicySettings } from "../core/settings.ts";
 import { warnOfFaults } from "./policy-warnings.ts";
 import type { RecordedKind } from "./recording/format.ts";
@@ -57,11 +58,13 @@ export class KeptMachine<Event, Command> implements Machine<Event, Command> {
 
 export class LiveCore {
   core: CoreService;
+  /** As it was given. `core.settings` has the stored projects' limits too. */
   policy: LivePolicy;
   /** Called once the machines are under new rules. */
   readonly listeners = new Set<() => void>();
   private readonly around: Surroundings;
   private readonly machines: KeptMachine<unknown, unknown>[] = [];
+  private projects: ReadonlyMap<string, Limits> = new Map();
 
   constructor(around: Surroundings, policy: LivePolicy) {
     this.around = around;
@@ -93,6 +96,12 @@ export class LiveCore {
     this.rebuild();
   }
 
+  /** Limits beside those of the policy, which outlast a change of it. Not from within an `emit`. */
+  setProjects(projects: ReadonlyMap<string, Limits>): void {
+    this.projects = projects;
+    this.rebuild();
+  }
+
   close(): void {
     for (const machine of this.machines) machine.close();
   }
@@ -104,7 +113,8 @@ export class LiveCore {
   }
 
   private build(): CoreService {
-    const { settings, module } = this.policy;
+    const { module } = this.policy;
+    const settings = withLimits(this.policy.settings, this.projects);
     const layer = coreLayer(settings, module?.policies, warnOfFaults(this.around.warn, nowMs));
     return Effect.runSync(Effect.provide(Core, layer));
   }

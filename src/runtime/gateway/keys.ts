@@ -2,6 +2,7 @@
 import type { SelectQueryBuilder } from "kysely";
 import { createHash, randomBytes } from "node:crypto";
 import type { KeyInfo, NewKey } from "../../sdk/api/keys.ts";
+import { permissions } from "../../sdk/api/permissions.ts";
 import { problem, quoted } from "../problem.ts";
 import type { Caller, RolloutRef } from "./caller.ts";
 import type { Store, Tables } from "./tables.ts";
@@ -15,7 +16,8 @@ export function hashOf(secret: string): string {
 }
 
 function infoOf({ id, project, is_admin, created_at_ms }: Tables["api_keys"]): KeyInfo {
-  return { id, project, admin: is_admin === 1, createdAtMs: created_at_ms };
+  const held = is_admin === 1 ? permissions : (["read", "run", "images"] as const);
+  return { id, project, admin: is_admin === 1, permissions: held, createdAtMs: created_at_ms };
 }
 
 export function makeSecret(): string {

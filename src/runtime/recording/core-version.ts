@@ -11,4 +11,4 @@ const { version } = createRequire(import.meta.url)("../../../package.json") as {
  * The hash is of the files in src/core. It is written out because a build has no such files, and a
  * test fails until it follows each change to them.
  */
-export const coreVersion: CoreVersion = { version, hash: "d7d8f74c114e44e7" };
+export const coreVersion: CoreVersion = { version, hash: "8f87cd324bd5ab9b" };

@@ -1,5 +1,6 @@
 import * as Schema from "effect/Schema";
 import { ProjectName } from "./fields.ts";
+import { permissions } from "./permissions.ts";
 
 export const KeyRequest = Schema.Struct({ project: ProjectName });
 export type KeyRequest = typeof KeyRequest.Type;
@@ -9,6 +10,7 @@ export const KeyInfo = Schema.Struct({
   project: Schema.String,
   /** Whether it may make and revoke keys. */
   admin: Schema.Boolean,
+  permissions: Schema.Array(Schema.Literal(...permissions)),
   createdAtMs: Schema.Number,
 }).annotations({ identifier: "Key" });
 export type KeyInfo = typeof KeyInfo.Type;

@@ -7,6 +7,7 @@ import * as Effect from "effect/Effect";
 import type { Layer } from "effect/Layer";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { KeyInfo } from "../../../sdk/api/keys.ts";
+import type { Permission } from "../../../sdk/api/permissions.ts";
 import { problem } from "../../problem.ts";
 import type { Caller } from "../caller.ts";
 import type { IsWanted } from "../joint.ts";
@@ -51,6 +52,16 @@ export async function authenticate(
   return exchange;
 }
 
+export function exchangeOf(request: HttpServerRequest): Exchange {
+  return exchanges.get(NodeHttpServerRequest.toIncomingMessage(request))!;
+}
+
+/** A route of the API names its permission with `Needs`. This is for what is served beside them. */
+export function demand({ key }: Exchange, permission: Permission): void {
+  if (key.permissions.includes(permission)) return;
+  throw problem("forbidden", `this needs a key with the permission "${permission}"`);
+}
+
 /** The router drops what it does not know, and a misspelt filter must not match everything. */
 function checkQuery(url: string, decoded: object): void {
   const at = url.indexOf("?");
@@ -65,7 +76,7 @@ export function route<Input extends Routed, A>(
 ): (input: Input) => Effect.Effect<A> {
   return (input) =>
     Effect.promise(() => {
-      const exchange = exchanges.get(NodeHttpServerRequest.toIncomingMessage(input.request))!;
+      const exchange = exchangeOf(input.request);
       checkQuery(input.request.url, input.urlParams ?? {});
       return handle(exchange, input);
     });

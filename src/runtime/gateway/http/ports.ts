@@ -5,7 +5,7 @@ import { pipeline } from "node:stream/promises";
 import { fieldProblem, messageOf, problem, ProblemError } from "../../problem.ts";
 import type { Edges } from "../edges.ts";
 import { Transfer } from "../transfers.ts";
-import type { Exchange } from "./exchange.ts";
+import { demand, type Exchange } from "./exchange.ts";
 import { headersOf, headOf } from "./heads.ts";
 
 export const portPattern = /^\/v1\/sandboxes\/([^/?]+)\/ports\/([^/?]+)\/?(.*)$/s;
@@ -49,9 +49,11 @@ interface Dialled {
 
 async function dial(
   edges: Edges,
-  { request, caller }: Exchange,
+  exchange: Exchange,
   dropped: readonly string[],
 ): Promise<Dialled> {
+  const { request, caller } = exchange;
+  demand(exchange, "run");
   const [, id = "", digits = "", rest = ""] = portPattern.exec(request.url!)!;
   const port = /^\d{1,5}$/.test(digits) ? Number(digits) : 0;
   if (port < 1 || port > 65_535) throw fieldProblem("port", "expected a number from 1 to 65535");

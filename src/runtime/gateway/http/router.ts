@@ -20,6 +20,7 @@ import { sendError } from "./answers.ts";
 import { commandRoutes } from "./command-routes.ts";
 import { answered } from "./exchange.ts";
 import { fileRoutes } from "./file-routes.ts";
+import { guard } from "./guard.ts";
 import { imageRoutes } from "./image-routes.ts";
 import { issueProblem } from "./input.ts";
 import { jobRoutes } from "./job-routes.ts";
@@ -68,7 +69,12 @@ export function makeRouter(services: Services): Effect.Effect<RequestListener, n
     const context = yield* Layer.build(parts);
     const { add } = Context.get(context, HttpApiBuilder.Middleware);
     yield* add((app) => Effect.catchAllCause(app, answerFailure));
-    const app = yield* Effect.provide(HttpApiBuilder.httpApp, context);
+    const routes = Context.get(context, HttpApiBuilder.Router);
+    const guarded = { ...routes, router: Effect.map(routes.router, guard) };
+    const app = yield* Effect.provide(
+      HttpApiBuilder.httpApp,
+      Context.add(context, HttpApiBuilder.Router, guarded),
+    );
     return yield* Effect.provide(NodeHttpServer.makeHandler(app), context);
   }).pipe(HttpRouter.withRouterConfig({ maxParamLength }), Effect.withTracerEnabled(false));
 }

@@ -5,6 +5,7 @@ import { Description } from "@effect/platform/OpenApi";
 import * as Schema from "effect/Schema";
 import * as Commands from "../commands.ts";
 import { Key } from "../fields.ts";
+import { Needs } from "../permissions.ts";
 import { Bytes, Flag, InSandbox, Offset, param, WaitQuery } from "./parts.ts";
 
 const InCommand = Schema.Struct({ id: Schema.String, command: Key });
@@ -24,6 +25,7 @@ const StdinQuery = Schema.Struct({
 
 const commandPath = "/sandboxes/:id/commands/:command";
 export const commands = Group.make("commands")
+  .annotate(Needs, "run")
   .add(
     Endpoint.post("run", "/sandboxes/:id/commands")
       .setPath(InSandbox)
@@ -33,6 +35,7 @@ export const commands = Group.make("commands")
   )
   .add(
     Endpoint.get("list", "/sandboxes/:id/commands")
+      .annotate(Needs, "read")
       .setPath(InSandbox)
       .addSuccess(Commands.CommandList),
   )
@@ -68,10 +71,12 @@ export const commands = Group.make("commands")
       .annotate(Description, "Also reaches what a finished command left in the background."),
   );
 
-export const trajectories = Group.make("trajectories").add(
-  Endpoint.get("read", "/sandboxes/:id/trajectory")
-    .setPath(InSandbox)
-    .setUrlParams(Schema.Struct({ from: param(Offset, "The step to start from.") }))
-    .addSuccess(HttpApiSchema.Text({ contentType: "application/x-ndjson" }))
-    .annotate(Description, "One TrajectoryEntry a line, up to the present. It wakes nothing."),
-);
+export const trajectories = Group.make("trajectories")
+  .annotate(Needs, "read")
+  .add(
+    Endpoint.get("read", "/sandboxes/:id/trajectory")
+      .setPath(InSandbox)
+      .setUrlParams(Schema.Struct({ from: param(Offset, "The step to start from.") }))
+      .addSuccess(HttpApiSchema.Text({ contentType: "application/x-ndjson" }))
+      .annotate(Description, "One TrajectoryEntry a line, up to the present. It wakes nothing."),
+  );

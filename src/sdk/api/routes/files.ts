@@ -4,6 +4,7 @@ import * as HttpApiSchema from "@effect/platform/HttpApiSchema";
 import { Description } from "@effect/platform/OpenApi";
 import * as Schema from "effect/Schema";
 import { Key, Name, Path } from "../fields.ts";
+import { Needs } from "../permissions.ts";
 import { InputRequest } from "../screen.ts";
 import { Bytes, Count, InSandbox, param, Tar } from "./parts.ts";
 
@@ -25,6 +26,7 @@ const UploadQuery = Schema.Struct({
 });
 
 export const files = Group.make("files")
+  .annotate(Needs, "run")
   .add(
     Endpoint.get("read", "/sandboxes/:id/file")
       .setPath(InSandbox)
@@ -54,6 +56,7 @@ export const files = Group.make("files")
   );
 
 export const screens = Group.make("screens")
+  .annotate(Needs, "run")
   .add(
     Endpoint.get("capture", "/sandboxes/:id/screen")
       .setPath(InSandbox)

@@ -4,14 +4,21 @@ import { Description } from "@effect/platform/OpenApi";
 import * as Schema from "effect/Schema";
 import { Digest, ImageName } from "../fields.ts";
 import * as Images from "../images.ts";
+import { Needs } from "../permissions.ts";
 import { Bytes, Tar } from "./parts.ts";
 
 const { ImageInfo, LayerInfo } = Images;
 
 const NamedImage = Schema.Struct({ name: ImageName });
 export const images = Group.make("images")
-  .add(Endpoint.get("list", "/images").addSuccess(Images.ImageList))
-  .add(Endpoint.get("inspect", "/images/:name").setPath(NamedImage).addSuccess(ImageInfo))
+  .annotate(Needs, "images")
+  .add(Endpoint.get("list", "/images").annotate(Needs, "read").addSuccess(Images.ImageList))
+  .add(
+    Endpoint.get("inspect", "/images/:name")
+      .annotate(Needs, "read")
+      .setPath(NamedImage)
+      .addSuccess(ImageInfo),
+  )
   .add(
     Endpoint.put("put", "/images/:name")
       .setPath(NamedImage)

@@ -4,16 +4,24 @@ import { Description } from "@effect/platform/OpenApi";
 import * as Schema from "effect/Schema";
 import { Key, Name } from "../fields.ts";
 import * as Jobs from "../jobs.ts";
+import { Audited, Needs } from "../permissions.ts";
 import { after, WaitQuery } from "./parts.ts";
 
 const InJob = Schema.Struct({ job: Name });
 const InRollout = Schema.Struct({ job: Name, rollout: Key });
 const rolloutPath = "/jobs/:job/rollouts/:rollout";
 export const jobs = Group.make("jobs")
-  .add(Endpoint.get("list", "/jobs").addSuccess(Jobs.JobList))
-  .add(Endpoint.get("inspect", "/jobs/:job").setPath(InJob).addSuccess(Jobs.JobInfo))
+  .annotate(Needs, "run")
+  .add(Endpoint.get("list", "/jobs").annotate(Needs, "read").addSuccess(Jobs.JobList))
+  .add(
+    Endpoint.get("inspect", "/jobs/:job")
+      .annotate(Needs, "read")
+      .setPath(InJob)
+      .addSuccess(Jobs.JobInfo),
+  )
   .add(
     Endpoint.del("remove", "/jobs/:job")
+      .annotate(Audited, true)
       .setPath(InJob)
       .addSuccess(Jobs.JobInfo)
       .annotate(Description, "Ends its lease, and removes its sandboxes. Their records stay."),
@@ -35,6 +43,7 @@ export const jobs = Group.make("jobs")
   )
   .add(
     Endpoint.get("listRollouts", "/jobs/:job/rollouts")
+      .annotate(Needs, "read")
       .setPath(InJob)
       .setUrlParams(Schema.Struct({ after }))
       .addSuccess(Jobs.RolloutList),
@@ -48,6 +57,7 @@ export const jobs = Group.make("jobs")
   )
   .add(
     Endpoint.get("waitForRollout", rolloutPath)
+      .annotate(Needs, "read")
       .setPath(InRollout)
       .setUrlParams(WaitQuery)
       .addSuccess(Jobs.RolloutInfo),

@@ -6,6 +6,7 @@ import * as Commands from "../commands.ts";
 import { Name } from "../fields.ts";
 import { ImageInfo, SnapshotRequest } from "../images.ts";
 import { NetworkRequest } from "../network.ts";
+import { Needs } from "../permissions.ts";
 import { Created, CreateRequest, Removed, SandboxInfo, SandboxList } from "../sandboxes.ts";
 import { VerifyRequest, VerifyResult } from "../verifications.ts";
 import { after, Flag, InSandbox, param } from "./parts.ts";
@@ -27,15 +28,26 @@ const RemoveQuery = Schema.Struct({
 });
 
 export const sandboxes = Group.make("sandboxes")
+  .annotate(Needs, "run")
   .add(
     Endpoint.post("create", "/sandboxes")
       .setPayload(CreateRequest)
       .addSuccess(Created, { status: 201 })
       .annotate(Description, "Waits in the queue if need be, and answers when all are ready."),
   )
-  .add(Endpoint.get("list", "/sandboxes").setUrlParams(ListQuery).addSuccess(SandboxList))
+  .add(
+    Endpoint.get("list", "/sandboxes")
+      .annotate(Needs, "read")
+      .setUrlParams(ListQuery)
+      .addSuccess(SandboxList),
+  )
   .add(Endpoint.del("removeMany", "/sandboxes").setUrlParams(RemoveQuery).addSuccess(Removed))
-  .add(Endpoint.get("inspect", "/sandboxes/:id").setPath(InSandbox).addSuccess(SandboxInfo))
+  .add(
+    Endpoint.get("inspect", "/sandboxes/:id")
+      .annotate(Needs, "read")
+      .setPath(InSandbox)
+      .addSuccess(SandboxInfo),
+  )
   .add(
     Endpoint.del("remove", "/sandboxes/:id")
       .setPath(InSandbox)
@@ -63,6 +75,7 @@ export const sandboxes = Group.make("sandboxes")
   )
   .add(
     Endpoint.post("snapshot", "/sandboxes/:id/snapshots")
+      .annotate(Needs, "images")
       .setPath(InSandbox)
       .setPayload(SnapshotRequest)
       .addSuccess(ImageInfo, { status: 201 })
