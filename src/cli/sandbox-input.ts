@@ -112,6 +112,11 @@ export const environmentInputs = {
     "latency-sensitive or best-effort",
     (it) => (it === "latency-sensitive" || it === "best-effort" ? it : undefined),
   ),
+  cloud: parsed(
+    flag("--cloud", "BOOL", "Whether it may overflow to a cloud node."),
+    "true or false",
+    (it) => (it === "true" || it === "false" ? it === "true" : undefined),
+  ),
   key: flag("--key", "K", "A repeat with the same key starts nothing, and gives the first result."),
 };
 

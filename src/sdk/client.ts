@@ -6,6 +6,7 @@ import { type Images, imagesOf, type Keys, keysOf } from "./catalogue.ts";
 import { asDisposable, type CreateOptions, createSandboxes } from "./create.ts";
 import { invalid } from "./error.ts";
 import { type Job, RemoteJob } from "./job.ts";
+import { type Nodes, nodesOf } from "./nodes.ts";
 import { type Query, refuseUnknown, withQuery } from "./options.ts";
 import type { ReplayOptions, ReplayReport, ReplaySource } from "./replay/types.ts";
 import type { CommandResult } from "./result.ts";
@@ -42,12 +43,14 @@ function queryOf({ labels = {}, job, ...rest }: Selector): Query {
 
 /** A client of one gateway. Share one: it keeps its connections for reuse. */
 export class Dsec implements AsyncDisposable {
+  readonly nodes: Nodes;
   readonly images: Images;
   readonly keys: Keys;
   readonly #transport: Transport;
 
   constructor(options: DsecOptions = {}) {
     this.#transport = new Transport(settingsOf(options));
+    this.nodes = nodesOf(this.#transport);
     this.images = imagesOf(this.#transport);
     this.keys = keysOf(this.#transport);
   }

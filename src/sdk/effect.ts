@@ -7,6 +7,7 @@ import * as Stream from "effect/Stream";
 import type { ImageCheck, ImageInfo } from "./api/images.ts";
 import type { JobInfo } from "./api/jobs.ts";
 import type { KeyInfo, NewKey } from "./api/keys.ts";
+import type { NodeInfo, NodeList } from "./api/nodes.ts";
 import type { SandboxInfo } from "./api/sandboxes.ts";
 import type { TrajectoryEntry } from "./api/trajectories.ts";
 import type { CallOptions as PlainCall } from "./call.ts";
@@ -82,6 +83,12 @@ export interface DsecService {
     entries: Stream.Stream<TrajectoryEntry, E, R> | ReplaySource,
     options?: ReplayOptions,
   ): Effect.Effect<ReplayReport[], E | DsecError, R>;
+  readonly nodes: {
+    list(): Request<NodeList>;
+    drain(node: number | string): Request<NodeInfo>;
+    undrain(node: number | string): Request<NodeInfo>;
+    remove(node: number | string): Request<void>;
+  };
   readonly images: {
     import(name: string, source: string, options?: ImportOptions): Request<ImageInfo>;
     importDisk(name: string, file: string, options?: Unsignalled<DiskOptions>): Request<ImageInfo>;
@@ -119,6 +126,12 @@ function serviceOf(plain: PlainDsec): DsecService {
       isStream(entries)
         ? consume(entries, (items, signal) => plain.replay(items, { ...options, signal }))
         : abortable((signal) => plain.replay(entries, { ...options, signal })),
+    nodes: {
+      list: () => request(() => plain.nodes.list()),
+      drain: (node) => request(() => plain.nodes.drain(node)),
+      undrain: (node) => request(() => plain.nodes.undrain(node)),
+      remove: (node) => request(() => plain.nodes.remove(node)),
+    },
     images: {
       import: (name, source, options) =>
         abortable((signal) => plain.images.import(name, source, { ...options, signal })),

@@ -5,6 +5,7 @@ export type { ImageInfo } from "./api/images.ts";
 export type { JobChange, JobInfo, RolloutSummary } from "./api/jobs.ts";
 export type { KeyInfo } from "./api/keys.ts";
 export type { NetworkRules } from "./api/network.ts";
+export type { NodeInfo } from "./api/nodes.ts";
 export type { SandboxInfo } from "./api/sandboxes.ts";
 export type { InputAction } from "./api/screen.ts";
 export type { TrajectoryEntry } from "./api/trajectories.ts";

@@ -29,6 +29,7 @@ describeLive("the Effect client", ["runc", "nft"], () => {
           .sort();
       const pairs = [
         [dsec, plain],
+        [dsec.nodes, plain.nodes],
         [dsec.images, plain.images],
         [dsec.keys, plain.keys],
         [box, live.box],

@@ -14,6 +14,7 @@ import { Creates } from "./creates.ts";
 import { Edges } from "./edges.ts";
 import { Jobs } from "./jobs.ts";
 import { Keys } from "./keys.ts";
+import { Nodes } from "./monitor/nodes.ts";
 import { Placing } from "./placing.ts";
 import { RolloutRows } from "./rollout-rows.ts";
 import { Rollouts } from "./rollouts.ts";
@@ -32,6 +33,7 @@ export interface Services {
   readonly cluster: Cluster;
   readonly links: LinkDoor;
   readonly edges: Edges;
+  readonly nodes: Nodes;
   readonly keys: Keys;
   readonly catalogue: Catalogue;
   readonly contents: Contents;
@@ -67,6 +69,7 @@ export function makeServices(
     ...{ cluster, edges, keys, catalogue, contents, placing, bindings },
     ...{ rollouts, rolloutRows, network, warn },
     links: new LinkDoor(cluster),
+    nodes: new Nodes(cluster, placing.reports),
     snapshots: new Snapshots(catalogue, contents, edges),
     verifications: new Verifications(sql, { ...parts, contents }),
     creates: new Creates(parts),

@@ -8,6 +8,7 @@ import { files, screens } from "./routes/files.ts";
 import { images } from "./routes/images.ts";
 import { jobs } from "./routes/jobs.ts";
 import { keys } from "./routes/keys.ts";
+import { nodes } from "./routes/nodes.ts";
 import { sandboxes } from "./routes/sandboxes.ts";
 
 export const api = HttpApi.make("dsec")
@@ -18,5 +19,6 @@ export const api = HttpApi.make("dsec")
   .add(trajectories)
   .add(jobs)
   .add(images)
+  .add(nodes)
   .add(keys)
   .prefix("/v1");

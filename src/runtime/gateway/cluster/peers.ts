@@ -4,9 +4,9 @@ import { dial } from "../../link/dial.ts";
 import { type Line, Link } from "../../link/link.ts";
 import type { SocketTransport } from "../../link/socket.ts";
 import type { Trust } from "../../link/tls.ts";
-import { messageOf, type Warn } from "../../problem.ts";
+import { messageOf, problem, type Warn } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
-import { nowMs } from "../../time.ts";
+import { nowMs, within } from "../../time.ts";
 import type { EdgeLinks } from "./edge-links.ts";
 import type { GatewayRows } from "./gateway-rows.ts";
 
@@ -17,6 +17,11 @@ export const peerCalls = {
   /** One of `edgeCalls`. */
   relay: {
     request: Schema.Struct({ node: Schema.Number, name: Schema.String, request: Schema.Unknown }),
+    reply: Schema.Unknown,
+  },
+  /** One of the topics that gateways `share`. */
+  inquire: {
+    request: Schema.Struct({ topic: Schema.String, request: Schema.Unknown }),
     reply: Schema.Unknown,
   },
 };
@@ -42,6 +47,7 @@ export class Peers {
   /** By id, from the start of a dial to the end of its link. */
   private readonly peers = new Map<number, Peer>();
   private readonly failedDials = new Map<number, number>();
+  private readonly topics = new Map<string, (request: never) => unknown>();
   private isStopped = false;
 
   constructor(parts: PeerParts) {
@@ -81,6 +87,26 @@ export class Peers {
     return { ask: (name, request) => link.ask("relay", { node, name, request }) as Promise<never> };
   }
 
+  /**
+   * Answers the other gateways on a topic, and gives the way to ask them all. That gives the answers
+   * by gateway, without those that fail or are late.
+   */
+  share<Request, Reply>(
+    topic: string,
+    answer: (request: Request) => Reply | Promise<Reply>,
+  ): (request: Request, waitMs: number) => Promise<Map<number, Reply>> {
+    this.topics.set(topic, answer);
+    return async (request, waitMs) => {
+      const replies = new Map<number, Reply>();
+      const asking = [...this.peers].map(async ([id, { link }]) => {
+        if (link === null || !this.isLinked(id)) return;
+        replies.set(id, (await link.ask("inquire", { topic, request })) as Reply);
+      });
+      await within(waitMs, Promise.allSettled(asking));
+      return new Map(replies);
+    };
+  }
+
   /** Answers a gateway that has dialled this one. */
   serve(transport: SocketTransport): void {
     const { links, warn } = this.parts;
@@ -89,6 +115,11 @@ export class Peers {
       reach: () => Promise.resolve({ linked: links.lively(), vouchedFor: links.vouchedFor() }),
       relay: async ({ node, name, request }) =>
         links.linkOrFail(node).ask(name as "inspect", request as never),
+      inquire: async ({ topic, request }) => {
+        const answer = this.topics.get(topic);
+        if (answer === undefined) throw problem("unsupported", `no answer on the topic ${topic}`);
+        return await answer(request as never);
+      },
     });
   }
 

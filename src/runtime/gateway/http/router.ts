@@ -25,6 +25,7 @@ import { imageRoutes } from "./image-routes.ts";
 import { issueProblem } from "./input.ts";
 import { jobRoutes } from "./job-routes.ts";
 import { keyRoutes } from "./key-routes.ts";
+import { nodeRoutes } from "./node-routes.ts";
 import { sandboxRoutes } from "./sandbox-routes.ts";
 import { screenRoutes } from "./screen-routes.ts";
 import { trajectoryRoutes } from "./trajectory-routes.ts";
@@ -55,6 +56,7 @@ export function makeRouter(services: Services): Effect.Effect<RequestListener, n
       return answered;
     });
   const groups = Layer.mergeAll(
+    nodeRoutes(services),
     ...([sandboxRoutes(services), commandRoutes(services), fileRoutes(services)] as const),
     ...([screenRoutes(services), imageRoutes(services), keyRoutes(services)] as const),
     ...([trajectoryRoutes(services), jobRoutes(services)] as const),
