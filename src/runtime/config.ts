@@ -53,6 +53,8 @@ const Retention = Schema.Struct({
   output: withDefault(Size, "2GiB"),
   /** For a layer that nothing uses. An import uploads its layers before it names the image. */
   layers: withDefault(PeriodMs, "1h"),
+  /** For what edges have shipped, from the end of its sandbox. */
+  archive: withDefault(PeriodMs, "168h"),
 });
 export type Retention = typeof Retention.Type;
 
@@ -61,6 +63,8 @@ const ClusterSettings = Schema.Struct({
   lostAfter: withDefault(PeriodMs, "20s"),
   /** The same for an edge that has said that it is restarting. */
   restartWindow: withDefault(DurationMs, "10m"),
+  /** How often an edge ships new entries of trajectories to the archive. */
+  shipPeriod: withDefault(PeriodMs, "5s"),
 });
 export type ClusterSettings = typeof ClusterSettings.Type;
 

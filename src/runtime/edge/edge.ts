@@ -29,9 +29,11 @@ import { LiveNode } from "./node.ts";
 import { insideRequests } from "./requests.ts";
 import { keepSampling } from "./sampling.ts";
 import { sandboxRequests } from "./sandbox-requests.ts";
+import { Shipper } from "./shipping/shipper.ts";
 import { trajectoryRequests } from "./trajectory-requests.ts";
 
 const leavingWaitMs = 10_000;
+const shippingWaitMs = 10_000;
 const forgetPeriodMs = 60_000;
 const leastRootGraceMs = 10 * 60_000;
 // More than any run can send in a millisecond, so each run's reports follow the last one's.
@@ -43,6 +45,7 @@ export interface Edge {
   readonly drivers: readonly DriverName[];
   readonly readsOnDemand: boolean;
   countSandboxes(): number;
+  archiveLagMs(): number;
 }
 
 function keepWatch(node: LiveNode, reservationTtlMs: number): void {
@@ -106,6 +109,13 @@ export function startEdge(
     const reporting = { reportsEveryChange: true, alwaysReportsUsage: true };
     const options = { id, epoch, spec, lastSerial, lastSequence, ...reporting };
     const machine = live.keep("node", live.core.node(options));
+    const isOpen = (serial: number): boolean => sandboxes?.get(serial)?.isRemoved === false;
+    const shipping = { journal, uplinks, objects: stores.objects, isOpen, warn };
+    // Before the node, so that it stops after that. A gateway's own edge is lost only with it.
+    const shipper = yield* opened(
+      () => (uplinks.isRemote ? new Shipper({ ...shipping, periodMs: config.cluster.shipPeriod }) : null),
+      (it) => it?.stop(shippingWaitMs),
+    );
     const node = yield* opened(
       () =>
         new LiveNode({
@@ -123,6 +133,7 @@ export function startEdge(
     );
     sandboxes = node.sandboxes;
     yield* attemptInput(() => node.recover(epoch));
+    yield* attemptInput(async () => shipper?.start());
     const handlers = {
       ...sandboxRequests(node),
       ...insideRequests(node),
@@ -154,15 +165,17 @@ export function startEdge(
       },
     });
     yield* every(beatMs, "watch the agents", warn, () => keepWatch(node, reservationTtl));
-    yield* every(Math.min(forgetPeriodMs, config.retention.age), "drop old records", warn, () =>
-      journal.forgetOld(config.retention, nowMs()),
-    );
+    yield* every(Math.min(forgetPeriodMs, config.retention.age), "drop old records", warn, async () => {
+      const cutLogs = await journal.forgetOld(config.retention, nowMs());
+      if (cutLogs > 0) warn(`the journal is full, so ${cutLogs} logs were dropped unshipped`);
+    });
     return {
       node: id,
       spec,
       drivers: drivers.map(({ name }) => name),
       readsOnDemand: devices !== null,
       countSandboxes: () => node.sandboxes.size,
+      archiveLagMs: () => shipper?.lagMs ?? 0,
     };
   });
 }

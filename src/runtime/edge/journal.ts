@@ -1,5 +1,5 @@
 /** The edge's durable truth about its sandboxes. Their commands and steps have logs of their own. */
-import type { Kysely } from "kysely";
+import type { Kysely, Selectable } from "kysely";
 import { randomBytes } from "node:crypto";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { SandboxSpec } from "../../core/model.ts";
@@ -10,13 +10,17 @@ import { migrate } from "../store/migrate.ts";
 import { openSqlite } from "../store/sqlite.ts";
 import { CommandLog } from "./command-log.ts";
 import type { SandboxRecord } from "./record.ts";
+import { Backlog } from "./shipping/backlog.ts";
+import { stages } from "./shipping/tables.ts";
 import { StepLog } from "./step-log.ts";
 import { migrations, type SandboxRow, type Tables } from "./tables.ts";
 
 const serialsPerWrite = 1000;
 const rowsPerTurn = 200;
+// How far past its retention the journal may grow, for what the archive still lacks.
+const backlogFactor = 2;
 
-function recordOf(row: SandboxRow): SandboxRecord {
+function recordOf(row: Selectable<SandboxRow>): SandboxRecord {
   const { node, epoch, serial, outcome, reason, ended_at_ms: atMs } = row;
   return {
     id: { node, epoch, serial },
@@ -47,6 +51,7 @@ export class Journal {
   readonly lastSerial: number;
   readonly commands: CommandLog;
   readonly steps: StepLog;
+  readonly backlog: Backlog;
   private readonly sql: Kysely<Tables>;
   private ceiling: number;
   private ceilingWritten: Promise<unknown> = Promise.resolve();
@@ -68,6 +73,7 @@ export class Journal {
     this.lastSerial = this.ceiling = edge.serial_ceiling;
     this.commands = new CommandLog(sql);
     this.steps = new StepLog(sql);
+    this.backlog = new Backlog(sql);
   }
 
   /** Resolves once no later run can give this serial to another sandbox. */
@@ -149,7 +155,21 @@ export class Journal {
     }
   }
 
-  async forgetOld(retention: Retention, atMs: number): Promise<void> {
+  /** Gives how many logs it had to cut, as they were not shipped. */
+  async forgetOld(retention: Retention, atMs: number): Promise<number> {
+    const { backlog } = this;
+    const limits = { count: retention.sandboxes, bytes: retention.output * 2 ** 20 };
+    await this.forget(limits, atMs - retention.age, backlog.isWanted);
+    if (!backlog.isWanted) return 0;
+    const utmost = { count: limits.count * backlogFactor, bytes: limits.bytes * backlogFactor };
+    return this.forget(utmost, 0, false);
+  }
+
+  private async forget(
+    limits: Record<"count" | "bytes", number>,
+    beforeMs: number,
+    sparesUnshipped: boolean,
+  ): Promise<number> {
     const ended = this.sql.selectFrom("sandboxes").where("ended_at_ms", "is not", null);
     let { count, bytes } = await ended
       .select(({ fn }) => [
@@ -157,19 +177,25 @@ export class Journal {
         fn.sum<number>("output_bytes").as("bytes"),
       ])
       .executeTakeFirstOrThrow();
-    for (; ; await nextTurn()) {
-      const oldest = ended.select(["serial", "ended_at_ms", "output_bytes"]).orderBy("ended_at_ms");
+    const oldest = ended
+      .select(["serial", "ended_at_ms", "output_bytes", "shipped"])
+      .$if(sparesUnshipped, (it) => it.where("shipped", "=", stages.log))
+      .orderBy("ended_at_ms");
+    for (let cutLogs = 0; ; await nextTurn()) {
       const serials: number[] = [];
       for (const row of await oldest.limit(rowsPerTurn).execute()) {
-        const isWithin = count <= retention.sandboxes && bytes <= retention.output * 2 ** 20;
-        if (isWithin && row.ended_at_ms! > atMs - retention.age) break;
+        if (count <= limits.count && bytes <= limits.bytes && row.ended_at_ms! > beforeMs) break;
         serials.push(row.serial);
         count--;
         bytes -= row.output_bytes;
+        if (!this.backlog.isWanted || row.shipped === stages.log) continue;
+        await this.backlog.leaveRemnant((await this.find(row.serial))!);
+        cutLogs++;
       }
-      if (serials.length === 0) return;
+      if (serials.length === 0) return cutLogs;
       await this.sql.transaction().execute(async (sql) => {
-        for (const table of ["pieces", "steps", "commands", "sandboxes"] as const) {
+        const tables = ["pieces", "steps", "commands", "shipped_parts", "sandboxes"] as const;
+        for (const table of tables) {
           await sql.deleteFrom(table).where("serial", "in", serials).execute();
         }
       });

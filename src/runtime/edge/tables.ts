@@ -2,9 +2,10 @@
 import type { Outcome } from "../../core/model.ts";
 import type { DriverName } from "../../sdk/api/sandboxes.ts";
 import type { Migration } from "../store/migrate.ts";
+import { addShipping, type ShippingColumns, type ShippingTables } from "./shipping/tables.ts";
 
 /** A sandbox gets its row when it is ready, or ends. So one that is half-made has none. */
-export interface SandboxRow {
+export interface SandboxRow extends ShippingColumns {
   serial: number;
   node: number;
   epoch: number;
@@ -65,7 +66,7 @@ export interface StepRow {
   bytes: number;
 }
 
-export interface Tables {
+export interface Tables extends ShippingTables {
   /** One row. No serial above the ceiling has ever left this edge. */
   edge: { name: string; serial_ceiling: number };
   sandboxes: SandboxRow;
@@ -162,4 +163,5 @@ export const migrations: readonly Migration[] = [
       .addPrimaryKeyConstraint("pieces_key", ["serial", "name", "position"])
       .execute();
   },
+  addShipping,
 ];

@@ -37,6 +37,8 @@ interface Uplink {
 export class Uplinks {
   /** The newest of all that the gateways have said. Null until one has let this edge in. */
   standing: Welcome | null = null;
+  /** Whether its gateways are in other processes. */
+  isRemote = false;
   /** By gateway. */
   private readonly links = new Map<number, Uplink>();
   private readonly identity: Identity;
@@ -68,6 +70,11 @@ export class Uplinks {
     return (all.find(({ socket }) => socket?.isLively ?? true) ?? all[0])?.link;
   }
 
+  linkInTurn(turn: number): LinkToGateway | undefined {
+    const lively = [...this.links.values()].filter(({ socket }) => socket?.isLively ?? true);
+    return lively[turn % lively.length]?.link;
+  }
+
   /** False if it leads to a gateway that is linked already. `socket` is `transport` again, or null. */
   async join(transport: Transport, socket: SocketTransport | null): Promise<boolean> {
     const link: LinkToGateway = new Link(transport, this.warn);
@@ -78,6 +85,7 @@ export class Uplinks {
     const hello = { ...this.identity, run, linked, version: coreVersion.version, atMs: nowMs() };
     const welcome = await link.ask("join", hello);
     if (welcome === null) return false;
+    this.isRemote = socket !== null;
     const { gateway, node, epoch } = welcome;
     const standing = (this.standing ??= welcome);
     if (node !== standing.node) throw problem("forbidden", "it belongs to another cluster");

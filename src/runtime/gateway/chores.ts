@@ -34,6 +34,7 @@ async function keepHouse(around: Surroundings, services: Services): Promise<void
   await jobs.forgetOld(Date.now() - retention.age);
   await verifications.forgetOld(retention);
   await verifications.resume();
+  await cluster.archive.shipments.forgetOld(retention.archive);
   await claim(around, services);
   // A create may wait in the queue for an image that has been removed meanwhile.
   await services.catalogue.collect(edges, retention.layers + policy.queueTimeout);

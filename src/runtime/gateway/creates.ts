@@ -35,7 +35,7 @@ export function keyOf(
 }
 
 async function place(
-  { bindings, placing, edges }: CreateParts,
+  { bindings, placing, edges, archive }: CreateParts,
   order: Order,
   bound: Binding | undefined,
   isWanted: IsWanted,
@@ -44,6 +44,8 @@ async function place(
   if (bound?.sandboxes.some((it) => !edges.isLinked(it) && !edges.hasEnded(it))) {
     return bound.sandboxes;
   }
+  // An edge that has dropped their records would say that they never ran.
+  if (bound !== undefined && (await archive.hasAll(bound.sandboxes))) return bound.sandboxes;
   const placed = await placing.place(order, bound, isWanted);
   if (typeof placed !== "string") return placed;
   // If they may have started, the key must go on standing for them.

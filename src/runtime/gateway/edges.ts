@@ -5,10 +5,10 @@ import type { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { formatId, noSuchSandbox, parseId } from "../link/ids.ts";
 import type { Line } from "../link/link.ts";
 import { driverLabel, type Selector, type Target } from "../link/messages.ts";
-import { hasCode } from "../problem.ts";
+import { hasCode, messageOf } from "../problem.ts";
 import type { Caller } from "./caller.ts";
 import type { ListRequest } from "./cluster/archive.ts";
-import { archivedCalls, archivedLine } from "./cluster/archived-line.ts";
+import { archivedLine } from "./cluster/archived-line.ts";
 import type { Cluster } from "./cluster/cluster.ts";
 import { isLost } from "./cluster/roster.ts";
 
@@ -77,7 +77,7 @@ export class Edges {
       if (this.hasEnded(sandbox)) return this.archived.ask(name, request);
       return (line ??= this.lineTo(sandbox.node)).ask(name, request).catch((error: unknown) => {
         // The archive may keep it for longer than its edge.
-        if (!hasCode(error, "not-found") || !archivedCalls.has(name)) throw error;
+        if (messageOf(error) !== noSuchSandbox(formatId(sandbox)).message) throw error;
         return this.archived.ask(name, request);
       });
     };

@@ -74,7 +74,7 @@ export function startGateway(options: GatewayOptions): Opened<Gateway> {
       (it) => it.close(),
     );
     const shared = { store: stores.address, services: config.network.services };
-    const cluster = new Cluster(options, { sql, live, shared, trust });
+    const cluster = new Cluster(options, { sql, live, shared, trust, objects: stores.objects });
     const services = yield* opened(
       () => makeServices(options, { sql, stores, live, cluster }),
       (it) => it.placing.stop(),

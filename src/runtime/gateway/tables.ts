@@ -1,9 +1,10 @@
 /** The format of the gateways' store. It uses only SQL that SQLite and PostgreSQL share. */
 import type { Kysely } from "kysely";
 import type { Migration } from "../store/migrate.ts";
+import { addArchive, type ArchiveTables } from "./cluster/archive-tables.ts";
 import { addCluster, type ClusterTables } from "./cluster/tables.ts";
 
-export interface Tables extends ClusterTables {
+export interface Tables extends ClusterTables, ArchiveTables {
   api_keys: {
     id: string;
     /** SHA-256 of the secret. */
@@ -197,4 +198,5 @@ export const migrations: readonly Migration[] = [
     await byAge.columns(["is_over", "changed_at_ms"]).execute();
   },
   addCluster,
+  addArchive,
 ];

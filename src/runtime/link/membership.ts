@@ -1,6 +1,7 @@
 /** How an edge joins a gateway, and the standing orders that it gets from all of them. */
 import * as Schema from "effect/Schema";
 import { PolicySettings } from "../../core/settings.ts";
+import { shippingCalls } from "./shipments.ts";
 
 const { Struct, TaggedStruct: Tagged, String: Text, Number: Real } = Schema;
 
@@ -65,4 +66,5 @@ export const gatewayCalls = {
   join: { request: Hello, reply: Schema.NullOr(Welcome) },
   /** Its sandboxes run on, so it is not to be taken for lost. Answers for how many ms. */
   announceRestart: { request: Schema.Void, reply: Real },
+  ...shippingCalls,
 };

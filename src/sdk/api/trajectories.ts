@@ -68,6 +68,8 @@ export const TrajectoryEntry = Schema.Union(
   Struct({ ...common, type: Literal("snapshot", "paused", "resumed") }),
   /** From here on, entries of this type or events of this kind are left out: there were too many. */
   Struct({ ...common, type: Literal("omitted"), kind: Text }),
+  /** Entries are missing here. Whatever follows it at the end of a log is the archive's own. */
+  Struct({ ...common, type: Literal("cut"), reason: Text }),
   Schema.extend(Struct({ ...common, type: Literal("event") }), GuardEvent),
   Struct({
     ...common,

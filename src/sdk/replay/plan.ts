@@ -13,6 +13,8 @@ export interface Plan {
   readonly secrets: readonly string[];
   /** Why it makes no sense to replay it by itself, if so. */
   readonly dependence: string | null;
+  /** Its log begins with a cut, so results may come without their commands. */
+  readonly isHeadless: boolean;
   /** The steps of commands that never ran. */
   readonly refused: Set<number>;
   /** The step of each command that has no result so far. */
@@ -35,12 +37,16 @@ function dependenceOf({ request, secrets }: EntryOf<"created">): string | null {
 
 function begin({ heading, entry }: Checked, place: string): Plan {
   const { sandbox, step } = heading;
-  if (entry?.type !== "created") {
+  if (entry?.type !== "created" && entry?.type !== "cut") {
     const cause = `${sandbox} begins with step ${step}, and not with its "created" entry`;
     throw damaged(place, `${cause}; a replay needs the whole trajectory`);
   }
+  const start =
+    entry.type === "cut"
+      ? { secrets: [], dependence: `its log has no beginning: ${shown(entry.reason)}` }
+      : { secrets: entry.secrets, dependence: dependenceOf(entry) };
   return {
-    ...{ sandbox, extents: [], secrets: entry.secrets, dependence: dependenceOf(entry) },
+    ...{ sandbox, extents: [], ...start, isHeadless: entry.type === "cut" },
     ...{ refused: new Set(), open: new Map(), unkept: new Map(), nextStep: 0, hasEnded: false },
   };
 }
@@ -100,7 +106,7 @@ export async function makePlans(
     if (plans.set(sandbox, plan).size > maxSandboxes) {
       throw damaged(found.place, `there are over ${maxSandboxes} sandboxes; name one`);
     }
-    follow(plan, checked, found.place);
+    if (!plan.isHeadless) follow(plan, checked, found.place);
     if (step <= (untilStep ?? Infinity)) await spool.add(plan.extents, checked);
   }
   if (plans.size === 0 && wanted !== undefined) {

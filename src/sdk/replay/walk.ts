@@ -148,6 +148,8 @@ export class Walk {
         return this.#skip(entry.step, `what was sent to port ${entry.port} is not recorded`);
       case "omitted":
         return entry.kind === "connect" && this.#skip(entry.step, "more connections follow");
+      case "cut":
+        return this.#skip(entry.step, `the log is cut here: ${entry.reason}`);
       default:
         // The rest change nothing in a sandbox.
         return undefined;

@@ -1,32 +1,60 @@
 /**
  * The store's record of sandboxes, which outlasts their edges. A row goes in before a client hears
- * of its sandbox. One whose epoch ended before it did is lost, and no write is needed to say so.
+ * of its sandbox, and its edge ships its end. One whose epoch ended before that is lost, and no write
+ * is needed to say so.
  */
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { SandboxId } from "../../../core/model.ts";
 import type { SandboxInfo } from "../../../sdk/api/sandboxes.ts";
+import type { ObjectStore } from "../../layers/store/objects.ts";
 import { parseId } from "../../link/ids.ts";
 import type { edgeCalls, Target } from "../../link/messages.ts";
 import { hasLabels } from "../../link/selectors.ts";
+import type { Part } from "../../link/shipments.ts";
 import type { CreateKey } from "../bindings.ts";
 import type { Store, Tables } from "../tables.ts";
+import { ArchivedLogs } from "./archived-logs.ts";
 import type { EdgeLinks } from "./edge-links.ts";
 import type { Roster } from "./roster.ts";
+import { Shipments } from "./shipments.ts";
 
 type Row = Tables["sandboxes"];
 export type ListRequest = typeof edgeCalls.list.request.Type;
+
+export interface Archived {
+  readonly info: SandboxInfo;
+  /** As in a `ShippedSandbox`. */
+  readonly lastPart: Part | null | undefined;
+  readonly isOfEndedEpoch: boolean;
+}
 
 // With the 500 of one more create, still within SQLite's 32,766 values.
 const rowsPerStatement = 1000;
 const rowsPerRead = 1000;
 
+/** `endedAtMs` is that of its epoch, as known before the row was read: an end may come until then. */
+function infoOf(row: Row, endedAtMs: number | undefined): SandboxInfo {
+  const info = JSON.parse(row.info) as SandboxInfo;
+  if (info.outcome !== null) return { ...info, state: "ended" };
+  if (endedAtMs === undefined) return info;
+  return {
+    ...info,
+    ...{ state: "ended", outcome: "lost", reason: "its node was declared lost", endedAtMs },
+    ...{ platformFault: true, usage: null, pause: null },
+  };
+}
+
 export class Archive {
+  readonly shipments: Shipments;
+  readonly logs: ArchivedLogs;
   private readonly sql: Store;
   private readonly roster: Roster;
   private readonly links: EdgeLinks;
   private batch: { readonly rows: Row[]; readonly written: Promise<unknown> } | null = null;
 
-  constructor(sql: Store, roster: Roster, links: EdgeLinks) {
+  constructor(sql: Store, roster: Roster, links: EdgeLinks, objects: ObjectStore) {
+    this.shipments = new Shipments(sql, roster, objects);
+    this.logs = new ArchivedLogs(sql, objects);
     this.sql = sql;
     this.roster = roster;
     this.links = links;
@@ -43,7 +71,7 @@ export class Archive {
           job: info.job,
           rollout: isWorker ? null : (rollout?.id ?? null),
         },
-        ...{ info: JSON.stringify(info), ended_at_ms: info.endedAtMs },
+        ...{ info: JSON.stringify(info), ended_at_ms: info.endedAtMs, last_part: null },
       }));
     if (rows.length === 0) return;
     if (this.batch === null || this.batch.rows.length >= rowsPerStatement) {
@@ -54,16 +82,49 @@ export class Archive {
     await this.batch.written;
   }
 
-  async find({ project, rollout, sandbox }: Target): Promise<SandboxInfo | undefined> {
+  async find({ project, rollout, sandbox }: Target): Promise<Archived | undefined> {
+    const lostAtMs = this.roster.lostAtMs(sandbox);
     const row = await this.read(sandbox);
-    const isReached = row?.project === project && (rollout ?? row.rollout) === row.rollout;
-    return isReached ? this.infoOf(row) : undefined;
+    if (row?.project !== project || (rollout ?? row.rollout) !== row.rollout) return undefined;
+    const lastPart = row.last_part === null ? undefined : (JSON.parse(row.last_part) as Part | null);
+    return { info: infoOf(row, lostAtMs), lastPart, isOfEndedEpoch: lostAtMs !== undefined };
   }
 
-  /** Whether one of these was on a node that has been lost, and has no row. */
+  /** Whether each has a row, and so has started. */
+  async hasAll(ids: readonly SandboxId[]): Promise<boolean> {
+    for (const node of new Set(ids.map((it) => it.node))) {
+      const serials = ids.filter((it) => it.node === node).map(({ serial }) => serial);
+      if ((await this.findSerials(node, serials)).length < serials.length) return false;
+    }
+    return true;
+  }
+
+  /**
+   * Whether one of these was on a node that has been lost, and has no row. That another has one
+   * proves nothing: edges also ship those that no client has heard of.
+   */
   async lacksLost(ids: readonly SandboxId[]): Promise<boolean> {
-    const lost = ids.find((id) => this.roster.lostAtMs(id) !== undefined);
-    return lost !== undefined && (await this.read(lost)) === undefined;
+    return !(await this.hasAll(ids.filter((id) => this.roster.lostAtMs(id) !== undefined)));
+  }
+
+  /** Of the sandboxes that a rollout's key reaches. */
+  async findNodes(rollout: string): Promise<number[]> {
+    const own = this.sql.selectFrom("sandboxes").where("rollout", "=", rollout);
+    return (await own.select("node").distinct().execute()).map(({ node }) => node);
+  }
+
+  /** Of the sandboxes whose end has not come, for a node that is out of reach. */
+  countJobs(node: number, project: string): Promise<{ job: string; count: number }[]> {
+    return this.sql
+      .selectFrom("sandboxes")
+      .select(({ fn }) => ["job", fn.countAll<number>().as("count")])
+      .where("node", "=", node)
+      .where("epoch", "=", this.roster.rows.get(node)!.epoch)
+      .where("ended_at_ms", "is", null)
+      .where("project", "=", project)
+      .where("job", "<>", "")
+      .groupBy("job")
+      .execute();
   }
 
   async findSerials(node: number, serials: readonly number[]): Promise<number[]> {
@@ -78,6 +139,7 @@ export class Archive {
     which: "ended" | "live" | "all",
   ): Promise<SandboxInfo[]> {
     const { job, rollout, labels } = selector;
+    const { lostAtMs } = this.roster.rows.get(node)!;
     const page: SandboxInfo[] = [];
     for (let last = afterSerial; ;) {
       const rows = await this.sql
@@ -92,7 +154,7 @@ export class Archive {
         .orderBy("serial")
         .limit(rowsPerRead)
         .execute();
-      for (const info of rows.map((row) => this.infoOf(row))) {
+      for (const info of rows.map((row) => infoOf(row, lostAtMs[row.epoch]))) {
         const isWanted = which === "all" || (which === "ended") === (info.state === "ended");
         if (isWanted && hasLabels(info.labels, labels) && page.push(info) === limit) return page;
       }
@@ -104,18 +166,6 @@ export class Archive {
   private read({ node, epoch, serial }: SandboxId): Promise<Row | undefined> {
     const own = this.sql.selectFrom("sandboxes").selectAll().where("node", "=", node);
     return own.where("serial", "=", serial).where("epoch", "=", epoch).executeTakeFirst();
-  }
-
-  private infoOf(row: Row): SandboxInfo {
-    const info = JSON.parse(row.info) as SandboxInfo;
-    if (info.outcome !== null) return { ...info, state: "ended" };
-    const endedAtMs = this.roster.lostAtMs(row);
-    if (endedAtMs === undefined) return info;
-    return {
-      ...info,
-      ...{ state: "ended", outcome: "lost", reason: "its node was declared lost", endedAtMs },
-      ...{ platformFault: true, usage: null, pause: null },
-    };
   }
 
   private async insert(rows: Row[]): Promise<void> {

@@ -1,6 +1,7 @@
 /** What a gateway knows of the rest of its cluster, and the beat that keeps that fresh. */
 import * as Effect from "effect/Effect";
 import { attemptInput } from "../../../core/errors.ts";
+import type { ObjectStore } from "../../layers/store/objects.ts";
 import type { SharedSettings } from "../../link/membership.ts";
 import type { Trust } from "../../link/tls.ts";
 import type { LiveCore } from "../../live-core.ts";
@@ -28,6 +29,7 @@ export interface ClusterParts {
   readonly live: LiveCore;
   readonly shared: SharedSettings;
   readonly trust: Trust;
+  readonly objects: ObjectStore;
 }
 
 export class Cluster {
@@ -47,7 +49,7 @@ export class Cluster {
   private readonly warn: Warn;
   private toldAddresses = "";
 
-  constructor({ config, warn }: Surroundings, { sql, live, shared, trust }: ClusterParts) {
+  constructor({ config, warn }: Surroundings, { sql, live, shared, trust, objects }: ClusterParts) {
     this.warn = warn;
     this.roster = new Roster(sql);
     this.gateways = new GatewayRows(sql, this.id);
@@ -55,6 +57,7 @@ export class Cluster {
     this.joinTokens = new JoinTokens(sql, this.revisions);
     this.links = new EdgeLinks({
       ...{ gatewayId: this.id, roster: this.roster, warn },
+      shipments: () => this.archive.shipments,
       restartWindowMs: config.cluster.restartWindow,
       ordersFor: () => ({
         shared,
@@ -65,7 +68,7 @@ export class Cluster {
     this.peers = new Peers({ gateways: this.gateways, links: this.links, trust, warn });
     this.losses = new Losses(this, config.cluster.lostAfter, warn);
     this.ledger = new SharedLedger(sql, live);
-    this.archive = new Archive(sql, this.roster, this.links);
+    this.archive = new Archive(sql, this.roster, this.links, objects);
   }
 
   /** `url` is where others dial this gateway, or null if its store is its alone. */

@@ -8,6 +8,7 @@ import { hasCode, messageOf, problem, type Warn } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
 import { nowMs, within } from "../../time.ts";
 import { checkSecret, type EdgeRow, isLost, type Roster } from "./roster.ts";
+import type { Shipments } from "./shipments.ts";
 
 const storeWaitMs = 3000;
 const helloWaitMs = 10_000;
@@ -25,6 +26,7 @@ interface Connection {
 export interface EdgeLinkParts {
   readonly gatewayId: number;
   readonly roster: Roster;
+  readonly shipments: () => Shipments;
   readonly restartWindowMs: number;
   readonly ordersFor: (row: EdgeRow) => Pick<Welcome, "shared" | "policy" | "gateways">;
   readonly warn: Warn;
@@ -76,6 +78,8 @@ export class EdgeLinks {
         return { ...place, drain: drainOrderOf(row), ...this.parts.ordersFor(row) };
       },
       announceRestart: async () => (isCurrent() ? this.excuse(node) : 0),
+      beginShipment: ({ epoch }) => this.parts.shipments().begin(node, epoch),
+      ship: (shipment) => this.parts.shipments().take(node, shipment),
     });
     if (socket === null) return;
     const timer = setTimeout(() => isCurrent() || socket.close("it said no hello"), helloWaitMs);

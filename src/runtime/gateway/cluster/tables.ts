@@ -38,6 +38,8 @@ export interface ClusterTables {
     /** JSON: its `SandboxInfo`, as last heard. */
     info: string;
     ended_at_ms: number | null;
+    /** JSON: the `lastPart` of a `ShippedSandbox`. */
+    last_part: string | null;
   };
 }
 
