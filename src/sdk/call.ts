@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import type { CallRequest, CallResult } from "./api/commands.ts";
+import { type Clusters, createLookUp, startSomewhere } from "./clusters/spill.ts";
 import { invalid } from "./error.ts";
 import { type Abortable, toBytes } from "./options.ts";
 import { type CommandResult, resultOf } from "./result.ts";
-import type { Transport } from "./transport.ts";
 
 type CallFile = string | Uint8Array | { readonly data: string | Uint8Array; readonly mode: number };
 
@@ -31,10 +31,13 @@ export function encodeInputs({ files, stdin }: Pick<CallOptions, "files" | "stdi
 }
 
 export async function callFunction(
-  transport: Transport,
-  { key = randomUUID(), files, stdin, signal, ...rest }: CallOptions,
+  clusters: Clusters,
+  { key, files, stdin, signal, ...rest }: CallOptions,
 ): Promise<CommandResult> {
-  const json = { ...rest, key, ...encodeInputs({ files, stdin }) };
-  const answer = await transport.json<CallResult>({ method: "POST", path: "/calls", json, signal });
+  const json = { ...rest, key: key ?? randomUUID(), ...encodeInputs({ files, stdin }) };
+  const [answer] = await startSomewhere<CallResult>(clusters, {
+    ...{ method: "POST", path: "/calls", json, signal },
+    ...{ lookUpPath: () => createLookUp(key), isTwinHarmless: false },
+  });
   return resultOf(answer.sandbox, answer.end, answer.stdout, answer.stderr);
 }

@@ -2,17 +2,21 @@
 import type { JobInfo, JobList } from "./api/jobs.ts";
 import type { Removed, SandboxInfo, SandboxList } from "./api/sandboxes.ts";
 import { callFunction, type CallOptions } from "./call.ts";
-import { type Images, imagesOf, type Keys, keysOf } from "./catalogue.ts";
+import { type Images, type Keys, keysOf } from "./catalogue.ts";
+import { clusterOf } from "./clusters/ids.ts";
+import { imagesOfAll } from "./clusters/images.ts";
+import { inAll, mergeJobs, SpreadJob } from "./clusters/job.ts";
+import type { Clusters } from "./clusters/spill.ts";
 import { asDisposable, type CreateOptions, createSandboxes } from "./create.ts";
 import { invalid } from "./error.ts";
-import { type Job, RemoteJob } from "./job.ts";
+import type { Job } from "./job.ts";
 import { type Nodes, nodesOf } from "./nodes.ts";
 import { type Query, refuseUnknown, withQuery } from "./options.ts";
 import type { ReplayOptions, ReplayReport, ReplaySource } from "./replay/types.ts";
 import type { CommandResult } from "./result.ts";
 import { type CreatedSandbox, RemoteSandbox, type Sandbox } from "./sandbox.ts";
-import { type DsecOptions, settingsOf } from "./settings.ts";
-import { Transport } from "./transport.ts";
+import { type DsecOptions, settingsOfAll } from "./settings.ts";
+import { type Call, Transport } from "./transport.ts";
 
 /** A sandbox must match all of it. */
 export interface Selector {
@@ -41,23 +45,39 @@ function queryOf({ labels = {}, job, ...rest }: Selector): Query {
   return { label, job };
 }
 
-/** A client of one gateway. Share one: it keeps its connections for reuse. */
+async function listIn(cluster: Transport, query: Query): Promise<SandboxInfo[]> {
+  const found: SandboxInfo[] = [];
+  let after: string | undefined;
+  do {
+    const path = withQuery("/sandboxes", { ...query, after });
+    const page = await cluster.json<SandboxList>({ method: "GET", path });
+    found.push(...page.sandboxes);
+    after = page.next ?? undefined;
+  } while (after !== undefined);
+  return found;
+}
+
+/** A client of one cluster, or of several. Share one: it keeps its connections for reuse. */
 export class Dsec implements AsyncDisposable {
   readonly nodes: Nodes;
   readonly images: Images;
   readonly keys: Keys;
+  readonly #clusters: Clusters;
+  /** The first cluster, for what is not spread over all. */
   readonly #transport: Transport;
 
   constructor(options: DsecOptions = {}) {
-    this.#transport = new Transport(settingsOf(options));
+    const [first, ...rest] = settingsOfAll(options);
+    this.#transport = new Transport(first);
+    this.#clusters = [this.#transport, ...rest.map((it) => new Transport(it))];
+    this.images = imagesOfAll(this.#clusters);
     this.nodes = nodesOf(this.#transport);
-    this.images = imagesOf(this.#transport);
     this.keys = keysOf(this.#transport);
   }
 
   /** Waits in the queue if need be, and resolves when the sandbox is ready. */
   async create(options: CreateOptions): Promise<CreatedSandbox> {
-    return (await createSandboxes(this.#transport, 1, options))[0]!;
+    return (await createSandboxes(this.#clusters, 1, options))[0]!;
   }
 
   /** All of them or none. Disposing of the array removes them. */
@@ -65,49 +85,42 @@ export class Dsec implements AsyncDisposable {
     count: number,
     options: CreateOptions,
   ): Promise<CreatedSandbox[] & AsyncDisposable> {
-    return asDisposable(await createSandboxes(this.#transport, count, options));
+    return asDisposable(await createSandboxes(this.#clusters, count, options));
   }
 
   /** A sandbox that was created before, perhaps by another process. Sends no request. */
   sandbox(id: string): Sandbox {
-    return new RemoteSandbox(this.#transport, id);
+    return new RemoteSandbox(this.#homeOf(id), id);
   }
 
   /** The sandboxes and rollouts of this name, whoever made them. Sends no request. */
   job(name: string): Job {
-    return new RemoteJob(this.#transport, name, this);
+    return new SpreadJob(this.#clusters, name, this);
   }
 
   async jobs(): Promise<JobInfo[]> {
-    return [...(await this.#transport.json<JobList>({ method: "GET", path: "/jobs" })).jobs];
+    const jobs = (await this.#askAll<JobList>({ method: "GET", path: "/jobs" })).flatMap((it) => it.jobs);
+    const byName = new Map(jobs.map(({ name }) => [name, [] as JobInfo[]]));
+    for (const job of jobs) byName.get(job.name)!.push(job);
+    return [...byName.values()].map(mergeJobs);
   }
 
   async list({ ended, ...selector }: ListOptions = {}): Promise<SandboxInfo[]> {
     const query = { ...queryOf(selector), ended };
-    const found: SandboxInfo[] = [];
-    let after: string | undefined;
-    do {
-      const path = withQuery("/sandboxes", { ...query, after });
-      const page = await this.#transport.json<SandboxList>({ method: "GET", path });
-      found.push(...page.sandboxes);
-      after = page.next ?? undefined;
-    } while (after !== undefined);
-    return found;
+    return (await inAll(this.#clusters.map((it) => listIn(it, query)))).flat();
   }
 
   /** Gives the ids of those removed. An empty selector is refused. */
   async removeMany(which: Selector | { readonly all: true }): Promise<string[]> {
     const { all, ...selector }: Selector & { readonly all?: true } = which;
     const path = withQuery("/sandboxes", { ...queryOf(selector), all });
-    return [
-      ...(await this.#transport.json<Removed>({ method: "DELETE", path, endsWorkOf: selector.job }))
-        .removed,
-    ];
+    const answers = await this.#askAll<Removed>({ method: "DELETE", path, endsWorkOf: selector.job });
+    return answers.flatMap((it) => it.removed);
   }
 
   /** Runs code in a sandbox of its own, of which nothing is left afterwards. */
   call(options: CallOptions): Promise<CommandResult> {
-    return callFunction(this.#transport, options);
+    return callFunction(this.#clusters, options);
   }
 
   /** Runs each sandbox's recorded steps in a new one. It checks all entries before it starts. */
@@ -119,12 +132,24 @@ export class Dsec implements AsyncDisposable {
 
   /** Fails the requests under way. Sandboxes live on. A process can exit without this. */
   close(): void {
-    this.#transport.close();
+    for (const cluster of this.#clusters) cluster.close();
   }
 
   /** Closes, once every aborted create has removed what it made. */
   async [Symbol.asyncDispose](): Promise<void> {
-    await Promise.all(this.#transport.cleanUps);
+    await Promise.all(this.#clusters.flatMap((it) => [...it.cleanUps]));
     this.close();
+  }
+
+  #askAll<T>(call: Call): Promise<T[]> {
+    return inAll(this.#clusters.map((it) => it.json<T>(call)));
+  }
+
+  #homeOf(id: string): Transport {
+    if (this.#transport.settings.cluster === undefined) return this.#transport;
+    const names = this.#clusters.map((it) => it.settings.cluster);
+    const home = this.#clusters[names.indexOf(clusterOf(id))];
+    if (home !== undefined) return home;
+    throw invalid("id", `expected one that ends in @ and one of ${names.join(", ")}`);
   }
 }

@@ -3,10 +3,10 @@
 import { createHash, randomUUID } from "node:crypto";
 import type { Created, CreateRequest } from "./api/sandboxes.ts";
 import { forEachAtOnce } from "./at-once.ts";
+import { type Clusters, createLookUp, startSomewhere } from "./clusters/spill.ts";
 import { hasCode, invalid } from "./error.ts";
 import { type Abortable, refuseUnknown } from "./options.ts";
 import { type CreatedSandbox, RemoteSandbox, type Sandbox } from "./sandbox.ts";
-import type { Transport } from "./transport.ts";
 
 export interface CreateOptions extends Omit<CreateRequest, "count">, Abortable {}
 
@@ -45,10 +45,11 @@ function keyOfPart(key: string, part: number): string {
 }
 
 async function createAllOrNone(
-  transport: Transport,
+  clusters: Clusters,
   count: number,
-  { signal, key = randomUUID(), ...request }: CreateOptions,
+  { signal, key: given, ...request }: CreateOptions,
 ): Promise<CreatedSandbox[]> {
+  const key = given ?? randomUUID();
   const counts = Array.from({ length: Math.ceil(count / sandboxesPerRequest) }, (_, part) =>
     Math.min(sandboxesPerRequest, count - part * sandboxesPerRequest),
   );
@@ -58,7 +59,10 @@ async function createAllOrNone(
       signal?.throwIfAborted();
       // A request is never cut off, as only its answer says what there is to remove.
       const json = { ...request, count, key: keyOfPart(key, part) };
-      const made = await transport.json<Created>({ method: "POST", path: "/sandboxes", json });
+      const [made, transport] = await startSomewhere<Created>(clusters, {
+        ...{ method: "POST", path: "/sandboxes", json, isTwinHarmless: given === undefined },
+        lookUpPath: () => createLookUp(given && json.key),
+      });
       parts[part] = made.sandboxes.map((info) =>
         Object.assign(new RemoteSandbox(transport, info.id, info.job), { info }),
       );
@@ -73,7 +77,7 @@ async function createAllOrNone(
 }
 
 export async function createSandboxes(
-  transport: Transport,
+  clusters: Clusters,
   count: number,
   options: CreateOptions,
 ): Promise<CreatedSandbox[]> {
@@ -82,8 +86,9 @@ export async function createSandboxes(
   refuseUnknown({ count: (options as CreateRequest).count });
   const { signal } = options;
   signal?.throwIfAborted();
-  const creating = createAllOrNone(transport, count, options);
+  const creating = createAllOrNone(clusters, count, options);
   if (signal === undefined) return creating;
+  const [transport] = clusters;
   return new Promise((resolve, reject) => {
     const onAbort = (): void => {
       const cleanUp: Promise<unknown> = creating.catch(() => transport.cleanUps.delete(cleanUp));

@@ -67,7 +67,7 @@ export class RemoteJob implements Job {
   }
 
   rollout(name: string): RemoteRollout {
-    return new RemoteRollout(this.#transport, this.name, name);
+    return new RemoteRollout([this.#transport], this.name, name);
   }
 
   async rollouts(): Promise<RolloutSummary[]> {

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { JobInfo, LeaseRequest } from "./api/jobs.ts";
 import { DsecError } from "./error.ts";
 import { refuseUnknown, segment } from "./options.ts";
+import { silenceMs } from "./response.ts";
 import type { Transport } from "./transport.ts";
 
 export type LeaseOptions = Omit<LeaseRequest, "holder">;
@@ -20,6 +21,7 @@ export interface Lease extends Disposable {
 }
 
 const renewalsPerLease = 4;
+const leastPatienceMs = 2000;
 
 export async function takeLease(
   transport: Transport,
@@ -33,8 +35,10 @@ export async function takeLease(
   const { lease } = await transport.json<JobInfo>({ method: "PUT", path, json });
   const [lost, released] = [new AbortController(), new AbortController()];
   transport.leases.set(job, lost.signal);
-  const renewal = { method: "POST", path: `${path}/renew`, json: { holder }, isOnce: true };
   const periodMs = (lease?.leaseMs ?? 0) / renewalsPerLease;
+  // The next renewal must have time to turn to another gateway.
+  const patienceMs = Math.min(silenceMs, Math.max(leastPatienceMs, periodMs));
+  const renewal = { method: "POST", path: `${path}/renew`, json: { holder }, patienceMs };
   void (async () => {
     const { signal } = released;
     while (await sleep(periodMs, true, { signal, ref: false }).catch(() => false)) {

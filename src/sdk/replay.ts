@@ -86,7 +86,7 @@ export async function replay(
 
   async function replayOne(plan: Plan): Promise<ReplayReport> {
     const created = (await firstOf(spool.read(plan.extents))).entry as EntryOf<"created">;
-    const box = (await createSandboxes(transport, 1, requestFor(created, options)))[0]!;
+    const box = (await createSandboxes([transport], 1, requestFor(created, options)))[0]!;
     alive.push(box);
     const { digests } = (await firstOf(box.trajectory())) as EntryOf<"created">;
     const found = await new Walk(transport, box, plan, options).through(spool.read(plan.extents));

@@ -7,8 +7,8 @@ import { DsecError } from "./error.ts";
 
 export const silenceMs = 6 * heartbeatMs;
 
-export function silenceError(): Error {
-  return new Error(`silent for ${silenceMs / 1000} s`);
+export function silenceError(forMs = silenceMs): Error {
+  return new Error(`silent for ${forMs / 1000} s`);
 }
 
 function brokenOff(cause: unknown): DsecError {

@@ -11,9 +11,15 @@ export class Retry {
   isFinal = false;
   /** Whether a try broke off after the gateway may have acted on it. */
   mayHaveActed = false;
+  /** The gateways that have failed it, and whether there is another. */
+  readonly failedAt = new Set<object>();
+  hasOtherGateway = false;
+  /** For a caller that has somewhere else to go. */
+  stopsAt: (error: unknown) => boolean = () => false;
   readonly #retryMs: number;
   readonly #signal: AbortSignal | undefined;
   #failures = 0;
+  #switches = 0;
   #awaySinceMs: number | undefined;
   #refusedSinceMs: number | undefined;
 
@@ -32,6 +38,8 @@ export class Retry {
   async after(error: unknown): Promise<void> {
     this.#signal?.throwIfAborted();
     if (this.isFinal || !hasCode(error, "unreachable", "unavailable", "busy")) throw error;
+    if (this.stopsAt(error)) throw error;
+    if (this.hasOtherGateway && error.code !== "busy" && this.#switches++ < this.failedAt.size) return;
     const nowMs = performance.now();
     // Heartbeats in a queue that ends in a refusal are no progress.
     const sinceMs =

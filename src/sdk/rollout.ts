@@ -1,4 +1,5 @@
 import type { RolloutInfo, RolloutRequest } from "./api/jobs.ts";
+import { type Clusters, findHome, startSomewhere } from "./clusters/spill.ts";
 import { pollMs } from "./command.ts";
 import { invalid } from "./error.ts";
 import { type Program, programFields } from "./launch.ts";
@@ -29,13 +30,15 @@ export interface Rollout {
 
 export class RemoteRollout implements Rollout {
   readonly name: string;
-  readonly #transport: Transport;
+  readonly #clusters: Clusters;
+  #home: Transport | undefined;
   readonly #job: string;
   readonly #path: string;
 
-  constructor(transport: Transport, job: string, name: string) {
+  constructor(clusters: Clusters, job: string, name: string) {
     this.name = name;
-    this.#transport = transport;
+    this.#clusters = clusters;
+    if (clusters.length === 1) this.#home = clusters[0];
     this.#job = job;
     this.#path = `/jobs/${segment("job", job)}/rollouts/${segment("name", name)}`;
   }
@@ -45,7 +48,10 @@ export class RemoteRollout implements Rollout {
     const { stdin, ...rest } = options;
     const base64 = stdin === undefined ? undefined : toBytes("stdin", stdin).toString("base64");
     const json = { ...rest, ...programFields(program), stdin: base64 };
-    await this.#transport.send({ method: "PUT", path: this.#path, json });
+    [, this.#home] = await startSomewhere(this.#clusters, {
+      ...{ method: "PUT", path: this.#path, json },
+      ...{ lookUpPath: () => `${this.#path}?waitMs=0`, isTwinHarmless: false },
+    });
   }
 
   async wait({ signal, ...rest }: Abortable = {}): Promise<RolloutResult> {
@@ -53,14 +59,20 @@ export class RemoteRollout implements Rollout {
     const call = { method: "GET", path: `${this.#path}?waitMs=${pollMs}`, signal };
     for (;;) {
       const { worker, end, stdout, stderr, sandboxes } =
-        await this.#transport.json<RolloutInfo>(call);
+        await (await this.#findHome()).json<RolloutInfo>(call);
       if (end !== null) {
         return Object.assign(resultOf(worker!, end, stdout!, stderr!), { sandboxes: sandboxes! });
       }
     }
   }
 
-  cancel(): Promise<void> {
-    return this.#transport.delete(this.#path, this.#job);
+  async cancel(): Promise<void> {
+    await (await this.#findHome()).delete(this.#path, this.#job);
+  }
+
+  /** If no cluster has it, the first will say so. */
+  async #findHome(): Promise<Transport> {
+    this.#home ??= await findHome(this.#clusters, `${this.#path}?waitMs=0`);
+    return this.#home ?? this.#clusters[0];
   }
 }

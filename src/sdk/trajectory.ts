@@ -24,7 +24,7 @@ export async function* readTrajectory(
       for await (const entry of jsonLinesIn<TrajectoryEntry>(readChunks(response))) {
         retry.noteDelivery();
         from = entry.step + 1;
-        yield entry;
+        yield transport.qualify(entry);
       }
       return;
     } catch (error) {

@@ -1,10 +1,8 @@
-/** HTTP to the gateway. It uses `node:http`, as `fetch` would double a command's round trip. */
-import { Agent, type ClientRequest, type IncomingMessage, request } from "node:http";
-import type * as Https from "node:https";
-import { createRequire } from "node:module";
-import type { Socket } from "node:net";
-import { urlToHttpOptions } from "node:url";
+/** HTTP to one cluster. It uses `node:http`, as `fetch` would double a command's round trip. */
+import { type ClientRequest, type IncomingMessage, request } from "node:http";
+import { qualifyIds, withBareId } from "./clusters/ids.ts";
 import { DsecError, hasCode, invalid } from "./error.ts";
+import { type Gateway, Gateways, isUntrusted, whenConnected } from "./gateways.ts";
 import { errorIn, parseJson, readBody, silenceError, silenceMs } from "./response.ts";
 import { Retry } from "./retry.ts";
 import type { Settings } from "./settings.ts";
@@ -25,8 +23,14 @@ export interface Call {
   readonly isProxied?: boolean | undefined;
   /** The job whose work it ends. It is not sent once another trainer has taken that job. */
   readonly endsWorkOf?: string | undefined;
+  /** A gateway that is silent for this long has failed it. */
+  readonly patienceMs?: number | undefined;
   readonly signal?: AbortSignal | undefined;
 }
+
+// These two are for a client that has another gateway or cluster to turn to.
+const connectMs = 3000;
+const shortSilenceMs = silenceMs / 2;
 
 function encodeJson(json: object): string {
   // JSON has no functions, so a misspelt callback would vanish before the gateway could name it.
@@ -38,14 +42,6 @@ function encodeJson(json: object): string {
 
 function speaksNoHttp({ code }: NodeJS.ErrnoException): boolean {
   return code?.startsWith("HPE_") === true;
-}
-
-function makeAgent(url: URL): Agent {
-  // Only with a timeout of its own does the agent heed the server's Keep-Alive hint.
-  const options = { keepAlive: true, maxFreeSockets: 1024, timeout: 60_000, noDelay: true };
-  if (url.protocol === "http:") return new Agent(options);
-  const https = createRequire(import.meta.url)("node:https") as typeof Https;
-  return new https.Agent(options);
 }
 
 async function writeChunks(out: ClientRequest, chunks: Chunks, onSent: () => void): Promise<void> {
@@ -64,24 +60,24 @@ export class Transport {
   readonly cleanUps = new Set<Promise<unknown>>();
   /** By job, the signal of this client's latest lease. */
   readonly leases = new Map<string, AbortSignal>();
-  readonly #settings: Settings;
-  readonly #agent: Agent;
-  readonly #target: object;
-  readonly #prefix: string;
-  #hasConnected = false;
+  readonly settings: Settings;
+  readonly #gateways: Gateways;
   #isClosed = false;
 
   constructor(settings: Settings) {
-    const { protocol, hostname, port } = urlToHttpOptions(settings.url);
-    this.#settings = settings;
-    this.#agent = makeAgent(settings.url);
-    this.#target = { protocol, hostname, port, agent: this.#agent };
-    this.#prefix = `${settings.url.pathname.replace(/\/+$/, "")}/v1`;
+    this.settings = settings;
+    this.#gateways = new Gateways(settings);
   }
 
   close(): void {
     this.#isClosed = true;
-    this.#agent.destroy();
+    this.#gateways.close();
+  }
+
+  /** Gives the ids in an answer their cluster's name, if there are several. */
+  qualify<T>(answer: T): T {
+    const { cluster } = this.settings;
+    return cluster === undefined ? answer : qualifyIds(answer, cluster);
   }
 
   /** The lease's error, if another trainer has taken the job from this client. */
@@ -91,7 +87,7 @@ export class Transport {
   }
 
   newRetry(signal: AbortSignal | undefined): Retry {
-    return new Retry(this.#settings.retryMs, signal);
+    return new Retry(this.settings.retryMs, signal);
   }
 
   /** Sends the call and reads its answer, and does both again if either breaks. */
@@ -109,8 +105,10 @@ export class Transport {
     }
   }
 
-  json<T>(call: Call): Promise<T> {
-    return this.exchange(call, async (it) => parseJson((await readBody(it)).toString()) as T);
+  json<T>(call: Call, retry?: Retry): Promise<T> {
+    const read = async (response: IncomingMessage): Promise<T> =>
+      this.qualify(parseJson((await readBody(response)).toString()) as T);
+    return this.exchange(call, read, retry);
   }
 
   async send(call: Call): Promise<void> {
@@ -132,18 +130,23 @@ export class Transport {
     if (this.#isClosed) throw new DsecError("invalid", "this client has been closed");
     const takeover = this.takeoverOf(call.endsWorkOf);
     if (takeover !== undefined) throw takeover;
-    const response = await this.#request(call, retry);
+    const gateway = this.#gateways.pick(retry);
+    const response = await this.#request(gateway, call, retry);
     const isProblem = call.isProxied
       ? response.headers["x-dsec-problem"] !== undefined
       : (response.statusCode ?? 0) >= 300;
     if (!isProblem) return response;
     const error = await errorIn(response);
-    if (error.code !== "unauthorized" || this.#settings.apiKey !== undefined) throw error;
+    if (error.code === "unavailable") {
+      retry.mayHaveActed = true;
+      this.#gateways.noteFailure(gateway, retry);
+    }
+    if (error.code !== "unauthorized" || this.settings.apiKey !== undefined) throw error;
     throw new DsecError("unauthorized", "no API key: set DSEC_API_KEY to the one from `dsec up`");
   }
 
   #headersOf(call: Call): Record<string, string> {
-    const { apiKey } = this.#settings;
+    const { apiKey } = this.settings;
     const headers: Record<string, string> = { "x-dsec-heartbeat": "1" };
     if (call.json !== undefined) headers["content-type"] = "application/json";
     else if (call.body && !call.isProxied) headers["content-type"] = "application/octet-stream";
@@ -153,24 +156,28 @@ export class Transport {
     return headers;
   }
 
-  #request(call: Call, retry: Retry): Promise<IncomingMessage> {
+  #request(gateway: Gateway, call: Call, retry: Retry): Promise<IncomingMessage> {
     const body = call.json === undefined ? call.body : encodeJson(call.json);
     const headers = this.#headersOf(call);
     // Node frames a body by itself only for some methods.
     if (typeof body === "function") headers["transfer-encoding"] = "chunked";
     else if (body !== undefined) headers["content-length"] = String(Buffer.byteLength(body));
-    const { method, signal } = call;
+    const { cluster } = this.settings;
+    const hasChoice = this.#gateways.all.length > 1 || cluster !== undefined;
+    const { method, signal, patienceMs = hasChoice ? shortSilenceMs : silenceMs } = call;
+    const path = gateway.prefix + (cluster === undefined ? call.path : withBareId(call.path));
     return new Promise((resolve, reject) => {
-      const path = this.#prefix + call.path;
-      const out = request({ ...this.#target, method, path, headers, ...(signal && { signal }) });
-      const timer = setTimeout(() => out.destroy(silenceError()), silenceMs);
+      const out = request({ ...gateway.target, method, path, headers, ...(signal && { signal }) });
+      const timer = setTimeout(() => out.destroy(silenceError(patienceMs)), patienceMs);
+      let isConnected = false;
       let isWaiting = true;
       const noteLife = (): void => void (isWaiting && timer.refresh());
       const stopWaiting = (): void => {
         isWaiting = false;
         clearTimeout(timer);
       };
-      this.#whenConnected(out, () => {
+      whenConnected(out, gateway, hasChoice ? connectMs : null, () => {
+        this.#gateways.hasConnected = isConnected = true;
         retry.isFinal ||= call.isOnce === true;
         if (typeof body !== "function") return;
         out.flushHeaders();
@@ -190,39 +197,36 @@ export class Transport {
         resolve(response);
       });
       out.on("error", (error) => {
+        const isFirst = isWaiting;
         stopWaiting();
+        if (!isFirst || signal?.aborted) return reject(error);
         // The gateway passes on what a service says, so the service can cause this at will.
         const isGarbled = call.isProxied && speaksNoHttp(error);
         const garbled = (): DsecError =>
           new DsecError("port-closed", `the service's answer is no proper HTTP: ${error.message}`);
-        reject(isGarbled ? garbled() : this.#unreachable(error, retry));
+        reject(isGarbled ? garbled() : this.#unreachable(gateway, error, retry, isConnected));
       });
       out.on("close", () => isWaiting && out.emit("error", new Error("the connection closed")));
       if (typeof body !== "function") out.end(body);
     });
   }
 
-  #whenConnected(out: ClientRequest, act: () => void): void {
-    if (out.reusedSocket) return act();
-    const event = this.#settings.url.protocol === "https:" ? "secureConnect" : "connect";
-    out.once("socket", (socket: Socket) => {
-      const onConnect = (): void => {
-        this.#hasConnected = true;
-        act();
-      };
-      if (socket.connecting) socket.once(event, onConnect);
-      else onConnect();
-    });
-  }
-
-  #unreachable(cause: NodeJS.ErrnoException, retry: Retry): DsecError {
-    const what = `the gateway at ${this.#settings.url.origin} (${cause.message || cause.code})`;
-    if (this.#hasConnected && !speaksNoHttp(cause)) {
-      retry.mayHaveActed ||= cause.code !== "ECONNREFUSED";
+  #unreachable(
+    gateway: Gateway,
+    cause: NodeJS.ErrnoException,
+    retry: Retry,
+    wasConnected: boolean,
+  ): DsecError {
+    const what = `the gateway at ${gateway.url.origin} (${cause.message || cause.code})`;
+    this.#gateways.noteFailure(gateway, retry);
+    if (this.#gateways.hasConnected && !speaksNoHttp(cause)) {
+      retry.mayHaveActed ||= wasConnected;
       return new DsecError("unreachable", `lost ${what}`, { cause });
     }
-    retry.isFinal = true;
-    const hint = "start one with `dsec up`, or set DSEC_URL";
+    retry.isFinal ||= !retry.hasOtherGateway;
+    const hint = isUntrusted(cause)
+      ? "name its authority in DSEC_CA_FILE"
+      : "start one with `dsec up`, or set DSEC_URL";
     return new DsecError("unreachable", `cannot reach ${what}; ${hint}`, { cause });
   }
 }

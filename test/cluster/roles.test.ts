@@ -36,15 +36,13 @@ describeCluster("two gateways and two edges", { set }, (cluster) => {
     const { secret } = await cluster.client.keys.create("capped");
     const both = clients({ apiKey: secret, retryMs: 0 });
     await importBusybox(both[0]);
-    const signal = AbortSignal.timeout(6000);
     const creates = Array.from({ length: 30 }, (_, at) =>
-      both[at % 2].create({ ...small, signal }),
+      both[at % 2].create({ ...small, queueMs: 2500 }),
     );
-    await Promise.allSettled(creates);
-    const { length } = await both[0].list();
+    const { length } = (await Promise.allSettled(creates)).filter((it) => it.status === "fulfilled");
+    expect(await both[0].list()).toHaveLength(length);
     expect(length).toBeGreaterThan(8);
     expect(length).toBeLessThanOrEqual(12);
-    for (const it of both) it.close();
   });
 
   it("keep sandboxes over an announced restart that outlasts the time for a loss", async () => {
@@ -92,6 +90,19 @@ describeCluster("two gateways and two edges", { set }, (cluster) => {
     await expect.poll(() => isAlive(pid), slowly).toBe(false);
     expect((await (await createOn(edge)).run("echo anew")).stdout).toBe("anew\n");
     expect(await box.inspect()).toMatchObject(lost);
+  });
+
+  it("join a command through the other gateway when its own is killed", async () => {
+    const urls = cluster.gateways.map(({ url }) => url);
+    const box = await cluster.clientOf({ url: urls }).create(small);
+    for (const gateway of cluster.gateways) {
+      const running = box.run("echo x >> f; touch begun; sleep 1; rm begun");
+      await box.run("until [ -e begun ]; do sleep 0.05; done");
+      await gateway.kill();
+      expect((await running).exitCode).toBe(0);
+      await gateway.start();
+    }
+    expect((await box.run("cat f")).stdout).toBe("x\nx\n");
   });
 
   it("refuse an edge with a wrong token", async () => {

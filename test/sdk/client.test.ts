@@ -70,6 +70,6 @@ it("reads client.env only if neither the URL nor the key is given", async () => 
   vi.stubEnv("DSEC_URL", "").stubEnv("DSEC_API_KEY", "");
   onTestFinished(() => vi.unstubAllEnvs());
   const { settingsOf } = await import("../../src/sdk/settings.ts");
-  expect(settingsOf({})).toMatchObject({ url: new URL(url), apiKey: "it's" });
+  expect(settingsOf({})).toMatchObject({ urls: [new URL(url)], apiKey: "it's" });
   expect(settingsOf({ url }).apiKey).toBeUndefined();
 });

@@ -1,6 +1,7 @@
 /** Keeps an edge linked to every gateway: those that it was given, and those that they tell of. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { InputError } from "../../core/errors.ts";
+import { isUntrusted } from "../../sdk/gateways.ts";
 import { dial, type Dialling } from "../link/dial.ts";
 import type { SocketTransport } from "../link/socket.ts";
 import { messageOf, ProblemError, type Warn } from "../problem.ts";
@@ -115,13 +116,12 @@ export class Dialler {
   }
 
   private noteFailure(url: string, state: Dialled, error: unknown): void {
-    const { code = "" } = error as NodeJS.ErrnoException;
-    const isUntrusted = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY/.test(code);
+    const fault = error as NodeJS.ErrnoException;
     const isRefusal = error instanceof ProblemError && finalRefusals.includes(error.problem.code);
-    const hint = isUntrusted ? "; name its authority with --tls-ca" : "";
-    const complaint = `cannot join the gateway at ${url}: ${messageOf(error) || code}${hint}`;
+    const hint = isUntrusted(fault) ? "; name its authority with --tls-ca" : "";
+    const complaint = `cannot join the gateway at ${url}: ${messageOf(error) || fault.code}${hint}`;
     const isFirst = this.uplinks.standing === null;
-    if (isFirst && (isRefusal || isUntrusted) && this.options.seeds.includes(url)) {
+    if (isFirst && (isRefusal || isUntrusted(fault)) && this.options.seeds.includes(url)) {
       this.refusal = complaint;
       return;
     }

@@ -68,15 +68,16 @@ export class Bindings {
 
   /** Fails if the key stands for another request. */
   async find(create: CreateKey): Promise<Binding | undefined> {
-    const row = await this.sql
-      .selectFrom("bindings")
-      .select(["fingerprint", "version", "sandboxes"])
-      .where("project", "=", create.project)
-      .where("key", "=", create.key)
-      .executeTakeFirst();
+    const row = await this.read(create);
     if (row === undefined) return undefined;
     checkSameCreate(create, row.fingerprint);
     return bindingOf(row);
+  }
+
+  /** Whatever request the key stands for. */
+  async sandboxesOf(create: CreateKey): Promise<readonly SandboxId[] | undefined> {
+    const row = await this.read(create);
+    return row && bindingOf(row).sandboxes;
   }
 
   /** As `find`, for a try that may tell its client of them. No other try can then give them up. */
@@ -176,6 +177,11 @@ export class Bindings {
       const deleting = this.sql.deleteFrom("bindings").where("created_at_ms", "<", beforeMs);
       await deleting.where("sandboxes", "in", seen).execute();
     }
+  }
+
+  private read({ project, key }: CreateKey): Promise<Row | undefined> {
+    const own = this.sql.selectFrom("bindings").selectAll().where("project", "=", project);
+    return own.where("key", "=", key).executeTakeFirst();
   }
 
   private async update(

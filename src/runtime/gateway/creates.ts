@@ -3,7 +3,8 @@ import { randomUUID } from "node:crypto";
 import type { SandboxId } from "../../core/model.ts";
 import type { CreateRequest, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { fingerprintOf } from "../fingerprint.ts";
-import { hasCode, problem, ProblemError } from "../problem.ts";
+import { formatId } from "../link/ids.ts";
+import { hasCode, problem, ProblemError, quoted } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import type { Binding, Bindings, CreateKey } from "./bindings.ts";
 import type { Caller } from "./caller.ts";
@@ -29,7 +30,7 @@ export function keyOf(
     project,
     rollout,
     key: rollout ? `${rollout.id} ${key}` : key,
-    fingerprint: fingerprintOf(rest),
+    fingerprint: fingerprintOf({ ...rest, queueMs: undefined }),
     attempt: randomUUID(),
   };
 }
@@ -118,6 +119,12 @@ export class Creates {
 
   constructor(parts: CreateParts) {
     this.parts = parts;
+  }
+
+  async find(caller: Caller, key: string): Promise<string[]> {
+    const sandboxes = await this.parts.bindings.sandboxesOf(keyOf(caller, { key }));
+    if (sandboxes !== undefined) return sandboxes.map(formatId);
+    throw problem("not-found", `nothing was created with the key ${quoted(key)}`);
   }
 
   create(caller: Caller, request: CreateRequest, client: IsWanted): Promise<SandboxInfo[]> {

@@ -116,5 +116,5 @@ export async function orderOf(
     network: request.network,
     rollout: rollout && { id: rollout.id, name: rollout.name, isWorker },
   };
-  return { key, spec, setup, count: request.count ?? 1 };
+  return { key, spec, setup, count: request.count ?? 1, queueMs: request.queueMs };
 }

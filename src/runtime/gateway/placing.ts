@@ -6,17 +6,22 @@ import { LiveMachine } from "../drive.ts";
 import type { Setup, ToGateway } from "../link/messages.ts";
 import { hasCode, messageOf, type Warn } from "../problem.ts";
 import { type Deferred, deferred } from "../promises.ts";
+import { nowMs } from "../time.ts";
 import type { Binding, Bindings, CreateKey } from "./bindings.ts";
 import type { Cluster } from "./cluster/cluster.ts";
 import type { EdgeListener } from "./cluster/edge-links.ts";
 import { type EdgeRow, isLost } from "./cluster/roster.ts";
 import type { IsWanted } from "./joint.ts";
 
+// A lease of quota is waited for in the queue too.
+const leastQueueMs = 250;
+
 export interface Order {
   readonly key: CreateKey;
   readonly spec: SandboxSpec;
   readonly setup: Setup;
   readonly count: number;
+  readonly queueMs?: number | undefined;
 }
 
 export type Placed = readonly SandboxId[] | Protocol.RejectReason;
@@ -24,6 +29,8 @@ export type Placed = readonly SandboxId[] | Protocol.RejectReason;
 interface Waiting {
   readonly order: Order;
   readonly isWanted: IsWanted;
+  /** When its `queueMs` is over. */
+  readonly untilMs: number;
   readonly answer: Deferred<Placed>;
 }
 
@@ -59,7 +66,8 @@ export class Placing implements EdgeListener {
     const request = ++this.lastRequest;
     const answer = deferred<Placed>();
     const { spec, setup, count } = order;
-    this.waiting.set(request, { order, isWanted, answer });
+    const untilMs = nowMs() + Math.max(leastQueueMs, order.queueMs ?? Infinity);
+    this.waiting.set(request, { order, isWanted, untilMs, answer });
     this.setups.set(spec, setup);
     const specs = [spec, ...new Array<SandboxSpec>(count - 1).fill(spec)] as const;
     this.placer.send({ _tag: "Create", request, specs, bound });
@@ -67,8 +75,8 @@ export class Placing implements EdgeListener {
   }
 
   cancelUnwanted(): void {
-    for (const [request, { isWanted }] of this.waiting) {
-      if (!isWanted()) this.placer.send({ _tag: "Cancel", request });
+    for (const [request, { isWanted, untilMs }] of this.waiting) {
+      if (!isWanted() || nowMs() >= untilMs) this.placer.send({ _tag: "Cancel", request });
     }
   }
 

@@ -87,7 +87,7 @@ export class Rollouts {
     if ((request.argv === undefined) === (request.command === undefined)) {
       throw fieldProblem("command", "give one of command and argv");
     }
-    const fingerprint = fingerprintOf(request);
+    const fingerprint = fingerprintOf({ ...request, queueMs: undefined });
     const row = await this.parts.rows.add(job, name, fingerprint);
     if (row.fingerprint !== fingerprint) {
       throw fieldProblem("name", `${quoted(name)} was used for another rollout`, "conflict");

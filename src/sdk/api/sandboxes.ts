@@ -26,6 +26,10 @@ const Cores = Schema.Number.pipe(
 /** What a sandbox and a function call have in common. */
 export const environmentFields = {
   key: optional(Key, "A repeat with the same key returns the first result, and starts nothing."),
+  queueMs: optional(
+    DurationMs,
+    "It waits for room at most this long, within `policy.queueTimeout`. A repeat may give another.",
+  ),
   image: ImageName,
   layers: optional(
     listOf(ImageName, 0, limits.sandboxStack - 1),
@@ -149,6 +153,9 @@ export type SandboxList = typeof SandboxList.Type;
 
 export const Created = Schema.Struct({ sandboxes: Schema.Array(SandboxInfo) });
 export type Created = typeof Created.Type;
+
+/** The ids that a key stands for. They may still be starting, or have ended. */
+export const BoundCreate = Schema.Struct({ sandboxes: Schema.Array(Schema.String) });
 
 export const Removed = Schema.Struct({ removed: Schema.Array(Schema.String) });
 export type Removed = typeof Removed.Type;

@@ -58,6 +58,10 @@ export function sandboxRoutes(services: Services): GroupLayer<"sandboxes"> {
         })),
       )
       .handleRaw(
+        "findCreate",
+        route(async ({ caller }, { path }) => ({ sandboxes: await creates.find(caller, path.key) })),
+      )
+      .handleRaw(
         "call",
         route(async ({ caller, request, isWanted }) =>
           calls.call(caller, await readJson(request, CallRequest), isWanted),

@@ -3,11 +3,11 @@ import * as Group from "@effect/platform/HttpApiGroup";
 import { Description } from "@effect/platform/OpenApi";
 import * as Schema from "effect/Schema";
 import * as Commands from "../commands.ts";
-import { Name } from "../fields.ts";
+import { Key, Name } from "../fields.ts";
 import { ImageInfo, SnapshotRequest } from "../images.ts";
 import { NetworkRequest } from "../network.ts";
 import { Needs } from "../permissions.ts";
-import { Created, CreateRequest, Removed, SandboxInfo, SandboxList } from "../sandboxes.ts";
+import { BoundCreate, Created, CreateRequest, Removed, SandboxInfo, SandboxList } from "../sandboxes.ts";
 import { VerifyRequest, VerifyResult } from "../verifications.ts";
 import { after, Flag, InSandbox, param } from "./parts.ts";
 
@@ -34,6 +34,13 @@ export const sandboxes = Group.make("sandboxes")
       .setPayload(CreateRequest)
       .addSuccess(Created, { status: 201 })
       .annotate(Description, "Waits in the queue if need be, and answers when all are ready."),
+  )
+  .add(
+    Endpoint.get("findCreate", "/creates/:key")
+      .annotate(Needs, "read")
+      .setPath(Schema.Struct({ key: Key }))
+      .addSuccess(BoundCreate)
+      .annotate(Description, "What the key of a create or a call stands for. It starts nothing."),
   )
   .add(
     Endpoint.get("list", "/sandboxes")

@@ -1,0 +1,62 @@
+import { expect, it, onTestFinished } from "vitest";
+import { Dsec } from "../../src/sdk/index.ts";
+import { drop, fakeGateway, finished, problem, reply } from "./fake-gateway.ts";
+
+function clientOf(options) {
+  const dsec = new Dsec({ apiKey: "secret", retryMs: 0, ...options });
+  onTestFinished(() => dsec.close());
+  return dsec;
+}
+
+it.each([
+  ["breaks the connection", drop],
+  ["is unavailable", problem(503, "unavailable", { "retry-after": "60" })],
+  ["is not there", null],
+])("turns at once from a gateway that %s, and stays away", async (_, answer) => {
+  const [bad, good] = [await fakeGateway([answer]), await fakeGateway([finished()])];
+  if (answer === null) await bad.stop();
+  // Each starts at either.
+  const clients = Array.from({ length: 20 }, () => clientOf({ url: `${bad.url}, ${good.url}` }));
+  for (const dsec of clients) await dsec.sandbox("box").run("true", { key: "k" });
+  const tries = bad.requests.length;
+  expect(tries > 0).toBe(answer !== null);
+  for (const dsec of clients) await dsec.sandbox("box").run("true");
+  expect([bad.requests.length, good.requests.length]).toEqual([tries, 40]);
+});
+
+it("gives up once no gateway has ever answered", async () => {
+  const gone = [await fakeGateway([]), await fakeGateway([])];
+  await Promise.all(gone.map((it) => it.stop()));
+  const dsec = clientOf({ url: gone.map(({ url }) => url), retryMs: 600_000 });
+  await expect(dsec.list()).rejects.toThrow("cannot reach the gateway");
+});
+
+async function twoClusters(first, second) {
+  const [east, west] = [await fakeGateway(first), await fakeGateway(second)];
+  return { east, west, dsec: clientOf({ clusters: { east: { url: east.url }, west: { url: west.url } } }) };
+}
+
+it("spills a create from a cluster that is away, but not a call that may have run there", async () => {
+  const made = reply({ sandboxes: [{ id: "sb-0-1-1", node: 0, labels: { sandbox: "sb-0-1-1" } }] });
+  const { dsec, west } = await twoClusters([drop], [made]);
+  const { info } = await dsec.create({ image: "a" });
+  expect(info).toMatchObject({ id: "sb-0-1-1@west", labels: { sandbox: "sb-0-1-1" } });
+  await expect(dsec.call({ image: "a", command: "b" })).rejects.toMatchObject({ code: "unreachable" });
+  expect(west.requests).toHaveLength(1);
+});
+
+it("starts nothing under a key that a cluster which is away may know", async () => {
+  const { dsec, east } = await twoClusters([problem(404, "not-found")], [drop]);
+  await expect(dsec.create({ image: "a", key: "k" })).rejects.toMatchObject({ code: "unreachable" });
+  expect(east.requests.map(({ method }) => method)).toEqual(["GET"]);
+});
+
+it.each([
+  ["url", { url: "http://a", clusters: { a: { url: "http://a" } } }],
+  ["clusters", { clusters: [{ url: "http://a" }] }],
+  ["clusters", { clusters: {} }],
+  ["clusters.a.url", { clusters: { a: {} } }],
+  ["ca", { url: "https://a", ca: "/a/path.pem" }],
+])("refuses a bad %s", (field, options) => {
+  expect(() => new Dsec(options)).toThrow(expect.objectContaining({ code: "invalid", field }));
+});
