@@ -9,6 +9,7 @@ import { parseArgs } from "node:util";
 import { ensurePackages } from "./debian-packages.js";
 import { findCompiler } from "./find-compiler.js";
 import { ensureGuestKernel } from "./guest-kernel.js";
+import { ensureKubernetes } from "./kubernetes.js";
 import { ensureS3Server } from "./s3-server.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
@@ -92,11 +93,13 @@ function ensureBuild() {
 try {
   // Each asks for the Debian packages of the one after it, and more.
   const uses = ["tests", "bench", "runtime"];
-  const options = Object.fromEntries(uses.map((name) => [name, { type: "boolean" }]));
+  const flags = [...uses, "kubernetes"];
+  const options = Object.fromEntries(flags.map((name) => [name, { type: "boolean" }]));
   const { values } = parseArgs({ options });
   const use = uses.find((name) => values[name]);
   if (use) ensurePackages(use, { run, say });
   if (use === "tests" || use === "bench") ensureS3Server({ run, say });
+  if (use === "tests" || values.kubernetes) ensureKubernetes({ run, say });
   ensureDependencies();
   ensureBuild();
   if (use === "tests" || use === "bench") await ensureGuestKernel({ say });

@@ -99,7 +99,9 @@ export class Dsec implements AsyncDisposable {
   }
 
   async jobs(): Promise<JobInfo[]> {
-    const jobs = (await this.#askAll<JobList>({ method: "GET", path: "/jobs" })).flatMap((it) => it.jobs);
+    const jobs = (await this.#askAll<JobList>({ method: "GET", path: "/jobs" })).flatMap(
+      (it) => it.jobs,
+    );
     const byName = new Map(jobs.map(({ name }) => [name, [] as JobInfo[]]));
     for (const job of jobs) byName.get(job.name)!.push(job);
     return [...byName.values()].map(mergeJobs);
@@ -114,7 +116,11 @@ export class Dsec implements AsyncDisposable {
   async removeMany(which: Selector | { readonly all: true }): Promise<string[]> {
     const { all, ...selector }: Selector & { readonly all?: true } = which;
     const path = withQuery("/sandboxes", { ...queryOf(selector), all });
-    const answers = await this.#askAll<Removed>({ method: "DELETE", path, endsWorkOf: selector.job });
+    const answers = await this.#askAll<Removed>({
+      method: "DELETE",
+      path,
+      endsWorkOf: selector.job,
+    });
     return answers.flatMap((it) => it.removed);
   }
 

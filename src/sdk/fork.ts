@@ -41,7 +41,9 @@ export async function fork(
   const image = `fork-of-${parent.id}:${randomUUID().slice(0, 8)}`;
   try {
     await parent.snapshot(image, { exclude, ttlMs: imageTtlMs, signal: options.signal });
-    return asDisposable(await createSandboxes([transport], count, { ...inherited, ...given, image }));
+    return asDisposable(
+      await createSandboxes([transport], count, { ...inherited, ...given, image }),
+    );
   } finally {
     // The forks keep its layers.
     await imagesOf(transport)

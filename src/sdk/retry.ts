@@ -39,7 +39,8 @@ export class Retry {
     this.#signal?.throwIfAborted();
     if (this.isFinal || !hasCode(error, "unreachable", "unavailable", "busy")) throw error;
     if (this.stopsAt(error)) throw error;
-    if (this.hasOtherGateway && error.code !== "busy" && this.#switches++ < this.failedAt.size) return;
+    if (this.hasOtherGateway && error.code !== "busy" && this.#switches++ < this.failedAt.size)
+      return;
     const nowMs = performance.now();
     // Heartbeats in a queue that ends in a refusal are no progress.
     const sinceMs =

@@ -58,8 +58,9 @@ export class RemoteRollout implements Rollout {
     refuseUnknown(rest);
     const call = { method: "GET", path: `${this.#path}?waitMs=${pollMs}`, signal };
     for (;;) {
-      const { worker, end, stdout, stderr, sandboxes } =
-        await (await this.#findHome()).json<RolloutInfo>(call);
+      const { worker, end, stdout, stderr, sandboxes } = await (
+        await this.#findHome()
+      ).json<RolloutInfo>(call);
       if (end !== null) {
         return Object.assign(resultOf(worker!, end, stdout!, stderr!), { sandboxes: sandboxes! });
       }

@@ -3,7 +3,9 @@ import { join } from "node:path";
 
 /** Makes an authority in `folder`, and a certificate of its for these names, such as `DNS:a`. */
 export function makeCertificates(folder, names) {
-  const [ca, caKey, cert, key] = ["ca.crt", "ca.key", "tls.crt", "tls.key"].map((it) => join(folder, it));
+  const [ca, caKey, cert, key] = ["ca.crt", "ca.key", "tls.crt", "tls.key"].map((it) =>
+    join(folder, it),
+  );
   const make = (...args) =>
     execFileSync(
       "openssl",

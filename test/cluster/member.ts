@@ -50,7 +50,7 @@ export class Member {
       ...["--data", this.folder, ...(flags.includes("--port") ? [] : ["--port", port]), ...flags],
       ...[...set, ...more].flatMap((it) => ["--set", it]),
     ];
-    const child = spawn(program, args, {
+    const child = spawn(program!, args, {
       env: { ...process.env, DSEC_API_KEY: apiKey, DSEC_JOIN_TOKEN: joinToken, ...env },
       stdio: ["ignore", "ignore", "pipe"],
     });

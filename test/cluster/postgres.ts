@@ -1,7 +1,7 @@
 /** A real PostgreSQL of one's own, for tests and benchmarks. */
 import { type ChildProcess, execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chownSync, mkdtempSync, rmSync } from "node:fs";
+import { appendFileSync, chownSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -35,11 +35,13 @@ export class Postgres {
     this.options = options;
   }
 
-  async create(): Promise<void> {
+  /** It asks no password of its Unix socket, or of the block of addresses `trusted`. */
+  async create(trusted?: string): Promise<void> {
     if (isRoot) chownSync(this.folder, nobody, nobody);
     const initdb = [join(postgresProgram, "../initdb"), "-D", this.data, "-U", "dsec"];
     const [program, ...args] = [...asOwner, ...initdb, "-A", "trust", "-E", "UTF8", "--no-sync"];
     await promisify(execFile)(program, args, { cwd: this.folder });
+    if (trusted) appendFileSync(join(this.data, "pg_hba.conf"), `host all all ${trusted} trust\n`);
   }
 
   /** Also after `kill`. */

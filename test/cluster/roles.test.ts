@@ -39,7 +39,9 @@ describeCluster("two gateways and two edges", { set }, (cluster) => {
     const creates = Array.from({ length: 30 }, (_, at) =>
       both[at % 2].create({ ...small, queueMs: 2500 }),
     );
-    const { length } = (await Promise.allSettled(creates)).filter((it) => it.status === "fulfilled");
+    const { length } = (await Promise.allSettled(creates)).filter(
+      (it) => it.status === "fulfilled",
+    );
     expect(await both[0].list()).toHaveLength(length);
     expect(length).toBeGreaterThan(8);
     expect(length).toBeLessThanOrEqual(12);

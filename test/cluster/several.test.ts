@@ -26,7 +26,10 @@ describeLive("two clusters", ["crun", "openssl"], () => {
     tls = makeCertificates(folder, ["IP:127.0.0.1"]);
     const flags = ["--tls-cert", tls.cert, "--tls-key", tls.key];
     gateway = new Member("gateway", { folder: join(folder, "gateway"), flags, set: [unpacks] });
-    [near] = await Promise.all([startDaemon({ set: [unpacks, "node.maxSandboxes=2"] }), gateway.start()]);
+    [near] = await Promise.all([
+      startDaemon({ set: [unpacks, "node.maxSandboxes=2"] }),
+      gateway.start(),
+    ]);
     edge = await edgeOf("edge", "--tls-ca", tls.ca).start();
     const far = { url: gateway.url, ca: readFileSync(tls.ca, "utf8") };
     dsec = new Dsec({ apiKey, clusters: { near: { url: near.url }, far }, spillAfterMs: 0 });

@@ -33,7 +33,11 @@ it("gives up once no gateway has ever answered", async () => {
 
 async function twoClusters(first, second) {
   const [east, west] = [await fakeGateway(first), await fakeGateway(second)];
-  return { east, west, dsec: clientOf({ clusters: { east: { url: east.url }, west: { url: west.url } } }) };
+  return {
+    east,
+    west,
+    dsec: clientOf({ clusters: { east: { url: east.url }, west: { url: west.url } } }),
+  };
 }
 
 it("spills a create from a cluster that is away, but not a call that may have run there", async () => {
@@ -41,13 +45,17 @@ it("spills a create from a cluster that is away, but not a call that may have ru
   const { dsec, west } = await twoClusters([drop], [made]);
   const { info } = await dsec.create({ image: "a" });
   expect(info).toMatchObject({ id: "sb-0-1-1@west", labels: { sandbox: "sb-0-1-1" } });
-  await expect(dsec.call({ image: "a", command: "b" })).rejects.toMatchObject({ code: "unreachable" });
+  await expect(dsec.call({ image: "a", command: "b" })).rejects.toMatchObject({
+    code: "unreachable",
+  });
   expect(west.requests).toHaveLength(1);
 });
 
 it("starts nothing under a key that a cluster which is away may know", async () => {
   const { dsec, east } = await twoClusters([problem(404, "not-found")], [drop]);
-  await expect(dsec.create({ image: "a", key: "k" })).rejects.toMatchObject({ code: "unreachable" });
+  await expect(dsec.create({ image: "a", key: "k" })).rejects.toMatchObject({
+    code: "unreachable",
+  });
   expect(east.requests.map(({ method }) => method)).toEqual(["GET"]);
 });
 

@@ -61,7 +61,10 @@ export function rejectionProblem(
     case "unplaceable":
       return whyUnplaceable(order, reports);
     case "queue-timeout":
-      return problem("busy", `no node had room within ${order.queueMs === undefined ? "policy.queueTimeout" : "queueMs"}`);
+      return problem(
+        "busy",
+        `no node had room within ${order.queueMs === undefined ? "policy.queueTimeout" : "queueMs"}`,
+      );
     case "queue-full":
       return problem("busy", "no node has room, and the queue is at policy.queueLimit");
     case "quota":

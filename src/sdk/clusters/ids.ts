@@ -1,7 +1,14 @@
 /** Each cluster counts its own sandboxes, so a client of several writes `ID@CLUSTER`. */
 
 const bareId = /^sb-\d+-\d+-\d+$/;
-const fieldsWithIds = new Set(["sandbox", "worker", "sandboxes", "removed", "unchanged", "rollouts"]);
+const fieldsWithIds = new Set([
+  "sandbox",
+  "worker",
+  "sandboxes",
+  "removed",
+  "unchanged",
+  "rollouts",
+]);
 
 export function clusterOf(id: string): string | undefined {
   return /@([^@]*)$/.exec(id)?.[1];
@@ -9,7 +16,8 @@ export function clusterOf(id: string): string | undefined {
 
 /** Changes an answer in place. It looks only where the API puts ids, and never into users' text. */
 export function qualifyIds<T>(answer: T, cluster: string): T {
-  if (typeof answer === "string") return (bareId.test(answer) ? `${answer}@${cluster}` : answer) as T;
+  if (typeof answer === "string")
+    return (bareId.test(answer) ? `${answer}@${cluster}` : answer) as T;
   if (Array.isArray(answer)) return answer.map((it: unknown) => qualifyIds(it, cluster)) as T;
   if (typeof answer !== "object" || answer === null) return answer;
   const fields = answer as Record<string, unknown>;

@@ -32,7 +32,11 @@ export async function findHome(
   signal?: AbortSignal,
 ): Promise<Transport | undefined> {
   const found = new AbortController();
-  const call = { method: "GET", path, signal: AbortSignal.any([found.signal, ...(signal ? [signal] : [])]) };
+  const call = {
+    method: "GET",
+    path,
+    signal: AbortSignal.any([found.signal, ...(signal ? [signal] : [])]),
+  };
   return Promise.any(clusters.map((it) => it.send(call).then(() => it))).then(
     (home) => (found.abort(), home),
     ({ errors }: AggregateError) => void errors.forEach(unlessNotFound),

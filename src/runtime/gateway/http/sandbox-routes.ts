@@ -59,7 +59,9 @@ export function sandboxRoutes(services: Services): GroupLayer<"sandboxes"> {
       )
       .handleRaw(
         "findCreate",
-        route(async ({ caller }, { path }) => ({ sandboxes: await creates.find(caller, path.key) })),
+        route(async ({ caller }, { path }) => ({
+          sandboxes: await creates.find(caller, path.key),
+        })),
       )
       .handleRaw(
         "call",

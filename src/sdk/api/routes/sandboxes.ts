@@ -7,7 +7,14 @@ import { Key, Name } from "../fields.ts";
 import { ImageInfo, SnapshotRequest } from "../images.ts";
 import { NetworkRequest } from "../network.ts";
 import { Needs } from "../permissions.ts";
-import { BoundCreate, Created, CreateRequest, Removed, SandboxInfo, SandboxList } from "../sandboxes.ts";
+import {
+  BoundCreate,
+  Created,
+  CreateRequest,
+  Removed,
+  SandboxInfo,
+  SandboxList,
+} from "../sandboxes.ts";
 import { VerifyRequest, VerifyResult } from "../verifications.ts";
 import { after, Flag, InSandbox, param } from "./parts.ts";
 
