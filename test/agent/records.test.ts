@@ -5,6 +5,7 @@ import tarStream from "tar-stream";
 import { describe, expect, it } from "vitest";
 import { InputError } from "../../src/core/errors.ts";
 import { filesToRecords, recordsToTar, tarToRecords } from "../../src/runtime/agent/records.ts";
+import { UploadDigest } from "../../src/runtime/agent/upload-digest.ts";
 
 function tarOf(...entries) {
   const pack = tarStream.pack();
@@ -27,6 +28,25 @@ async function namesIn(tar) {
 }
 
 describe("a tar turned into records", () => {
+  it("has a digest that heeds all but its times, however it is cut into pieces", async () => {
+    async function digestOf(change, pieceBytes = 4096) {
+      const last = { name: "b", text: "0123456789abcdef", mtime: new Date(1e12), ...change };
+      const records = await toRecords(
+        await tarOf({ name: "a", type: "symlink", linkname: "b" }, last),
+      );
+      const digest = new UploadDigest("unpack");
+      for (let at = 0; at < records.length; at += pieceBytes)
+        digest.add(records.subarray(at, at + pieceBytes));
+      return digest.sha256;
+    }
+    const first = await digestOf({});
+    for (const pieceBytes of [1, 7, 33])
+      expect(await digestOf({ mtime: new Date(0) }, pieceBytes)).toBe(first);
+    for (const change of [{ name: "c" }, { mode: 0o755 }, { text: "01234567_9abcdef" }]) {
+      expect(await digestOf(change)).not.toBe(first);
+    }
+  });
+
   it("loses leading slashes and dots, and special files", async () => {
     const tar = await tarOf(
       { name: "./", type: "directory" },

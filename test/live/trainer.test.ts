@@ -8,13 +8,14 @@ import { pathToFileURL } from "node:url";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { forEachAtOnce } from "../../src/sdk/at-once.ts";
 import { folderWith, root } from "../cli/bin.ts";
-import { networkPrograms, startDaemonIn } from "../network/rig.ts";
-import { World } from "../network/world.ts";
+import { networkPrograms } from "../network/rig.ts";
+import { startDaemon } from "./daemon.ts";
 import { describeLive, makeBusyboxRoot } from "./machine.ts";
 import { collect } from "./rig.ts";
 
 const many = 100;
 const few = 6;
+const styles = ["local", "hosted"];
 const patiently = { timeout: 400_000, interval: 500 };
 const slowly = { timeout: 900_000 };
 
@@ -32,7 +33,6 @@ const dropKeysOfCommands = `
 const outcomeOf = ({ task, reward, events, transcript }) => ({ task, reward, events, transcript });
 
 describeLive("the example trainer", ["crun", ...networkPrograms], () => {
-  const world = new World();
   let daemon, dsec, undisturbed;
 
   function launch(job, style, count, { image = ["--image", "gated"], preload = [] } = {}) {
@@ -50,7 +50,10 @@ describeLive("the example trainer", ["crun", ...networkPrograms], () => {
       async results() {
         const [out, err, [code]] = await ended;
         expect(code, err).toBe(0);
-        return out.trim().split("\n").map((it) => JSON.parse(it));
+        return out
+          .trim()
+          .split("\n")
+          .map((it) => JSON.parse(it));
       },
     };
   }
@@ -68,7 +71,8 @@ describeLive("the example trainer", ["crun", ...networkPrograms], () => {
       for (const { id, image, state } of await dsec.list({ job })) {
         if (image !== "gated" || state === "starting" || midway.has(id)) continue;
         const [, second] = await dsec.sandbox(id).commands();
-        if (second?.end === null) midway.add(id);
+        if (second?.end !== null) break;
+        midway.add(id);
       }
       return midway.size;
     };
@@ -106,8 +110,7 @@ describeLive("the example trainer", ["crun", ...networkPrograms], () => {
   }
 
   beforeAll(async () => {
-    await world.start();
-    daemon = await startDaemonIn(world, ["node.ociRuntime=crun"]);
+    daemon = await startDaemon({ set: ["node.ociRuntime=crun"] });
     dsec = daemon.client;
     const folder = join(daemon.folder, "gated");
     mkdirSync(folder);
@@ -118,7 +121,7 @@ describeLive("the example trainer", ["crun", ...networkPrograms], () => {
     undisturbed = (await launch("calm", "local", many, { image: [] }).results()).map(outcomeOf);
   }, slowly.timeout);
 
-  afterAll(() => (daemon?.stop() ?? Promise.resolve()).finally(() => world.stop()), slowly.timeout);
+  afterAll(() => daemon?.stop(), slowly.timeout);
 
   it("rewards a solved task, and penalises an event", () => {
     expect(undisturbed).toHaveLength(many);
@@ -127,25 +130,34 @@ describeLive("the example trainer", ["crun", ...networkPrograms], () => {
     expect(undisturbed[5].events).toEqual(["output-flood"]);
   });
 
-  it.each([
-    { style: "local", count: many, killed: "it" },
-    { style: "hosted", count: many, killed: "it" },
-    { style: "local", count: few, killed: "it and the daemon" },
-    { style: "hosted", count: few, killed: "it and the daemon" },
-  ])(
-    "gets the same results after SIGKILL of $killed amid $count $style rollouts",
-    slowly,
-    async ({ style, count, killed }) => {
-      const job = `${style}-${count}`;
-      const trainer = start(job, style, count);
-      const boxes = await untilMidway(trainer, job, count);
-      expect(await trainer.kill()).toEqual([null, "SIGKILL"]);
-      if (killed !== "it") await daemon.kill().then(() => daemon.start());
+  /** Gives what then starts it again, and checks the results. */
+  async function killMidway(style, count) {
+    const job = `${style}-${count}`;
+    const trainer = start(job, style, count);
+    const boxes = await untilMidway(trainer, job, count);
+    expect(await trainer.kill()).toEqual([null, "SIGKILL"]);
+    return async () => {
       await untilJob(job, "lapsed", { running: 0, paused: style === "hosted" ? 2 * count : count });
       await expectEachStepOnce(await restart(job, style, boxes), boxes);
       expect(await dsec.list({ job })).toEqual([]);
+    };
+  }
+
+  it.each(styles)(
+    `gets the same results after SIGKILL amid ${many} %s rollouts`,
+    slowly,
+    async (style) => {
+      const goOn = await killMidway(style, many);
+      await goOn();
     },
   );
+
+  it("gets them in both styles if the daemon is killed too", slowly, async () => {
+    const killed = await Promise.all(styles.map((style) => killMidway(style, few)));
+    await daemon.kill();
+    await daemon.start();
+    await Promise.all(killed.map((goOn) => goOn()));
+  });
 
   it("gets other results if its commands have no keys", slowly, async () => {
     const script = join(folderWith({ "keyless.mjs": dropKeysOfCommands }), "keyless.mjs");
@@ -167,7 +179,7 @@ describeLive("the example trainer", ["crun", ...networkPrograms], () => {
     await expectEachStepOnce(await restart("polite", "local", boxes), boxes);
   });
 
-  it.each(["local", "hosted"])("runs a %s episode again if it lost its sandbox", slowly, async (style) => {
+  it.each(styles)("runs a %s episode again if it lost its sandbox", slowly, async (style) => {
     const job = `robbed-${style}`;
     const trainer = start(job, style, 1);
     await (await untilMidway(trainer, job, 1))[0].remove();

@@ -3,8 +3,10 @@ import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { Journal } from "../../src/runtime/edge/journal.ts";
+import { TrajectoryReader } from "../../src/runtime/edge/trajectory-reader.ts";
 import { Bindings } from "../../src/runtime/gateway/bindings.ts";
 import { Catalogue } from "../../src/runtime/gateway/catalogue.ts";
+import { JobRows } from "../../src/runtime/gateway/job-rows.ts";
 import { Keys } from "../../src/runtime/gateway/keys.ts";
 import { migrations } from "../../src/runtime/gateway/tables.ts";
 import { migrate } from "../../src/runtime/store/migrate.ts";
@@ -60,6 +62,54 @@ describe("data of format 1", () => {
     ]);
     expect(await journal.find(2)).toMatchObject({ pausedAtMs: null, stalledMs: 0 });
     expect(await journal.commands.unfinished(2)).toMatchObject([{ id: "running", number: 1 }]);
+  });
+});
+
+/** From a daemon that had neither jobs nor trajectories, stopped while a command ran. */
+describe("data of format 2", () => {
+  it("opens whole from a gateway's store", async () => {
+    const sql = await openStore("store-format-2.db");
+    const keys = new Keys(sql);
+    expect(await keys.identify("fixture")).toMatchObject({ project: "default", admin: true });
+    expect((await keys.identify("fixture")).rollout).toBeUndefined();
+    expect(await new Catalogue(sql).list("default")).toMatchObject([
+      { name: "tiny", env: { A: "1" }, layers: [{}], stack: [{}] },
+    ]);
+    const bound = await sql.selectFrom("bindings").selectAll().orderBy("key").execute();
+    expect(bound.map((it) => [it.key, JSON.parse(it.sandboxes)])).toEqual([
+      ["ended", [sandbox(1)]],
+      ["live", [sandbox(2)]],
+    ]);
+    expect(await new JobRows(sql).of("default")).toEqual([]);
+  });
+
+  it("opens whole from an edge's journal, whose trajectories go on from there", async () => {
+    const journal = await Journal.open(fileFrom("journal-format-2.db"));
+    const { result } = await journal.commands.find(1, "cut");
+    expect([result.end.exitCode, text(result.stdout.head), text(result.stdout.tail)]).toEqual([
+      3,
+      "01",
+      "89",
+    ]);
+    const [live] = await journal.running();
+    expect(live).toMatchObject({
+      id: sandbox(2),
+      spec: { job: "old" },
+      network: null,
+      stalledMs: 0,
+    });
+    expect(await journal.commands.unfinished(2)).toMatchObject([
+      { id: "running", stalledBeforeMs: 0 },
+    ]);
+    await journal.commands.finish(2, "running", result);
+    expect(await new TrajectoryReader(journal, live).page(0, false)).toMatchObject([
+      { type: "created", request: { image: "tiny", job: "old" } },
+      { type: "result", step: 1, command: "running" },
+    ]);
+    expect(await new TrajectoryReader(journal, await journal.find(1)).page(0, true)).toMatchObject([
+      { type: "created", request: { labels: { a: "b" } } },
+      { type: "ended", outcome: "stopped" },
+    ]);
   });
 });
 
