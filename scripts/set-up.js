@@ -93,13 +93,19 @@ try {
   // Each asks for the Debian packages of the one after it, and more.
   const uses = ["tests", "bench", "runtime"];
   const options = Object.fromEntries(uses.map((name) => [name, { type: "boolean" }]));
-  const { values } = parseArgs({ options });
+  const { values } = parseArgs({ options: { ...options, only: { type: "string" } } });
   const use = uses.find((name) => values[name]);
-  if (use) ensurePackages(use, { run, say });
-  if (use === "tests" || use === "bench") ensureS3Server({ run, say });
-  ensureDependencies();
-  ensureBuild();
-  if (use === "tests" || use === "bench") await ensureGuestKernel({ say });
+  const needsAll = use === "tests" || use === "bench";
+  const isDue = (step) => (values.only ?? step) === step;
+  if (isDue("programs")) {
+    if (use) ensurePackages(use, { run, say });
+    if (needsAll) ensureS3Server({ run, say });
+  }
+  if (isDue("dependencies")) ensureDependencies();
+  if (isDue("build")) {
+    ensureBuild();
+    if (needsAll) await ensureGuestKernel({ say });
+  }
 } catch (error) {
   say(`Set-up stopped: ${error.message}`);
   process.exitCode = 1;
