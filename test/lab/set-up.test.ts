@@ -106,11 +106,11 @@ describe("with apt", () => {
   test("what is missing is installed in one run, before the build, and only once", () => {
     write("bin/mkfs.ext4", "");
     const installs =
-      "for p in crun busybox musl-gcc nbdfuse; do /bin/cp bin/mkfs.ext4 bin/$p; done";
+      "for p in crun busybox musl-gcc nbdfuse ip nft; do /bin/cp bin/mkfs.ext4 bin/$p; done";
     fake("apt-get", installs);
     expect(setUp(["--runtime"], asUser(0)).calls.split("\n")).toEqual([
       "apt-get update",
-      `apt-get install ${flags} crun busybox-static musl-tools linux-libc-dev libnbd-bin`,
+      `apt-get install ${flags} crun busybox-static musl-tools linux-libc-dev libnbd-bin iproute2 nftables`,
       "build",
     ]);
     expect(setUp(["--runtime"], asUser(0))).toEqual({ calls: "", status: 0, stderr: "" });
