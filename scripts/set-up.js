@@ -9,7 +9,6 @@ import { parseArgs } from "node:util";
 import { ensurePackages } from "./debian-packages.js";
 import { findCompiler } from "./find-compiler.js";
 import { ensureGuestKernel } from "./guest-kernel.js";
-import { ensureKubernetes } from "./kubernetes.js";
 import { ensureS3Server } from "./s3-server.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
@@ -95,14 +94,20 @@ try {
   const uses = ["tests", "bench", "runtime"];
   const flags = [...uses, "kubernetes"];
   const options = Object.fromEntries(flags.map((name) => [name, { type: "boolean" }]));
-  const { values } = parseArgs({ options });
+  const { values } = parseArgs({ options: { ...options, only: { type: "string" } } });
   const use = uses.find((name) => values[name]);
-  if (use) ensurePackages(use, { run, say });
-  if (use === "tests" || use === "bench") ensureS3Server({ run, say });
-  if (use === "tests" || values.kubernetes) ensureKubernetes({ run, say });
-  ensureDependencies();
-  ensureBuild();
-  if (use === "tests" || use === "bench") await ensureGuestKernel({ say });
+  const needsAll = use === "tests" || use === "bench";
+  const isDue = (step) => (values.only ?? step) === step;
+  if (isDue("programs")) {
+    if (use) ensurePackages(use, { run, say });
+    if (needsAll) ensureS3Server({ run, say });
+    if (use === "tests" || values.kubernetes) ensureKubernetes({ run, say });
+  }
+  if (isDue("dependencies")) ensureDependencies();
+  if (isDue("build")) {
+    ensureBuild();
+    if (needsAll) await ensureGuestKernel({ say });
+  }
 } catch (error) {
   say(`Set-up stopped: ${error.message}`);
   process.exitCode = 1;

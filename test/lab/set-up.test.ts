@@ -3,6 +3,7 @@ import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } f
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { afterEach, beforeEach, describe, expect, test } from "vitest";
+import { findPostgres } from "../../scripts/find-postgres.js";
 
 // Like tsc, the build leaves output behind even when it fails.
 const fakeNpm = `#!${process.execPath}
@@ -106,11 +107,11 @@ describe("with apt", () => {
   test("what is missing is installed in one run, before the build, and only once", () => {
     write("bin/mkfs.ext4", "");
     const installs =
-      "for p in crun busybox musl-gcc nbdfuse; do /bin/cp bin/mkfs.ext4 bin/$p; done";
+      "for p in crun busybox musl-gcc nbdfuse ip nft; do /bin/cp bin/mkfs.ext4 bin/$p; done";
     fake("apt-get", installs);
     expect(setUp(["--runtime"], asUser(0)).calls.split("\n")).toEqual([
       "apt-get update",
-      `apt-get install ${flags} crun busybox-static musl-tools linux-libc-dev libnbd-bin`,
+      `apt-get install ${flags} crun busybox-static musl-tools linux-libc-dev libnbd-bin iproute2 nftables`,
       "build",
     ]);
     expect(setUp(["--runtime"], asUser(0))).toEqual({ calls: "", status: 0, stderr: "" });
@@ -144,6 +145,7 @@ describe("with apt", () => {
     const { calls, status, stderr } = setUp(["--tests"], asUser(0));
     expect({ status, stderr }).toEqual({ status: 0, stderr: saying("will be skipped") });
     const units = ["docker.socket", "docker.service", "docker-registry.service"];
+    if (!findPostgres()) units.push("postgresql.service");
     expect(calls.split("\n")).toEqual([
       "apt-get update",
       `systemctl mask --runtime ${units.join(" ")}`,
