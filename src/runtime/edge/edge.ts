@@ -10,7 +10,7 @@ import { openRootCache } from "../images/root-cache.ts";
 import type { Stores } from "../layers/types.ts";
 import { parseId } from "../link/ids.ts";
 import type { Handlers } from "../link/link.ts";
-import type { edgeCalls } from "../link/messages.ts";
+import { type edgeCalls, nodeLabel } from "../link/messages.ts";
 import { LiveCore } from "../live-core.ts";
 import { openNetwork } from "../network/open.ts";
 import type { NetworkContext } from "../network/types.ts";
@@ -99,8 +99,9 @@ export function startEdge(
       (it) => it.close(),
     );
 
-    const spec = nodeSpecOf(capacity, config.node, drivers);
     const { node: id, epoch } = joined;
+    const labels = { ...config.node.labels, [nodeLabel]: `${id}` };
+    const spec = nodeSpecOf(capacity, { ...config.node, labels }, drivers);
     const live = yield* opened(
       () => new LiveCore(around, { settings: config.policy, module: around.policyModule }),
       (it) => it.close(),

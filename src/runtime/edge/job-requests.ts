@@ -3,7 +3,7 @@ import { formatId } from "../link/ids.ts";
 import type { Handlers } from "../link/link.ts";
 import type { edgeCalls } from "../link/messages.ts";
 import { messageOf, problem } from "../problem.ts";
-import { within } from "../time.ts";
+import { nowMs, within } from "../time.ts";
 import { askCore, find, liveOf, visit } from "./finding.ts";
 import type { LiveNode } from "./node.ts";
 import type { Sandbox } from "./sandbox.ts";
@@ -12,6 +12,8 @@ type Calls = "pause" | "resume" | "steerJob" | "countJobs";
 
 // Thousands may take minutes, so only a standstill ends the wait.
 const standstillMs = { pause: 120_000, resume: 15_000 };
+// Far longer than any order is on its way.
+const revisionKeptMs = 3_600_000;
 const stillWaiting = { pause: "its pause is still under way", resume: "it still waits for room" };
 
 function checkCanPause({ record: { driver, spec }, inside }: Sandbox): void {
@@ -28,22 +30,33 @@ async function pause(node: LiveNode, sandbox: Sandbox): Promise<void> {
 }
 
 /** Waits out a start and a snapshot, unless the job is told otherwise meanwhile. */
-async function pauseMember(node: LiveNode, sandbox: Sandbox): Promise<void> {
-  const order = ++sandbox.jobOrders;
+async function pauseMember(node: LiveNode, sandbox: Sandbox, isOutdated: () => boolean): Promise<void> {
   await liveOf({ record: sandbox.record, live: sandbox });
   checkCanPause(sandbox);
   while (sandbox.chores.count > 0) await sandbox.chores.take(() => Promise.resolve());
-  if (order !== sandbox.jobOrders) throw problem("conflict", "the job was steered anew meanwhile");
+  if (isOutdated()) throw problem("conflict", "the job was steered anew meanwhile");
   await pause(node, sandbox);
 }
 
 async function resumeMember(node: LiveNode, sandbox: Sandbox): Promise<void> {
-  sandbox.jobOrders++;
   askCore(node, sandbox, "resume");
   await sandbox.pauses.untilRunning();
 }
 
 export function jobRequests(node: LiveNode): Pick<Handlers<typeof edgeCalls>, Calls> {
+  /** The highest of each job, the least recently heard first. */
+  const revisions = new Map<string, { revision: number; heardAtMs: number }>();
+  /** Gives a test of whether a later order has come. */
+  const hear = (name: string, given: number): (() => boolean) => {
+    const revision = Math.max(given, revisions.get(name)?.revision ?? 0);
+    revisions.delete(name);
+    revisions.set(name, { revision, heardAtMs: nowMs() });
+    for (const [other, { heardAtMs }] of revisions) {
+      if (heardAtMs > nowMs() - revisionKeptMs) break;
+      revisions.delete(other);
+    }
+    return () => given < (revisions.get(name)?.revision ?? 0);
+  };
   const livingIn = (project: string): Sandbox[] =>
     [...node.sandboxes.values()].filter(
       ({ record }) => record.spec.project === project && record.end === null,
@@ -63,7 +76,9 @@ export function jobRequests(node: LiveNode): Pick<Handlers<typeof edgeCalls>, Ca
       await sandbox.pauses.untilRunning();
       return sandbox.info;
     },
-    async steerJob({ project, job, action, workers }) {
+    async steerJob({ project, job, action, workers, revision }) {
+      const isOutdated = hear(JSON.stringify([project, job]), revision);
+      if (isOutdated()) return [];
       // A worker's command lasts as long as its rollout, and no trainer is there to serve it.
       const isUnattended = (it: Sandbox): boolean =>
         it.pauses.state === "running" && (workers || !it.isBusy);
@@ -75,7 +90,7 @@ export function jobRequests(node: LiveNode): Pick<Handlers<typeof edgeCalls>, Ca
       const reasons = new Map(members.map((it) => [it, stillWaiting[deed]]));
       let answers = 0;
       const steer = (sandbox: Sandbox): Promise<unknown> =>
-        (deed === "resume" ? resumeMember : pauseMember)(node, sandbox)
+        (deed === "resume" ? resumeMember(node, sandbox) : pauseMember(node, sandbox, isOutdated))
           .then(() => reasons.delete(sandbox))
           .catch((error: unknown) => reasons.set(sandbox, messageOf(error)))
           .finally(() => answers++);

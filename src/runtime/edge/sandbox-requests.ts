@@ -4,7 +4,7 @@ import { formatId } from "../link/ids.ts";
 import type { Handlers } from "../link/link.ts";
 import type { edgeCalls, Selector } from "../link/messages.ts";
 import { problem } from "../problem.ts";
-import { within } from "../time.ts";
+import { nowMs, within } from "../time.ts";
 import { find, infoOfFound } from "./finding.ts";
 import type { LiveNode } from "./node.ts";
 import { infoOf, matches, type SandboxRecord } from "./record.ts";
@@ -44,8 +44,9 @@ export function sandboxRequests(node: LiveNode): Pick<Handlers<typeof edgeCalls>
       const known = new Set(await node.journal.findSerials(serials));
       return serials.filter((it) => known.has(it) || node.sandboxes.has(it));
     },
-    async removeMany({ project, selector, action }) {
-      const chosen = select(project, selector);
+    async removeMany({ project, selector, action, ageMs = -Infinity }) {
+      const untilMs = Math.ceil(nowMs() - ageMs);
+      const chosen = select(project, selector).filter((it) => it.record.createdAtMs <= untilMs);
       const all = Promise.all(chosen.map((it) => remove(it, action)));
       const countLeft = (): number => chosen.filter((it) => !it.isRemoved).length;
       // Thousands may take minutes, so only a standstill is a failure.

@@ -34,8 +34,6 @@ export class Sandbox {
   activeAtMs = nowMs();
   /** Goes up when the core must hear of its use again, changed or not. */
   revision = 0;
-  /** Counts its job's pauses and resumes, so that one which has waited can tell it is outdated. */
-  jobOrders = 0;
   /** Why it did not start, if its create is to blame. */
   refusal: ProblemError | null = null;
   hasLostLease = false;

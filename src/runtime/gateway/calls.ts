@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import type { CallRequest, CallResult, CommandRequest, Language } from "../../sdk/api/commands.ts";
 import type { CreateRequest } from "../../sdk/api/sandboxes.ts";
 import type { GivenFile } from "../link/messages.ts";
-import { fieldProblem, hasCode, problem, quoted } from "../problem.ts";
+import { fieldProblem, hasCode, problem, ProblemError, quoted } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import type { CreateKey } from "./bindings.ts";
 import type { Caller } from "./caller.ts";
@@ -86,7 +86,13 @@ async function call(
   let staysForRepeat = false;
   try {
     const command = { ...target, command: commandId, waitMs: returnWithinMs };
-    let info = await link.ask("run", { ...command, request: plan.command, files: plan.files });
+    let info = await link
+      .ask("run", { ...command, request: plan.command, files: plan.files })
+      .catch((error: unknown) => {
+        // An earlier try may have begun it, so that is its result.
+        if (!(error instanceof ProblemError && error.problem.outcome === "lost")) throw error;
+        return link.ask("wait", { ...command, resumes: false }).catch(() => Promise.reject(error));
+      });
     while (info.end === null) {
       const wasWanted = isWanted();
       info = await link.ask("wait", { ...command, resumes: true });

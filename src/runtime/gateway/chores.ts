@@ -1,13 +1,15 @@
 /** What a gateway does unasked. */
 import * as Effect from "effect/Effect";
-import { attemptInput } from "../../core/errors.ts";
 import { StoreFault } from "../layers/types.ts";
+import { hasCode } from "../problem.ts";
+import { ignore } from "../promises.ts";
 import { every, type Opened, opened, type Surroundings } from "../resources.ts";
-import { within } from "../time.ts";
+import { nowMs, within } from "../time.ts";
 import type { Services } from "./services.ts";
 
 const cancelPeriodMs = 250;
-const leasePeriodMs = 250;
+const jobPeriodMs = 500;
+const takeOverPeriodMs = 30_000;
 const claimWaitMs = 3000;
 const housekeepingPeriodMs = 60_000;
 
@@ -34,26 +36,45 @@ async function keepHouse(around: Surroundings, services: Services): Promise<void
   await jobs.forgetOld(Date.now() - retention.age);
   await verifications.forgetOld(retention);
   await verifications.resume();
-  await cluster.archive.shipments.forgetOld(retention.archive);
   await claim(around, services);
   // A create may wait in the queue for an image that has been removed meanwhile.
   await services.catalogue.collect(edges, retention.layers + policy.queueTimeout);
 }
 
+/** The beat tells of an outage, and the next round makes up for it. */
+function unlessOutage(error: unknown): void {
+  if (!hasCode(error, "unavailable")) throw error;
+}
+
+/** Takes up the work of a gateway as soon as that is known to be dead. */
+function takingOver({ cluster, rollouts, verifications }: Services): () => Promise<void> {
+  const { gateways } = cluster;
+  let [lastLiving, dueMs]: [string | null, number] = [null, 0];
+  return async () => {
+    const living = gateways.living.map(({ id }) => id).sort().join();
+    if (cluster.outage !== null) lastLiving = null;
+    if (cluster.outage !== null || (living === lastLiving && nowMs() < dueMs)) return;
+    await rollouts.takeOver();
+    if (gateways.isEldest && living !== lastLiving) await verifications.resume();
+    [lastLiving, dueMs] = [living, nowMs() + takeOverPeriodMs];
+  };
+}
+
 export function doChores(around: Surroundings, services: Services): Opened<unknown> {
   const { config, warn } = around;
-  const { rollouts, verifications, placing, jobs, cluster } = services;
+  const { rollouts, placing, jobs, cluster } = services;
+  const takeOver = takingOver(services);
   const periodMs = Math.min(housekeepingPeriodMs, config.retention.age, config.retention.layers);
   return Effect.all([
-    opened(
-      () => rollouts.recover(),
-      () => rollouts.stop(),
-    ),
-    attemptInput(() => verifications.resume()),
+    opened(ignore, () => rollouts.stop()),
+    every(jobPeriodMs, "take over from other gateways", warn, () => takeOver().catch(unlessOutage)),
+    every(jobPeriodMs, "cancel rollouts", warn, () => rollouts.heedCancels().catch(unlessOutage)),
     every(cancelPeriodMs, "cancel creates", warn, () => placing.cancelUnwanted()),
-    every(leasePeriodMs, "watch the leases of jobs", warn, () =>
-      cluster.outage === null ? jobs.watchLeases() : undefined,
-    ),
+    every(jobPeriodMs, "watch over jobs", warn, () => jobs.keepUp().catch(unlessOutage)),
+    every(Math.min(periodMs, config.retention.archive), "thin out the archive", warn, async () => {
+      if (!cluster.gateways.isEldest) return;
+      await cluster.archive.shipments.forgetOld(config.retention.archive).catch(unlessOutage);
+    }),
     every(periodMs, "drop old keys and layers", warn, () => keepHouse(around, services)),
   ]);
 }

@@ -53,6 +53,18 @@ export class Edges {
     return this.cluster.roster.lostAtMs(id) !== undefined;
   }
 
+  isInReach(node: number): boolean {
+    const { links, peers } = this.cluster;
+    return links.isLively(node) || peers.lineTo(node) !== undefined;
+  }
+
+  /** The nodes that may have sandboxes which this rollout's key reaches. */
+  async holdingRollout(id: string): Promise<number[]> {
+    const { archive, links } = this.cluster;
+    const own = this.serving().filter((node) => links.isOwn(node));
+    return [...new Set([...own, ...(await archive.findNodes(id))])];
+  }
+
   /** Its own link, or another gateway's. Calls fail as `unavailable` if there is neither. */
   lineTo(node: number): Line {
     const { links, peers } = this.cluster;
@@ -85,9 +97,9 @@ export class Edges {
   }
 
   /** In the order of nodes and serials, so the last id of a page says where the next begins. */
-  async list({ after, limit, ...wanted }: Listing): Promise<SandboxInfo[]> {
+  async list({ after, limit, ...wanted }: Listing, nodes: Iterable<number> = this.cluster.roster.rows.keys()): Promise<SandboxInfo[]> {
     const sandboxes: SandboxInfo[] = [];
-    for (const node of [...this.cluster.roster.rows.keys()].sort((a, b) => a - b)) {
+    for (const node of [...nodes].sort((a, b) => a - b)) {
       if (node < (after?.node ?? 0) || sandboxes.length === limit) continue;
       const afterSerial = node === after?.node ? after.serial : 0;
       const request = { ...wanted, afterSerial, limit: limit - sandboxes.length };
@@ -107,12 +119,13 @@ export class Edges {
   async removeMany(
     project: string,
     selector: Selector,
-    action: "stop" | "expire" = "stop",
+    among?: readonly number[],
   ): Promise<string[]> {
+    const nodes = this.serving().filter((node) => among?.includes(node) ?? true);
     const answers: PromiseSettledResult<readonly string[]>[] = [];
     for (const onlyWorkers of [true, false]) {
-      const request = { project, selector: { ...selector, onlyWorkers }, action };
-      const asking = this.serving().map((node) => this.lineTo(node).ask("removeMany", request));
+      const request = { project, selector: { ...selector, onlyWorkers }, action: "stop" as const };
+      const asking = nodes.map((node) => this.lineTo(node).ask("removeMany", request));
       answers.push(...(await Promise.allSettled(asking)));
     }
     return answers.flatMap((answer) => {

@@ -1,67 +1,60 @@
 /** Jobs and their leases. A job needs no row until it is paused or has a lease. */
-import { type JobLease, orderForLease } from "../../core/job-lease.ts";
+import { type JobLease, type LeaseOrder, orderForLease } from "../../core/job-lease.ts";
 import type { JobChange, JobInfo, LeaseRequest } from "../../sdk/api/jobs.ts";
-import { fieldProblem, messageOf, problem, quoted, type Warn } from "../problem.ts";
-import type { Edges } from "./edges.ts";
+import { fieldProblem, hasCode, messageOf, problem, quoted, type Warn } from "../problem.ts";
+import { ignore } from "../promises.ts";
+import type { Cluster } from "./cluster/cluster.ts";
+import { JobOrders, type OrderParts } from "./job-orders.ts";
 import { type JobId, type JobRow, JobRows, nameOf } from "./job-rows.ts";
 import type { Store } from "./tables.ts";
 
-type Steering = "pause" | "pause-idle" | "resume";
 type Counts = JobInfo["sandboxes"];
 
-const outageMs = 5000;
+// Several looks at the leases.
+const outageMs = 3000;
 const defaultLeaseMs = 60_000;
 const defaultReclaimAfterMs = 6 * 3_600_000;
 
-export interface JobParts {
+export interface JobParts extends Pick<OrderParts, "edges" | "endRollouts"> {
   readonly sql: Store;
-  readonly edges: Edges;
-  /** Gives up the job's rollouts that have yet to start. Its result waits for all their records. */
-  readonly endRollouts: (job: JobId) => () => Promise<unknown>;
+  readonly cluster: Pick<Cluster, "gateways" | "archive" | "outage">;
   readonly warn: Warn;
 }
 
 function infoOf(id: JobId, row: JobRow | undefined, counts: Counts | undefined): JobInfo {
   const sandboxes = { running: counts?.running ?? 0, paused: counts?.paused ?? 0 };
   const { stage = "held", isPaused = false, lease = null } = row ?? {};
-  const state = stage !== "held" && stage !== "resuming" ? stage : isPaused ? "paused" : "running";
+  const state = stage !== "held" ? stage : isPaused ? "paused" : "running";
   return { name: id.name, project: id.project, state, lease, sandboxes };
 }
 
-function hasEnded(row: JobRow): row is JobRow & { readonly stage: "reclaimed" | "removed" } {
-  return row.stage === "reclaimed" || row.stage === "removed";
+function hasEnded({ stage }: JobRow): boolean {
+  return stage === "reclaimed" || stage === "removed";
 }
 
-/** The lease stays until the sandboxes are gone, so that a removal is taken up after a crash. */
-function isEnding(row: JobRow): boolean {
-  return hasEnded(row) && row.lease !== null;
-}
-
-function isResumeDue(row: JobRow | undefined): boolean {
-  return row?.stage === "resuming" && !row.isPaused;
+/** Until each edge has been asked once. */
+function isEnding(row: JobRow | undefined): row is JobRow {
+  return row?.orders.ending?.awaited === null;
 }
 
 function renewed(row: JobRow): JobRow {
   const { lease } = row;
-  if (isEnding(row)) return row;
-  const isResuming = row.stage === "resuming" || (row.stage === "lapsed" && !row.isPaused);
-  const stage = isResuming ? "resuming" : "held";
-  return { ...row, stage, lease: lease && { ...lease, renewedAtMs: Date.now() } };
+  return { ...row, stage: "held", lease: lease && { ...lease, renewedAtMs: Date.now() } };
 }
 
 export class Jobs {
   private readonly parts: JobParts;
   private readonly rows: JobRows;
+  private readonly orders: JobOrders;
   private listeningSinceMs = 0;
   private watchedAtMs = -Infinity;
-  /** These three are by `nameOf`. */
-  private readonly pausedAtMs = new Map<string, number>();
-  private readonly steerings = new Map<string, object>();
-  private readonly removals = new Map<string, Promise<unknown>>();
+  /** When each lapsed job's idle sandboxes were last paused, by `nameOf`. */
+  private readonly idledAtMs = new Map<string, number>();
 
   constructor(parts: JobParts) {
     this.parts = parts;
     this.rows = new JobRows(parts.sql);
+    this.orders = new JobOrders({ ...parts, rows: this.rows, gateways: parts.cluster.gateways });
   }
 
   async list(project: string): Promise<JobInfo[]> {
@@ -85,21 +78,26 @@ export class Jobs {
   /** It does not wait for the resumes, as each request waits for its own. */
   async lease(id: JobId, request: LeaseRequest): Promise<JobInfo> {
     const { holder, leaseMs = defaultLeaseMs, reclaimAfterMs = defaultReclaimAfterMs } = request;
-    // Or else what the new trainer makes could go with the old one's.
-    await this.removals.get(nameOf(id));
+    // Or else the new trainer's keys could stand for sandboxes that are about to go.
+    const found = await this.rows.find(id);
+    if (isEnding(found)) await this.orders.deliver(found, "ending").catch(ignore);
     const lease: JobLease = { leaseMs, reclaimAfterMs, renewedAtMs: Date.now() };
-    await this.rows.change(id, (row) => {
-      if (isEnding(row))
+    const { after } = await this.rows.change(id, (row) => {
+      if (row.orders.ending?.awaited === null) {
         throw problem("unavailable", "the job's sandboxes are still being removed");
-      return { ...row, stage: "resuming", isPaused: false, holder, lease };
+      }
+      return this.orders.add({ ...row, stage: "held", isPaused: false, holder, lease }, "resume");
     });
-    this.inBackground(id, this.resume(id));
+    this.inBackground(id, this.orders.deliver(after, "steering"));
     return this.inspect(id);
   }
 
   async renew(id: JobId, holder: string): Promise<void> {
-    const { before } = await this.rows.change(id, (row) => {
-      if (row.holder === holder) return renewed(row);
+    const { before, after } = await this.rows.change(id, (row) => {
+      if (row.holder === holder) {
+        const isLate = row.stage === "lapsed" && !row.isPaused;
+        return isLate ? this.orders.add(renewed(row), "resume") : renewed(row);
+      }
       const job = `the job ${quoted(id.name)}`;
       if (row.holder !== null)
         throw fieldProblem("holder", `another trainer has taken ${job}`, "conflict");
@@ -108,63 +106,52 @@ export class Jobs {
         `${job} ${hasEnded(row) ? `has been ${row.stage}` : "has no lease"}`,
       );
     });
-    if (before.stage === "lapsed" && !before.isPaused) this.inBackground(id, this.resume(id));
+    if (after.revision === before.revision) return;
+    this.inBackground(id, this.orders.deliver(after, "steering"));
   }
 
   /** A resume also renews the lease, or the job would be paused again at once. */
   async change(id: JobId, action: "pause" | "resume"): Promise<JobChange> {
     await this.inspect(id);
-    await this.rows.change(id, (row) => ({
-      ...(action === "resume" || row.lease === null ? renewed(row) : row),
-      isPaused: action === "pause",
-    }));
-    const unchanged = await (action === "resume" ? this.resume(id) : this.steer(id, action));
-    return { ...(await this.inspect(id)), unchanged };
+    const { after } = await this.rows.change(id, (row) => {
+      const held = action === "resume" || row.lease === null ? renewed(row) : row;
+      return this.orders.add({ ...held, isPaused: action === "pause" }, action);
+    });
+    const { unchanged, away } = await this.orders.deliver(after, "steering");
+    const selector = { labels: [], job: id.name };
+    const wanted = { project: id.project, selector, includesEnded: false, after: null };
+    const waiting = await this.parts.edges.list({ ...wanted, limit: Infinity }, away);
+    const reason = "its node is out of reach, and is told when it is back";
+    const all = [...unchanged, ...waiting.map(({ id: sandbox }) => ({ sandbox, reason }))];
+    return { ...(await this.inspect(id)), unchanged: all };
   }
 
   async remove(id: JobId): Promise<JobInfo> {
     await this.inspect(id);
-    await this.end(id, "removed", () => true);
+    const { after } = await this.rows.change(id, (row) => this.ended(row, "removed"));
+    await this.orders.deliver(after, "ending");
     return this.inspect(id);
   }
 
-  /** Call it often, from when renewals can be heard. */
-  async watchLeases(): Promise<void> {
-    // After a start, or a time in which the daemon stood still, renewals may yet be on their way.
-    if (Date.now() - this.watchedAtMs > outageMs) this.listeningSinceMs = Date.now();
-    this.watchedAtMs = Date.now();
-    const { listeningSinceMs } = this;
-    const watch = (row: JobRow): ReturnType<typeof orderForLease> => {
-      const pausedAtMs = row.stage === "lapsed" ? (this.pausedAtMs.get(nameOf(row)) ?? null) : null;
-      return row.lease && orderForLease(row.lease, { listeningSinceMs, pausedAtMs }, Date.now());
-    };
-    for (const id of await this.rows.leased()) {
-      if (this.removals.has(nameOf(id))) continue;
-      if (hasEnded(id)) {
-        this.inBackground(id, this.end(id, id.stage, isEnding));
-        continue;
+  /** Call it often, from when renewals can be heard. Only the eldest gateway does anything. */
+  async keepUp(): Promise<void> {
+    const { cluster } = this.parts;
+    const lastMs = this.watchedAtMs;
+    this.watchedAtMs = -Infinity;
+    if (!cluster.gateways.isEldest || cluster.outage !== null) return;
+    const leased = await this.rows.leased();
+    const atMs = Date.now();
+    // After a start, an outage or a standstill, renewals may yet be on their way.
+    if (atMs - lastMs > outageMs) this.listeningSinceMs = atMs;
+    for (const row of leased) await this.watchLease(row, atMs);
+    const names = new Set(leased.map(nameOf));
+    for (const name of this.idledAtMs.keys()) if (!names.has(name)) this.idledAtMs.delete(name);
+    for (const row of await this.rows.withOrders()) {
+      for (const kind of this.orders.untended(row)) {
+        this.inBackground(row, this.orders.deliver(row, kind));
       }
-      const order = watch(id);
-      if (order === null) {
-        if (isResumeDue(id)) this.inBackground(id, this.resumeIfDue(id));
-        continue;
-      }
-      if (order === "reclaim") {
-        this.inBackground(
-          id,
-          this.end(id, "reclaimed", (row) => watch(row) === order),
-        );
-        continue;
-      }
-      // A renewal may have come since the row was read.
-      const lapse = (row: JobRow): JobRow =>
-        watch(row) === order ? { ...row, stage: "lapsed" } : row;
-      const { before, after } = await this.rows.change(id, lapse);
-      if (after === before) continue;
-      this.pausedAtMs.set(nameOf(id), Date.now());
-      if (order === "pause" || !this.steerings.has(nameOf(id)))
-        this.inBackground(id, this.steer(id, order));
     }
+    this.watchedAtMs = atMs;
   }
 
   async forgetOld(beforeMs: number): Promise<void> {
@@ -173,67 +160,47 @@ export class Jobs {
     }
   }
 
-  private end(
-    id: JobId,
-    stage: "reclaimed" | "removed",
-    isDue: (row: JobRow) => boolean,
-  ): Promise<void> {
-    const name = nameOf(id);
-    const removal = (async (): Promise<void> => {
-      await this.removals.get(name);
-      const begin = (row: JobRow): JobRow => (isDue(row) ? { ...row, stage, holder: null } : row);
-      const { before, after } = await this.rows.change(id, begin);
-      if (after === before) return;
-      const untilRecorded = this.parts.endRollouts(id);
-      const action = stage === "removed" ? "stop" : "expire";
-      await this.parts.edges.removeMany(id.project, { labels: [], job: id.name }, action);
-      await untilRecorded();
-      await this.rows.change(id, (row) => ({ ...row, stage, isPaused: false, lease: null }));
-      this.pausedAtMs.delete(name);
-    })();
-    const settled: Promise<unknown> = removal
-      .catch(() => undefined)
-      .then(() => this.removals.get(name) === settled && this.removals.delete(name));
-    this.removals.set(name, settled);
-    return removal;
-  }
-
-  private async resume(id: JobId): Promise<JobChange["unchanged"]> {
-    const unchanged = await this.steer(id, "resume");
-    await this.rows.change(id, (row) =>
-      row.stage === "resuming" ? { ...row, stage: "held" } : row,
-    );
-    return unchanged;
-  }
-
-  /** After a crash. A trainer that only waits would never wake them. */
-  private async resumeIfDue(id: JobId): Promise<void> {
-    if (isResumeDue(await this.rows.find(id)) && !this.steerings.has(nameOf(id)))
-      await this.resume(id);
-  }
-
-  /** Workers pause first and resume last, or their requests would wake the others. */
-  private async steer(id: JobId, action: Steering): Promise<JobChange["unchanged"]> {
-    const [name, own] = [nameOf(id), {}];
-    this.steerings.set(name, own);
-    const unchanged: JobChange["unchanged"][number][] = [];
-    try {
-      for (const workers of action === "resume" ? [false, true] : [true, false]) {
-        const request = { project: id.project, job: id.name, action, workers };
-        unchanged.push(
-          ...(await this.parts.edges.askAll((it) => it.ask("steerJob", request))).flat(),
-        );
-        if (this.steerings.get(name) !== own) break;
-      }
-      return unchanged;
-    } finally {
-      if (this.steerings.get(name) === own) this.steerings.delete(name);
+  private async watchLease(read: JobRow, atMs: number): Promise<void> {
+    const { listeningSinceMs, idledAtMs } = this;
+    const judge = ({ stage, revision, lease }: JobRow): LeaseOrder | null => {
+      const lastMs = Math.max(revision, idledAtMs.get(nameOf(read)) ?? 0);
+      const pausedAtMs = stage === "lapsed" ? lastMs : null;
+      return lease && orderForLease(lease, { listeningSinceMs, pausedAtMs }, atMs);
+    };
+    const order = judge(read);
+    if (order === null) return;
+    if (order === "pause-idle") {
+      idledAtMs.set(nameOf(read), atMs);
+      if (read.orders.steering?.awaited === null) return;
+      return this.inBackground(read, this.orders.pauseIdle(read));
     }
+    // A renewal may have come since the row was read.
+    await this.rows.change(read, (row) => {
+      if (judge(row) !== order) return row;
+      if (order === "reclaim") return this.ended(row, "reclaimed");
+      return this.orders.add({ ...row, stage: "lapsed" }, "pause");
+    });
   }
 
+  private ended(row: JobRow, stage: "reclaimed" | "removed"): JobRow {
+    const emptied = { ...row, stage, isPaused: false, holder: null, lease: null };
+    return this.orders.add(emptied, stage === "removed" ? "stop" : "expire");
+  }
+
+  /** Those on a node that is out of reach count as running. */
   private async count(project: string): Promise<Map<string, Counts>> {
+    const { edges, cluster } = this.parts;
+    const countOn = (node: number): Promise<readonly (Counts & { readonly job: string })[]> =>
+      edges
+        .lineTo(node)
+        .ask("countJobs", { project })
+        .catch(async (error: unknown) => {
+          if (!hasCode(error, "unavailable")) throw error;
+          const stored = await cluster.archive.countJobs(node, project);
+          return stored.map(({ job, count }) => ({ job, running: count, paused: 0 }));
+        });
     const counts = new Map<string, Counts>();
-    const answers = await this.parts.edges.askAll((it) => it.ask("countJobs", { project }));
+    const answers = await Promise.all(edges.serving().map(countOn));
     for (const { job, running, paused } of answers.flat()) {
       const sum = counts.get(job) ?? { running: 0, paused: 0 };
       counts.set(job, { running: sum.running + running, paused: sum.paused + paused });
@@ -241,9 +208,11 @@ export class Jobs {
     return counts;
   }
 
+  /** An order that fails is taken up again. */
   private inBackground({ name }: JobId, work: Promise<unknown>): void {
-    work.catch((error) =>
-      this.parts.warn(`cannot steer the job ${quoted(name)}: ${messageOf(error)}`),
-    );
+    work.catch((error) => {
+      if (hasCode(error, "unavailable")) return;
+      this.parts.warn(`cannot steer the job ${quoted(name)}: ${messageOf(error)}`);
+    });
   }
 }

@@ -3,13 +3,14 @@ import { posix } from "node:path";
 import type { Backend, SandboxSpec } from "../../core/model.ts";
 import { type CreateRequest, DriverName } from "../../sdk/api/sandboxes.ts";
 import type { SandboxDefaults } from "../config.ts";
-import { driverLabel, hasOwnKernel, imageSeparator, type Setup } from "../link/messages.ts";
+import { driverLabel, hasOwnKernel, imageSeparator, nodeLabel, type Setup } from "../link/messages.ts";
 import { volumesOf } from "../link/roots.ts";
 import { checkRules } from "../network/rules.ts";
 import type { NetworkSettings } from "../network/settings.ts";
 import { fieldProblem } from "../problem.ts";
 import type { CreateKey } from "./bindings.ts";
 import { type Environment, findEnvironment, type ImageSources } from "./environment.ts";
+import { nodeForRules } from "./neighbours.ts";
 import type { Order } from "./placing.ts";
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -64,6 +65,7 @@ export async function orderOf(
     throw fieldProblem("job", "a rollout's sandboxes belong to its own job", "forbidden");
   }
   if (request.network !== undefined) checkRules(request.network, sources.network);
+  const node = nodeForRules(sources.edges, request.network);
   const names = [request.image, ...(request.layers ?? [])];
   const [backend, named] = kindOf(request);
   const image =
@@ -77,6 +79,10 @@ export async function orderOf(
   const driver = driverFor(request, root);
   const parts = "layers" in root ? (root.stack ?? root.layers) : volumesOf(root);
   const layers = new Map(parts.map((it) => [it.digest, it.bytes]));
+  const nodeLabels = {
+    ...(driver !== null && { [driverLabel(driver)]: "yes" }),
+    ...(node !== null && { [nodeLabel]: `${node}` }),
+  };
   const spec: SandboxSpec = {
     backend,
     cpuMilli: request.cpu === undefined ? defaults.cpu : Math.round(request.cpu * 1000),
@@ -94,7 +100,7 @@ export async function orderOf(
       diskMiB: Math.ceil(bytes / 2 ** 20),
       memoryMiB: 0,
     })),
-    nodeLabels: driver === null ? null : { [driverLabel(driver)]: "yes" },
+    nodeLabels: Object.keys(nodeLabels).length > 0 ? nodeLabels : null,
     cloudEligible: request.cloud ?? (defaults.cloud && !hasOwnKernel(backend)),
     idleTtlMs: request.idleTtlMs ?? defaults.idleTtl,
     ttlMs: request.ttlMs ?? defaults.ttl,

@@ -2,12 +2,17 @@
 import { abilitiesFor } from "../../core/fit.ts";
 import type { NodeSpec } from "../../core/model.ts";
 import type { RejectReason, Report } from "../../core/protocol.ts";
-import { driverLabel } from "../link/messages.ts";
+import { driverLabel, nodeLabel } from "../link/messages.ts";
 import { fieldProblem, problem, type ProblemError } from "../problem.ts";
 import type { Order } from "./placing.ts";
 
 function whyUnplaceable({ spec, setup, count }: Order, reports: readonly Report[]): ProblemError {
   const { driver } = setup;
+  const node = spec.nodeLabels?.[nodeLabel];
+  if (node !== undefined && reports.some((it) => `${it.node}` !== node)) {
+    const cause = `names a sandbox on node ${node}, so this one must run there too, and cannot`;
+    return fieldProblem("network.allow", cause, "unsupported");
+  }
   const able = reports.filter(
     ({ spec: it }) =>
       abilitiesFor(it, spec) && (driver === null || driverLabel(driver) in it.labels),

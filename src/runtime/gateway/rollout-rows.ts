@@ -1,4 +1,5 @@
 /** Hosted rollouts in the store. */
+import { type RawBuilder, sql as raw, type UpdateQueryBuilder, type UpdateResult } from "kysely";
 import { randomBytes } from "node:crypto";
 import type { CommandEnd } from "../../sdk/api/commands.ts";
 import type { RolloutInfo, RolloutList, RolloutSummary } from "../../sdk/api/jobs.ts";
@@ -24,6 +25,10 @@ export function infoOf(row: RolloutRow): RolloutInfo {
   return { ...summaryOf(row), stdout: null, stderr: null, sandboxes: null, ...result };
 }
 
+function isUnfinishedIn({ project, name }: JobId, untilMs: number): RawBuilder<boolean> {
+  return raw`project = ${project} and job = ${name} and ending is null and created_at_ms <= ${untilMs}`;
+}
+
 export class RolloutRows {
   private readonly sql: Store;
 
@@ -32,7 +37,7 @@ export class RolloutRows {
   }
 
   /** Gives the row of that name, whoever made it. */
-  async add(job: JobId, name: string, fingerprint: string): Promise<RolloutRow> {
+  async add(job: JobId, name: string, fingerprint: string, owner: number): Promise<RolloutRow> {
     const id = `ro-${randomBytes(8).toString("hex")}`;
     await this.sql
       .insertInto("rollouts")
@@ -42,11 +47,12 @@ export class RolloutRows {
         job: job.name,
         name,
         fingerprint,
+        owner,
         created_at_ms: Date.now(),
       })
       .onConflict((it) => it.doNothing())
       .execute();
-    return (await this.find(job, name)) ?? this.add(job, name, fingerprint);
+    return (await this.find(job, name)) ?? this.add(job, name, fingerprint, owner);
   }
 
   find(job: JobId, name: string): Promise<RolloutRow | undefined> {
@@ -68,8 +74,55 @@ export class RolloutRows {
     return { rollouts: rows.map(summaryOf), next: rows[limits.rolloutsPerPage - 1]?.name ?? null };
   }
 
-  unfinished(): Promise<RolloutRow[]> {
-    return this.sql.selectFrom("rollouts").selectAll().where("ended_at_ms", "is", null).execute();
+  get(id: string): Promise<RolloutRow | undefined> {
+    return this.sql.selectFrom("rollouts").selectAll().where("id", "=", id).executeTakeFirst();
+  }
+
+  async unfinishedWorkers(job: JobId, untilMs: number): Promise<(string | null)[]> {
+    const unfinished = this.sql.selectFrom("rollouts").where(isUnfinishedIn(job, untilMs));
+    return (await unfinished.select("worker").execute()).map(({ worker }) => worker);
+  }
+
+  async ownedBy(gateway: number): Promise<string[]> {
+    const own = this.sql.selectFrom("rollouts").select("id").where("owner", "=", gateway);
+    return (await own.execute()).map(({ id }) => id);
+  }
+
+  async take(id: string, owner: number): Promise<void> {
+    const own = this.sql.updateTable("rollouts").where("id", "=", id);
+    await own.where("worker", "is", null).set({ owner }).execute();
+  }
+
+  /** Those of all gateways but the living. */
+  async takeAll(owner: number, living: readonly number[]): Promise<void> {
+    const owned = this.sql.updateTable("rollouts").where("owner", "is not", null);
+    await owned.where("owner", "not in", [owner, ...living]).set({ owner }).execute();
+  }
+
+  async disown(id: string): Promise<void> {
+    await this.sql.updateTable("rollouts").set({ owner: null }).where("id", "=", id).execute();
+  }
+
+  /** Unless it has begun, or has another owner. */
+  async abandon(id: string, owner: number): Promise<void> {
+    const own = this.close("abandoned").where("id", "=", id).where("owner", "=", owner);
+    await own.where("worker", "is", null).execute();
+  }
+
+  async cancel(id: string): Promise<void> {
+    await this.close("cancelled").where("id", "=", id).where("ending", "is", null).execute();
+  }
+
+  async cancelAll(job: JobId, untilMs: number, which: "starting" | "unfinished"): Promise<void> {
+    const all = this.close("cancelled").where(isUnfinishedIn(job, untilMs));
+    await (which === "starting" ? all.where("worker", "is", null) : all).execute();
+  }
+
+  /** Those that have yet to end. */
+  cancelled(): Promise<Pick<RolloutRow, "id" | "worker">[]> {
+    const closed = this.sql.selectFrom("rollouts").where("fate", "is not", null);
+    const unfinished = closed.where("ending", "is", null);
+    return unfinished.where("fate", "=", "cancelled").select(["id", "worker"]).execute();
   }
 
   async setWorker(id: string, worker: string): Promise<void> {
@@ -88,7 +141,7 @@ export class RolloutRows {
 
   /** For one whose command never ran, so that its name can be used again. */
   async drop(id: string): Promise<void> {
-    await this.sql.deleteFrom("rollouts").where("id", "=", id).execute();
+    await this.sql.deleteFrom("rollouts").where("id", "=", id).where("worker", "is", null).execute();
   }
 
   /** The oldest go first, as the records of sandboxes do. */
@@ -102,6 +155,10 @@ export class RolloutRows {
       (row) => ++count > sandboxes || (bytes += row.result_bytes!) > output * 2 ** 20,
     );
     const beforeMs = Math.max(Date.now() - age, firstBeyond?.ended_at_ms ?? 0);
-    await this.sql.deleteFrom("rollouts").where("ended_at_ms", "<", beforeMs).execute();
+    await this.sql.deleteFrom("rollouts").where("ended_at_ms", "<", beforeMs).where("owner", "is", null).execute();
+  }
+
+  private close(fate: RolloutRow["fate"]): UpdateQueryBuilder<Tables, "rollouts", "rollouts", UpdateResult> {
+    return this.sql.updateTable("rollouts").set({ fate }).where("fate", "is", null);
   }
 }

@@ -1,75 +1,37 @@
 /**
- * A hosted rollout is one command in a worker sandbox, with a key of its own. Each step of its start
- * and of its end may be repeated, so a crash at any point neither runs it twice nor loses it.
+ * A hosted rollout is one command in a worker sandbox, with a key of its own. The gateway that owns
+ * its row sees it through, as does any at which a client waits for it. The eldest takes over the
+ * rows of those that have died.
  */
 import { setTimeout as sleep } from "node:timers/promises";
-import type { CommandInfo, CommandRequest } from "../../sdk/api/commands.ts";
 import type { RolloutInfo, RolloutRequest } from "../../sdk/api/jobs.ts";
-import { limits } from "../../sdk/api/limits.ts";
-import type { CreateRequest } from "../../sdk/api/sandboxes.ts";
 import { fingerprintOf } from "../fingerprint.ts";
-import { formatId } from "../link/ids.ts";
-import { gatewayUrlInside } from "../network/addresses.ts";
-import { fieldProblem, messageOf, problem, ProblemError, quoted, type Warn } from "../problem.ts";
+import { parseId } from "../link/ids.ts";
+import { fieldProblem, hasCode, messageOf, problem, quoted, type Warn } from "../problem.ts";
 import { ignore } from "../promises.ts";
-import { within } from "../time.ts";
-import type { CreateKey } from "./bindings.ts";
-import { type CreateParts, makeSandboxes } from "./creates.ts";
-import { type JobId, nameOf } from "./job-rows.ts";
-import type { Keys } from "./keys.ts";
-import { infoOf, type RolloutRow, type RolloutRows } from "./rollout-rows.ts";
+import { nowMs, within } from "../time.ts";
+import type { GatewayRows } from "./cluster/gateway-rows.ts";
+import type { JobId } from "./job-rows.ts";
+import { infoOf, type RolloutRow } from "./rollout-rows.ts";
+import { cancelledProblem, RolloutSteps, type StepParts } from "./rollout-steps.ts";
 
-const commandId = "rollout";
-const retryMs = 2000;
-// Only a gateway that died leaves a worker idle.
-const idleTtlMs = 600_000;
+const retryMs = 1000;
+const pollMs = 100;
+const recordsWaitMs = 60_000;
 
-export interface RolloutParts extends CreateParts {
-  readonly rows: RolloutRows;
-  readonly keys: Keys;
+export interface RolloutParts extends StepParts {
+  readonly gateways: Pick<GatewayRows, "id" | "isEldest" | "living" | "read">;
   readonly warn: Warn;
 }
 
 interface Flight {
-  readonly job: string;
+  readonly steps: RolloutSteps;
   isCancelled: boolean;
-  /** Resolves when its command runs. */
-  started: Promise<unknown>;
-  /** Resolves when its row is final, or gone. */
+  isRemoving: boolean;
+  /** Gives the worker once its command runs, or null if that never began here. */
+  started: Promise<string | null>;
+  /** Resolves when its row is final, gone or left to another gateway. */
   done: Promise<unknown>;
-}
-
-function planOf(
-  row: RolloutRow,
-  request: RolloutRequest,
-  secret: string,
-): [CreateRequest, CommandRequest] {
-  const { argv, command, stdin, timeoutMs, maxOutputBytes, mergeStderr, ...worker } = request;
-  const { env, secrets, network } = worker;
-  const create = {
-    ...worker,
-    idleTtlMs,
-    env: { ...env, DSEC_URL: gatewayUrlInside, DSEC_JOB: row.job, DSEC_ROLLOUT: row.name },
-    secrets: { ...secrets, DSEC_API_KEY: secret },
-    network: { ...network, services: { ...network?.services, gateway: true } },
-  };
-  return [create, { argv, command, stdin, timeoutMs, maxOutputBytes, mergeStderr }];
-}
-
-function createKeyOf({ id, project, job, name, fingerprint }: RolloutRow): CreateKey {
-  // No client's key begins with a space.
-  return {
-    project,
-    key: ` ${id}`,
-    fingerprint,
-    attempt: id,
-    rollout: { id, name, job },
-    isWorker: true,
-  };
-}
-
-function isGone(error: unknown): boolean {
-  return error instanceof ProblemError && error.problem.code === "not-found";
 }
 
 export class Rollouts {
@@ -87,53 +49,81 @@ export class Rollouts {
     if ((request.argv === undefined) === (request.command === undefined)) {
       throw fieldProblem("command", "give one of command and argv");
     }
+    const { rows, gateways } = this.parts;
     const fingerprint = fingerprintOf({ ...request, queueMs: undefined });
-    const row = await this.parts.rows.add(job, name, fingerprint);
-    if (row.fingerprint !== fingerprint) {
-      throw fieldProblem("name", `${quoted(name)} was used for another rollout`, "conflict");
+    for (;;) {
+      const row = await rows.add(job, name, fingerprint, gateways.id);
+      if (row.fingerprint !== fingerprint) {
+        throw fieldProblem("name", `${quoted(name)} was used for another rollout`, "conflict");
+      }
+      if (row.worker !== null) return infoOf(row);
+      if (row.fate === "cancelled") throw cancelledProblem();
+      // Its client may have come here because the owner has died.
+      if (row.owner !== gateways.id) await rows.take(row.id, gateways.id);
+      // One that is being cleared away frees its name.
+      await (this.flights.get(row.id) ?? this.fly(row, row.fate === null ? request : null)).started;
     }
-    if (row.worker !== null) return infoOf(row);
-    await (this.flights.get(row.id) ?? this.fly(row, (it) => this.launch(row, request, it)))
-      .started;
-    const now = await this.parts.rows.find(job, name);
-    // The flight that it joined was clearing away a start that a crash had cut short.
-    return now?.worker ? infoOf(now) : this.start(job, name, request);
   }
 
   /** It wakes nothing. */
   async wait(job: JobId, name: string, waitMs: number | null): Promise<RolloutInfo> {
-    const find = async (): Promise<RolloutRow> => {
-      const row = await this.parts.rows.find(job, name);
-      if (row !== undefined) return row;
-      throw problem("not-found", `the job ${quoted(job.name)} has no rollout ${quoted(name)}`);
-    };
-    const flight = this.flights.get((await find()).id);
-    if (flight !== undefined) await within(waitMs, flight.done);
-    return infoOf(await find());
+    const untilMs = nowMs() + (waitMs ?? Infinity);
+    for (;;) {
+      const row = await this.find(job, name);
+      if (row.ending !== null || nowMs() >= untilMs) return infoOf(row);
+      await within(waitMs && Math.ceil(untilMs - nowMs()), this.awaitChange(row));
+    }
   }
 
   /** Removes its worker, and with that all of it. Its record stays. */
   async cancel(job: JobId, name: string): Promise<void> {
-    const row = await this.parts.rows.find(job, name);
-    const flight = row && this.flights.get(row.id);
-    if (row === undefined || flight === undefined) return void (await this.wait(job, name, 0));
-    flight.isCancelled = true;
-    await flight.started.catch(ignore);
-    await this.removeWorker(row);
-    await flight.done;
+    const { rows } = this.parts;
+    const { id } = await this.find(job, name);
+    await rows.cancel(id);
+    for (let row = await rows.get(id); row?.ending === null; row = await rows.get(id)) {
+      if (row.worker !== null) await new RolloutSteps(this.parts, row).removeWorker(row.worker);
+      await this.awaitChange(row);
+    }
   }
 
-  /** Gives up the job's starts. Once its sandboxes are gone, the result waits for their records. */
-  endAll(job: JobId): () => Promise<unknown> {
-    const flights = [...this.flights.values()].filter((it) => it.job === nameOf(job));
-    for (const flight of flights) flight.isCancelled = true;
-    return () => Promise.all(flights.map(({ done }) => done));
+  /** Of those that the job had by `atMs`. It waits for the records of all within reach. */
+  async endAll(job: JobId, atMs: number, removeSandboxes: () => Promise<void>): Promise<void> {
+    const { rows, edges } = this.parts;
+    await rows.cancelAll(job, atMs, "starting");
+    await removeSandboxes();
+    // A start may have got through meanwhile.
+    await rows.cancelAll(job, atMs, "unfinished");
+    const isDue = (worker: string | null): boolean =>
+      worker === null || edges.isInReach(parseId(worker).node);
+    const untilMs = nowMs() + recordsWaitMs;
+    while ((await rows.unfinishedWorkers(job, atMs)).some(isDue) && nowMs() < untilMs) {
+      await sleep(pollMs);
+    }
   }
 
-  /** Takes up what an earlier run left. Call it before any request, once the edges have reported. */
-  async recover(): Promise<void> {
-    for (const row of await this.parts.rows.unfinished()) {
-      this.fly(row, async () => row.worker ?? this.findLaunched(row));
+  /** Call it often. A cancel may have come through any gateway, or while a node was away. */
+  async heedCancels(): Promise<void> {
+    if (this.flights.size === 0) return;
+    for (const { id, worker } of await this.parts.rows.cancelled()) {
+      const flight = this.flights.get(id);
+      if (flight === undefined) continue;
+      flight.isCancelled = true;
+      if (worker === null || flight.isRemoving) continue;
+      flight.isRemoving = true;
+      flight.steps.removeWorker(worker).catch(() => (flight.isRemoving = false));
+    }
+  }
+
+  /** Takes up what dead gateways left, and any row of its own whose write seemed to fail. */
+  async takeOver(): Promise<void> {
+    const { rows, gateways } = this.parts;
+    // One may have started since the last beat.
+    await gateways.read();
+    const living = gateways.living.map(({ id }) => id);
+    if (gateways.isEldest) await rows.takeAll(gateways.id, living);
+    for (const id of await rows.ownedBy(gateways.id)) {
+      const row = this.flights.has(id) ? undefined : await rows.get(id);
+      if (row?.owner === gateways.id && !this.flights.has(id)) this.fly(row, null);
     }
   }
 
@@ -141,132 +131,72 @@ export class Rollouts {
     this.stopped.abort();
   }
 
-  /** `launch` gives the worker's id once its command runs, or null if that never began. */
-  private fly(row: RolloutRow, launch: (flight: Flight) => Promise<string | null>): Flight {
+  private async find(job: JobId, name: string): Promise<RolloutRow> {
+    const row = await this.parts.rows.find(job, name);
+    if (row !== undefined) return row;
+    throw problem("not-found", `the job ${quoted(job.name)} has no rollout ${quoted(name)}`);
+  }
+
+  private async awaitChange(row: RolloutRow): Promise<void> {
+    if (this.stopped.signal.aborted) throw problem("unavailable", "this gateway is stopping");
+    if (row.worker === null) return sleep(pollMs);
+    await (this.flights.get(row.id) ?? this.fly(row, null)).done;
+  }
+
+  /** Without a request, a rollout that has not begun is given up. */
+  private fly(row: RolloutRow, request: RolloutRequest | null): Flight {
     const { rows } = this.parts;
-    const flight = {
-      job: nameOf({ project: row.project, name: row.job }),
-      isCancelled: false,
-    } as Flight;
+    const steps = new RolloutSteps(this.parts, row);
+    const flight = { steps, isCancelled: false, isRemoving: false } as Flight;
     this.flights.set(row.id, flight);
-    const settle = async (worker: string | null): Promise<string | null> => {
-      if (worker !== null) await rows.setWorker(row.id, worker);
-      else await this.clearAway(row).then(() => rows.drop(row.id));
-      return worker;
-    };
-    const started = launch(flight).then(
-      (worker) => this.insist(row, () => settle(worker)),
-      async (error: unknown) => {
-        // The command may have begun even so.
-        const worker = await this.insist(row, async () => settle(await this.findLaunched(row)));
-        if (worker === null) throw error;
-        return worker;
-      },
-    );
-    flight.started = started;
-    flight.done = started
-      .then((worker) => (worker === null ? null : this.insist(row, () => this.follow(row, worker))))
+    flight.started = this.begin(row, request, flight);
+    const recorded = flight.started.then(async (worker) => {
+      if (worker === null) return null;
+      const isClear = row.ending === null && (await this.insist(row, () => steps.record(worker)));
+      return { worker, isClear };
+    });
+    flight.done = recorded.catch(ignore);
+    void recorded
+      .then(async (end) => {
+        if (end === null) return;
+        if (!end.isClear) await this.insist(row, () => steps.clearAway(end.worker));
+        await this.insist(row, () => rows.disown(row.id));
+      })
       .catch(ignore)
       .finally(() => this.flights.delete(row.id));
     return flight;
   }
 
-  private async launch(
+  private async begin(
     row: RolloutRow,
-    request: RolloutRequest,
+    request: RolloutRequest | null,
     flight: Flight,
   ): Promise<string | null> {
-    const { keys, edges, rows } = this.parts;
-    // It may have been read just before an earlier flight came to its end.
-    const now = await rows.find({ project: row.project, name: row.job }, row.name);
-    if (now?.id !== row.id || now.worker !== null) return now?.id === row.id ? now.worker : null;
-    const key = createKeyOf(row);
-    const [create, command] = planOf(row, request, await keys.createFor(row.project, key.rollout!));
-    const [worker] = await makeSandboxes(this.parts, key, create, () => !flight.isCancelled).catch(
-      (error: unknown) => {
-        throw flight.isCancelled ? problem("conflict", "the rollout was cancelled") : error;
-      },
-    );
-    const { link, target } = edges.route({ project: row.project }, worker!.id);
-    await link.ask("run", {
-      ...target,
-      command: commandId,
-      request: command,
-      files: [],
-      waitMs: 0,
-    });
-    return worker!.id;
-  }
-
-  private async findWorker(row: RolloutRow): Promise<string | null> {
-    const [id] = (await this.parts.bindings.find(createKeyOf(row)))?.sandboxes ?? [];
-    return row.worker ?? (id === undefined ? null : formatId(id));
-  }
-
-  private async findLaunched(row: RolloutRow): Promise<string | null> {
-    const worker = await this.findWorker(row);
-    return worker !== null && (await this.awaitCommand(row, worker, 0)) ? worker : null;
-  }
-
-  private async awaitCommand(
-    { project }: RolloutRow,
-    worker: string,
-    waitMs: number | null,
-  ): Promise<CommandInfo | null> {
-    const { link, target } = this.parts.edges.route({ project }, worker);
-    return link
-      .ask("wait", { ...target, command: commandId, waitMs, resumes: false })
-      .catch((error: unknown) => (isGone(error) ? null : Promise.reject(error as Error)));
-  }
-
-  private async follow(row: RolloutRow, worker: string): Promise<void> {
-    const info = await this.awaitCommand(row, worker, null);
-    await this.clearAway({ ...row, worker });
-    const none = { base64: "", totalBytes: 0, omittedBytes: 0, omittedAt: 0 };
-    const lost = {
-      outcome: "lost",
-      exitCode: null,
-      signal: null,
-      platformFault: true,
-      durationMs: 0,
-    } as const;
-    const made = await this.parts.edges.list({
-      ...{ project: row.project, selector: { labels: [], job: null, rollout: row.id } },
-      ...{ includesEnded: true, after: null, limit: limits.sandboxesOfRollout },
-    });
-    await this.parts.rows.finish(row.id, info?.end ?? lost, {
-      stdout: info?.stdout ?? none,
-      stderr: info?.stderr ?? none,
-      sandboxes: made.sort((a, b) => a.createdAtMs - b.createdAtMs).map(({ id }) => id),
-    });
-  }
-
-  private async removeWorker(row: RolloutRow): Promise<void> {
-    const worker = await this.findWorker(row);
-    if (worker === null) return;
-    const { link, target } = this.parts.edges.route({ project: row.project }, worker);
-    await link.ask("remove", target).catch((error: unknown) => {
-      if (!isGone(error)) throw error;
-    });
-  }
-
-  private async clearAway(row: RolloutRow): Promise<void> {
-    const { keys, edges } = this.parts;
-    await keys.removeAllOf(row.id);
-    await this.removeWorker(row);
-    await edges.removeMany(row.project, { labels: [], job: null, rollout: row.id });
+    const { rows, gateways } = this.parts;
+    const settle = (): Promise<string | null> =>
+      this.insist(row, () => flight.steps.settle(gateways.id));
+    if (row.worker !== null) return row.worker;
+    if (request === null) return settle();
+    try {
+      const worker = await flight.steps.launch(request, () => !flight.isCancelled);
+      await this.insist(row, () => rows.setWorker(row.id, worker));
+      return worker;
+    } catch (error) {
+      return (await settle()) ?? Promise.reject(error as Error);
+    }
   }
 
   private async insist<A>({ name }: RolloutRow, task: () => Promise<A>): Promise<A> {
     const { signal } = this.stopped;
-    for (let tries = 0; ; tries++) {
+    for (let hasWarned = false; ; await sleep(retryMs, undefined, { signal })) {
       try {
         return await task();
       } catch (error) {
         signal.throwIfAborted();
-        if (tries === 0)
-          this.parts.warn(`cannot record the rollout ${quoted(name)}: ${messageOf(error)}`);
-        await sleep(retryMs, undefined, { signal });
+        // An outage is told of once, and not for each rollout.
+        if (hasWarned || hasCode(error, "unavailable")) continue;
+        this.parts.warn(`cannot record the rollout ${quoted(name)}: ${messageOf(error)}`);
+        hasWarned = true;
       }
     }
   }

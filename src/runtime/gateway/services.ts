@@ -64,7 +64,7 @@ export function makeServices(
   const edges = new Edges(cluster, placing.reports);
   const parts = { catalogue, edges, bindings, placing, archive, defaults, network };
   const rolloutRows = new RolloutRows(sql);
-  const rollouts = new Rollouts({ ...parts, rows: rolloutRows, keys, warn });
+  const rollouts = new Rollouts({ ...parts, rows: rolloutRows, keys, gateways: cluster.gateways, warn });
   return {
     ...{ cluster, edges, keys, catalogue, contents, placing, bindings },
     ...{ rollouts, rolloutRows, network, warn },
@@ -74,6 +74,6 @@ export function makeServices(
     verifications: new Verifications(sql, { ...parts, contents }),
     creates: new Creates(parts),
     calls: new Calls(parts),
-    jobs: new Jobs({ sql, edges, endRollouts: (job) => rollouts.endAll(job), warn }),
+    jobs: new Jobs({ sql, edges, cluster, endRollouts: rollouts.endAll.bind(rollouts), warn }),
   };
 }

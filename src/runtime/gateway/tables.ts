@@ -3,6 +3,7 @@ import type { Kysely } from "kysely";
 import type { Migration } from "../store/migrate.ts";
 import { addArchive, type ArchiveTables } from "./cluster/archive-tables.ts";
 import { addCluster, type ClusterTables } from "./cluster/tables.ts";
+import { addTakeOvers } from "./job-tables.ts";
 
 export interface Tables extends ClusterTables, ArchiveTables {
   api_keys: {
@@ -23,12 +24,15 @@ export interface Tables extends ClusterTables, ArchiveTables {
     project: string;
     name: string;
     version: number;
-    /** `resuming` is held, with a resume that a crash must not leave half-done. */
-    stage: "held" | "resuming" | "lapsed" | "reclaimed" | "removed";
+    stage: "held" | "lapsed" | "reclaimed" | "removed";
     is_paused: number;
     holder: string | null;
     /** JSON: a `JobLease`. */
     lease: string | null;
+    /** That of its last order. */
+    revision: number;
+    /** JSON: the `orders` of a `JobRow`. Null if it has none. */
+    orders: string | null;
     changed_at_ms: number;
   };
   rollouts: {
@@ -45,6 +49,10 @@ export interface Tables extends ClusterTables, ArchiveTables {
     ending: string | null;
     result: string | null;
     result_bytes: number | null;
+    /** The gateway that sees it through. Null once it is recorded and cleared away. */
+    owner: number | null;
+    /** Once it has one, its command must not begin. */
+    fate: "cancelled" | "abandoned" | null;
   };
   /** One row, which tells this deployment from any other. */
   deployment: { id: string };
@@ -65,6 +73,8 @@ export interface Tables extends ClusterTables, ArchiveTables {
     key: string;
     fingerprint: string;
     progress: string;
+    /** 1 once it has left its first step. */
+    stage: number;
     is_over: number;
     changed_at_ms: number;
   };
@@ -199,4 +209,5 @@ export const migrations: readonly Migration[] = [
   },
   addCluster,
   addArchive,
+  addTakeOvers,
 ];

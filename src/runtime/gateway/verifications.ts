@@ -1,6 +1,7 @@
 /**
  * Sees each verification through, whether or not its client waits. Each step is stored before the
- * next begins and can be repeated, so the next gateway finishes what a dead one left.
+ * next begins and can be repeated, so another gateway finishes what a dead one left. If two are at
+ * one step, the first to store it wins, and the other goes on from there.
  */
 import { randomUUID } from "node:crypto";
 import type { Problem } from "../../sdk/api/problems.ts";
@@ -11,9 +12,10 @@ import { ProblemError } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import { checkSameCreate, type CreateKey } from "./bindings.ts";
 import type { Caller } from "./caller.ts";
+import { noOutput } from "./cluster/archived-log.ts";
 import { type CreateParts, keyOf, makeSandboxes } from "./creates.ts";
 import { JointRequests } from "./joint.ts";
-import type { Store } from "./tables.ts";
+import type { Store, Tables } from "./tables.ts";
 import { type Plan, type PlanParts, planVerification } from "./verification-plan.ts";
 
 /** The column `progress`. A result is not copied here: it stays in the journal of its edge. */
@@ -32,7 +34,6 @@ type At<Step> = Extract<Progress, { step: Step }>;
 
 const commandId = "verify";
 const always = (): boolean => true;
-const noOutput = { base64: "", totalBytes: 0, omittedBytes: 0, omittedAt: 0 };
 
 /** The agent has left nothing to verify. That is a result, which a trainer scores like any other. */
 function resultOfRefusal({ code, field, outcome, message }: Problem): VerifyResult | null {
@@ -51,6 +52,15 @@ function asRefused(error: unknown): At<"refused"> {
   if (!(error instanceof ProblemError)) throw error;
   if (["busy", "unavailable"].includes(error.problem.code)) throw error;
   return { step: "refused", problem: error.problem };
+}
+
+function columnsOf(progress: Progress): Omit<Tables["verifications"], "project" | "key" | "fingerprint"> {
+  return {
+    progress: JSON.stringify(progress),
+    stage: Number(progress.step !== "start"),
+    is_over: Number(!("plan" in progress)),
+    changed_at_ms: Date.now(),
+  };
 }
 
 export class Verifications {
@@ -114,13 +124,23 @@ export class Verifications {
         return refused;
       },
     );
-    return this.save(key, progress);
+    const row = { project: key.project, key: key.key, fingerprint: key.fingerprint };
+    const adding = this.sql.insertInto("verifications").values({ ...row, ...columnsOf(progress) });
+    await adding.onConflict((it) => it.doNothing()).execute();
+    return (await this.find(key)) ?? progress;
   }
 
   private async finish(key: CreateKey, from: Progress): Promise<VerifyResult> {
     let at = from;
-    if (at.step === "start") at = await this.save(key, await this.start(at).catch(asRefused));
-    if (at.step === "run") at = await this.save(key, await this.run(at));
+    if (at.step === "start") {
+      const made = await this.start(at).catch(asRefused);
+      at = await this.advance(key, at, made);
+      if (made.step === "run" && at.step === "refused") {
+        const { link, target } = this.parts.edges.route(made.caller, made.sandbox);
+        await link.ask("remove", target).catch(ignore);
+      }
+    }
+    if (at.step === "run") at = await this.advance(key, at, await this.run(at));
     if (at.step === "refused") {
       return resultOfRefusal(at.problem) ?? Promise.reject(new ProblemError(at.problem));
     }
@@ -166,18 +186,21 @@ export class Verifications {
     return JSON.parse(row.progress) as Progress;
   }
 
-  private async save<P extends Progress>(request: CreateKey, progress: P): Promise<P> {
-    const { project, key, fingerprint } = request;
-    const changing = {
-      progress: JSON.stringify(progress),
-      is_over: "plan" in progress ? 0 : 1,
-      changed_at_ms: Date.now(),
-    };
-    await this.sql
-      .insertInto("verifications")
-      .values({ project, key, fingerprint, ...changing })
-      .onConflict((it) => it.columns(["project", "key"]).doUpdateSet(changing))
-      .execute();
-    return progress;
+  /** Compare and swap. Gives what is stored afterwards, whoever wrote it. */
+  private async advance<From extends At<"start" | "run">>(
+    key: CreateKey,
+    from: From,
+    to: Progress,
+  ): Promise<Exclude<Progress, From | At<"start">>> {
+    const { numUpdatedRows } = await this.sql
+      .updateTable("verifications")
+      .set(columnsOf(to))
+      .where("project", "=", key.project)
+      .where("key", "=", key.key)
+      .where("is_over", "=", 0)
+      .$if(from.step === "start", (it) => it.where("stage", "=", 0))
+      .executeTakeFirstOrThrow();
+    const stored = numUpdatedRows === 1n ? to : ((await this.find(key)) ?? to);
+    return stored as Exclude<Progress, From | At<"start">>;
   }
 }

@@ -61,6 +61,9 @@ export function driverLabel(driver: DriverName): string {
   return `dsec/${driver}`;
 }
 
+/** Its value is the node's number. */
+export const nodeLabel = "dsec/node";
+
 export const ToEdge = Schema.Union(
   Tagged("Proposal", { offer: Protocol.Offer, setup: Setup }),
   ...[Protocol.Commit, Protocol.Release, Protocol.Abort],
@@ -129,6 +132,8 @@ export const edgeCalls = {
       project: Text,
       selector: Selector,
       action: Schema.Literal("stop", "expire"),
+      /** How long ago it was ordered. It spares the sandboxes that are younger. */
+      ageMs: Schema.optional(Real),
     }),
     reply: Schema.Array(Text),
   },
@@ -139,6 +144,8 @@ export const edgeCalls = {
       job: Text,
       action: Schema.Literal("pause", "pause-idle", "resume"),
       workers: Schema.Boolean,
+      /** Gateways may overtake each other, so an edge heeds only a job's highest. */
+      revision: Real,
     }),
     reply: Schema.Array(Struct({ sandbox: Text, reason: Text })),
   },

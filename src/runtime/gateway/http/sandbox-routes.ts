@@ -13,6 +13,7 @@ import { checkRules } from "../../network/rules.ts";
 import { fieldProblem } from "../../problem.ts";
 import type { Caller } from "../caller.ts";
 import type { Edges } from "../edges.ts";
+import { nodeForRules } from "../neighbours.ts";
 import type { Services } from "../services.ts";
 import { type GroupLayer, route } from "./exchange.ts";
 import { readJson } from "./input.ts";
@@ -95,6 +96,7 @@ export function sandboxRoutes(services: Services): GroupLayer<"sandboxes"> {
           const { key, ...rules } = await readJson(request, NetworkRequest);
           const { link, target } = edges.route(caller, path.id);
           checkRules(rules, services.network);
+          nodeForRules(edges, rules, target.sandbox.node);
           return link.ask("setNetwork", { ...target, key, rules });
         }),
       )
