@@ -55,6 +55,7 @@ const Retention = Schema.Struct({
   layers: withDefault(PeriodMs, "1h"),
   /** For what edges have shipped, from the end of its sandbox. */
   archive: withDefault(PeriodMs, "168h"),
+  audit: withDefault(PeriodMs, "90d"),
 });
 export type Retention = typeof Retention.Type;
 

@@ -1,6 +1,5 @@
-/** A project's images and keys. */
+/** A project's images. */
 import type { ImageCheck, ImageInfo, ImageList } from "./api/images.ts";
-import type { KeyInfo, KeyList, NewKey } from "./api/keys.ts";
 import { asInvalid } from "./error.ts";
 import type { DiskOptions, ImportOptions } from "./import-image.ts";
 import { segment } from "./options.ts";
@@ -16,14 +15,6 @@ export interface Images {
   list(): Promise<ImageInfo[]>;
   inspect(name: string): Promise<ImageInfo>;
   remove(name: string): Promise<void>;
-}
-
-/** These need an admin's key. */
-export interface Keys {
-  /** The secret is given this once. */
-  create(project: string): Promise<NewKey>;
-  list(): Promise<KeyInfo[]>;
-  revoke(id: string): Promise<void>;
 }
 
 export function imagesOf(transport: Transport): Images {
@@ -47,15 +38,5 @@ export function imagesOf(transport: Transport): Images {
     },
     inspect: async (name) => transport.json({ method: "GET", path: pathOf(name) }),
     remove: async (name) => transport.delete(pathOf(name)),
-  };
-}
-
-export function keysOf(transport: Transport): Keys {
-  return {
-    // A repeat would make a second key, whose secret nobody has.
-    create: (project) =>
-      transport.json({ method: "POST", path: "/keys", json: { project }, isOnce: true }),
-    list: async () => [...(await transport.json<KeyList>({ method: "GET", path: "/keys" })).keys],
-    revoke: async (id) => transport.delete(`/keys/${segment("id", id)}`),
   };
 }

@@ -1,8 +1,9 @@
 /// <reference lib="esnext.disposable" preserve="true" />
+import type { AuditEntry } from "./api/audit.ts";
 import type { JobInfo, JobList } from "./api/jobs.ts";
 import type { Removed, SandboxInfo, SandboxList } from "./api/sandboxes.ts";
 import { callFunction, type CallOptions } from "./call.ts";
-import { type Images, type Keys, keysOf } from "./catalogue.ts";
+import type { Images } from "./catalogue.ts";
 import { clusterOf } from "./clusters/ids.ts";
 import { imagesOfAll } from "./clusters/images.ts";
 import { inAll, mergeJobs, SpreadJob } from "./clusters/job.ts";
@@ -16,6 +17,7 @@ import type { ReplayOptions, ReplayReport, ReplaySource } from "./replay/types.t
 import type { CommandResult } from "./result.ts";
 import { type CreatedSandbox, RemoteSandbox, type Sandbox } from "./sandbox.ts";
 import { type DsecOptions, settingsOfAll } from "./settings.ts";
+import * as Tenants from "./tenants.ts";
 import { type Call, Transport } from "./transport.ts";
 
 /** A sandbox must match all of it. */
@@ -61,7 +63,9 @@ async function listIn(cluster: Transport, query: Query): Promise<SandboxInfo[]> 
 export class Dsec implements AsyncDisposable {
   readonly nodes: Nodes;
   readonly images: Images;
-  readonly keys: Keys;
+  readonly keys: Tenants.Keys;
+  readonly projects: Tenants.Projects;
+  readonly joinTokens: Tenants.JoinTokens;
   readonly #clusters: Clusters;
   /** The first cluster, for what is not spread over all. */
   readonly #transport: Transport;
@@ -72,7 +76,9 @@ export class Dsec implements AsyncDisposable {
     this.#clusters = [this.#transport, ...rest.map((it) => new Transport(it))];
     this.images = imagesOfAll(this.#clusters);
     this.nodes = nodesOf(this.#transport);
-    this.keys = keysOf(this.#transport);
+    this.keys = Tenants.keysOf(this.#transport);
+    this.projects = Tenants.projectsOf(this.#transport);
+    this.joinTokens = Tenants.joinTokensOf(this.#transport);
   }
 
   /** Waits in the queue if need be, and resolves when the sandbox is ready. */
@@ -122,6 +128,11 @@ export class Dsec implements AsyncDisposable {
       endsWorkOf: selector.job,
     });
     return answers.flatMap((it) => it.removed);
+  }
+
+  /** Management calls, newest first. */
+  audit(options: Tenants.AuditOptions = {}): Promise<AuditEntry[]> {
+    return Tenants.readAudit(this.#transport, options);
   }
 
   /** Runs code in a sandbox of its own, of which nothing is left afterwards. */

@@ -6,7 +6,6 @@ import type * as Scope from "effect/Scope";
 import * as Stream from "effect/Stream";
 import type { ImageCheck, ImageInfo } from "./api/images.ts";
 import type { JobInfo } from "./api/jobs.ts";
-import type { KeyInfo, NewKey } from "./api/keys.ts";
 import type { NodeInfo, NodeList } from "./api/nodes.ts";
 import type { SandboxInfo } from "./api/sandboxes.ts";
 import type { TrajectoryEntry } from "./api/trajectories.ts";
@@ -22,6 +21,7 @@ import {
   scopedSandboxes,
   type Unsignalled,
 } from "./effect-sandbox.ts";
+import { type Tenants, tenantsOf } from "./effect-tenants.ts";
 import type { DsecError } from "./error.ts";
 import type { DiskOptions, ImportOptions as PlainImport } from "./import-image.ts";
 import type { ReplayOptions as PlainReplay, ReplayReport, ReplaySource } from "./replay/types.ts";
@@ -39,6 +39,7 @@ export type {
 } from "./effect-sandbox.ts";
 export { DsecError } from "./error.ts";
 export type {
+  AuditEntry,
   CommandResult,
   CommandSummary,
   DsecErrorCode,
@@ -52,6 +53,7 @@ export type {
   NetworkRules,
   Outcome,
   OutputChunk,
+  ProjectInfo,
   ReplayDifference,
   ReplayReport,
   RolloutOptions,
@@ -67,7 +69,7 @@ export type CreateOptions = Unsignalled<PlainCreate>;
 export type ImportOptions = Unsignalled<PlainImport>;
 export type ReplayOptions = Unsignalled<PlainReplay>;
 
-export interface DsecService {
+export interface DsecService extends Tenants {
   /** The end of the scope removes the sandbox. */
   create(options: CreateOptions): Request<CreatedSandbox, Scope.Scope>;
   createMany(count: number, options: CreateOptions): Request<CreatedSandbox[], Scope.Scope>;
@@ -96,11 +98,6 @@ export interface DsecService {
     list(): Request<ImageInfo[]>;
     inspect(name: string): Request<ImageInfo>;
     remove(name: string): Request<void>;
-  };
-  readonly keys: {
-    create(project: string): Request<NewKey>;
-    list(): Request<KeyInfo[]>;
-    revoke(id: string): Request<void>;
   };
 }
 
@@ -142,11 +139,7 @@ function serviceOf(plain: PlainDsec): DsecService {
       inspect: (name) => request(() => plain.images.inspect(name)),
       remove: (name) => request(() => plain.images.remove(name)),
     },
-    keys: {
-      create: (project) => request(() => plain.keys.create(project)),
-      list: () => request(() => plain.keys.list()),
-      revoke: (id) => request(() => plain.keys.revoke(id)),
-    },
+    ...tenantsOf(plain),
   };
 }
 

@@ -1,11 +1,13 @@
 /** The client, with Promises. What is exported here keeps working in every later release. */
 export type { Outcome } from "../core/model.ts";
+export type { AuditEntry } from "./api/audit.ts";
 export type { CommandSummary } from "./api/commands.ts";
 export type { ImageInfo } from "./api/images.ts";
 export type { JobChange, JobInfo, RolloutSummary } from "./api/jobs.ts";
 export type { KeyInfo } from "./api/keys.ts";
 export type { NetworkRules } from "./api/network.ts";
 export type { NodeInfo } from "./api/nodes.ts";
+export type { ProjectInfo } from "./api/projects.ts";
 export type { SandboxInfo } from "./api/sandboxes.ts";
 export type { InputAction } from "./api/screen.ts";
 export type { TrajectoryEntry } from "./api/trajectories.ts";

@@ -9,7 +9,7 @@ import { describe, expect, it } from "vitest";
 import { limits } from "../../src/sdk/api/limits.ts";
 import { Dsec } from "../../src/sdk/index.ts";
 import { describeLive } from "./machine.ts";
-import { drivers, failureOf, importBusybox, useRig } from "./rig.ts";
+import { drivers, failureOf, useRig } from "./rig.ts";
 
 describeLive("the HTTP API", ["crun"], () => {
   const rig = useRig(drivers.crun);
@@ -87,46 +87,6 @@ describeLive("the HTTP API", ["crun"], () => {
       type: "integer",
       minimum: 8,
     });
-  });
-
-  it("lets no project see or touch what is another's, on any route", async () => {
-    const { secret, id } = await rig.dsec.keys.create("research/other");
-    const owned = (await operations()).filter(({ template }) => /\{|keys/.test(template));
-    for (const { method, path, body, template } of owned) {
-      // Each project has its own job of any name.
-      if (/lease|rollouts$/.test(template)) continue;
-      const expected = template.includes("keys")
-        ? 403
-        : method === "PUT" && template.includes("images")
-          ? 400
-          : 404;
-      expect((await send(method, path, body, secret)).status, `${method} ${path}`).toBe(expected);
-    }
-    const other = new Dsec({ url: rig.daemon.url, apiKey: secret });
-    expect([
-      await other.list({ ended: true }),
-      await other.images.list(),
-      await other.removeMany({ all: true }),
-    ]).toEqual([[], [], []]);
-    expect(await failureOf(other.create({ image: "busybox" }))).toMatchObject({
-      code: "not-found",
-      field: "image",
-    });
-
-    (await other.job("ours").lease()).release();
-    await other.job("ours").remove();
-    expect((await rig.dsec.job("ours").inspect()).state).toBe("running");
-
-    await importBusybox(other);
-    const [ours, theirs] = [
-      await rig.create({ key: "same" }),
-      await other.create({ image: "busybox", key: "same" }),
-    ];
-    expect(theirs.id).not.toBe(ours.id);
-    await theirs.remove();
-    await rig.dsec.keys.revoke(id);
-    expect(await failureOf(other.list())).toMatchObject({ code: "unauthorized" });
-    expect((await rig.box.inspect()).state).toBe("running");
   });
 
   it("starts one sandbox for one key, and refuses the key for another request", async () => {

@@ -83,7 +83,7 @@ describeLive("a hosted rollout", ["crun", "nft"], () => {
       job: "scoped",
       rollout: "one",
     };
-    const open = ["/v1/sandboxes", "/v1/calls", "/healthz"];
+    const open = ["/v1/sandboxes", "/v1/calls", "/healthz", "/v1/keys/self"];
     for (const [template, methods] of Object.entries(paths).filter(([it]) => !open.includes(it))) {
       for (const [method, { operationId = "" }] of Object.entries(methods)) {
         for (const id of [theirs.id, trainers.id, one.worker.id]) {

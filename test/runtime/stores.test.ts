@@ -7,6 +7,7 @@ import { TrajectoryReader } from "../../src/runtime/edge/trajectory-reader.ts";
 import { Bindings } from "../../src/runtime/gateway/bindings.ts";
 import { Catalogue } from "../../src/runtime/gateway/catalogue.ts";
 import { JobRows } from "../../src/runtime/gateway/job-rows.ts";
+import { Revisions } from "../../src/runtime/gateway/cluster/revisions.ts";
 import { Keys } from "../../src/runtime/gateway/keys.ts";
 import { migrations } from "../../src/runtime/gateway/tables.ts";
 import { migrate } from "../../src/runtime/store/migrate.ts";
@@ -31,7 +32,9 @@ const sandbox = (serial) => ({ node: 0, epoch: 1, serial });
 describe("data of format 1", () => {
   it("opens whole from a gateway's store", async () => {
     const sql = await openStore("store-format-1.db");
-    expect(await new Keys(sql).identify("fixture")).toMatchObject({
+    expect(
+      await new Keys(sql, new Revisions(sql), async () => undefined).identify("fixture"),
+    ).toMatchObject({
       project: "default",
       admin: true,
     });
@@ -69,7 +72,7 @@ describe("data of format 1", () => {
 describe("data of format 2", () => {
   it("opens whole from a gateway's store", async () => {
     const sql = await openStore("store-format-2.db");
-    const keys = new Keys(sql);
+    const keys = new Keys(sql, new Revisions(sql), async () => undefined);
     expect(await keys.identify("fixture")).toMatchObject({ project: "default", admin: true });
     expect((await keys.identify("fixture")).rollout).toBeUndefined();
     expect(await new Catalogue(sql).list("default")).toMatchObject([

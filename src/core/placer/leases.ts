@@ -1,9 +1,12 @@
 /** The placer's side of quota: it spends only what the ledger has leased to it. */
+import type { Rules } from "../machine.ts";
 import type { Amount } from "../model.ts";
 import type { Grant } from "../protocol.ts";
 import { addSpec, combine, copyOf, emptyTally, fitsWithin } from "../quota/amount.ts";
 import { isWithin, quotasOver } from "../quota/projects.ts";
-import type { Account, Member, Placer, Request } from "./state.ts";
+import type { Account, Member, Placer, PlacerState, Request } from "./state.ts";
+
+const idleReplyTimeouts = 2;
 
 function openAccount(placer: Placer, project: string): Account {
   const { state, nowMs } = placer;
@@ -12,7 +15,8 @@ function openAccount(placer: Placer, project: string): Account {
   // Its last offers must have time to commit.
   const closeAtMs = ref.expiresAtMs - Math.min(reservationTtl, leaseTerm / 2);
   const lease = { ref, closeAtMs, granted: emptyTally(), spent: emptyTally() };
-  const account: Account = { project, lease, lastAsk: 0, need: null, askAgainAtMs: nowMs };
+  const quotas = quotasOver(placer.quotas, project);
+  const account: Account = { project, lease, quotas, lastAsk: 0, need: null, askAgainAtMs: nowMs };
   state.accounts.set(project, account);
   state.due.leasesMs = Math.min(state.due.leasesMs, closeAtMs);
   return account;
@@ -35,6 +39,7 @@ export function accountOf(placer: Placer, project: string): Account | null {
 function ask(placer: Placer, account: Account, need: Amount, want: Amount): void {
   const { state } = placer;
   account.need = need;
+  account.want = want;
   account.askAgainAtMs = placer.nowMs + placer.settings.protocol.replyTimeout;
   state.due.leasesMs = Math.min(state.due.leasesMs, account.askAgainAtMs);
   const { project, lease } = account;
@@ -78,6 +83,27 @@ export function refund(member: Member): void {
   member.lease = null;
 }
 
+function watchForIdleness(
+  { state, settings, nowMs }: Placer,
+  account: Account,
+  spent: Amount,
+): void {
+  if (state.returnsIdleLeases !== true) return;
+  const atMs = nowMs + idleReplyTimeouts * settings.protocol.replyTimeout;
+  account.idleCheck = { atMs, sandboxes: spent.sandboxes };
+  state.due.leasesMs = Math.min(state.due.leasesMs, atMs);
+}
+
+function holdsIdleSpare(placer: Placer, account: Account): boolean {
+  const { idleCheck, lease, project } = account;
+  if (idleCheck === undefined || placer.nowMs < idleCheck.atMs) return false;
+  watchForIdleness(placer, account, lease.spent);
+  if (lease.spent.sandboxes !== idleCheck.sandboxes) return false;
+  const lanes = [...placer.state.lanes.values()];
+  const waitsForRoom = lanes.some((it) => it.project === project && !it.waitsForQuota);
+  return !waitsForRoom && !fitsWithin(lease.granted, lease.spent);
+}
+
 export function applyGrant(placer: Placer, grant: Grant): void {
   const account = placer.state.accounts.get(grant.project);
   if (account?.lease.ref.id !== grant.leaseId) return;
@@ -85,6 +111,8 @@ export function applyGrant(placer: Placer, grant: Grant): void {
   const { need } = account;
   if (need === null || grant.ask !== account.lastAsk) return;
   account.need = null;
+  const isScarce = !fitsWithin(account.want ?? need, account.lease.granted);
+  if (isScarce && account.idleCheck === undefined) watchForIdleness(placer, account, need);
   if (fitsWithin(need, account.lease.granted)) {
     account.askAgainAtMs = placer.nowMs;
     for (const lane of placer.state.lanes.values()) {
@@ -115,13 +143,23 @@ export function checkLeases(placer: Placer): void {
   const { state, nowMs } = placer;
   state.due.leasesMs = Infinity;
   for (const account of state.accounts.values()) {
-    if (account.lease.closeAtMs <= nowMs) {
+    if (account.lease.closeAtMs <= nowMs || holdsIdleSpare(placer, account)) {
       closeAccount(placer, account);
       continue;
     }
     const askAgainAtMs = account.askAgainAtMs > nowMs ? account.askAgainAtMs : Infinity;
-    state.due.leasesMs = Math.min(state.due.leasesMs, account.lease.closeAtMs, askAgainAtMs);
+    const lookAtMs = Math.min(account.lease.closeAtMs, account.idleCheck?.atMs ?? Infinity);
+    state.due.leasesMs = Math.min(state.due.leasesMs, lookAtMs, askAgainAtMs);
   }
+}
+
+/** What was leased under other limits goes back at the next tick, which is due at once. */
+export function adaptLeases(state: PlacerState, { quotas }: Rules): void {
+  for (const { project, lease, quotas: before } of state.accounts.values()) {
+    if (JSON.stringify(before) !== JSON.stringify(quotasOver(quotas, project))) lease.closeAtMs = 0;
+  }
+  state.hasNewQuotas = state.lanes.size > 0;
+  if (state.hasNewQuotas || state.accounts.size > 0) state.due.leasesMs = 0;
 }
 
 export function exceedsQuota(placer: Placer, { members }: Request): boolean {

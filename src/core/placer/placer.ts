@@ -2,8 +2,8 @@
 import type { MachineKind } from "../machine.ts";
 import { checkpointName } from "../policies/guard.ts";
 import type { PlacerCommand, PlacerEvent } from "../protocol.ts";
-import { applyGrant, checkLeases } from "./leases.ts";
-import { cancel, drain, drainIfRoomOn, expireWaiting } from "./queue.ts";
+import { adaptLeases, applyGrant, checkLeases } from "./leases.ts";
+import { cancel, drain, drainIfRoomOn, expireWaiting, rejectOverQuota } from "./queue.ts";
 import { admitted, bound, checkAnswers, create, judged, refused } from "./rounds.ts";
 import { applyUsage, pollUsage } from "./shares.ts";
 import type { Placer, PlacerState } from "./state.ts";
@@ -15,6 +15,7 @@ function tick(placer: Placer): void {
   if (due.answersMs <= placer.nowMs) checkAnswers(placer);
   if (due.leasesMs <= placer.nowMs) {
     checkLeases(placer);
+    if (placer.state.hasNewQuotas === true) rejectOverQuota(placer);
     drain(placer);
   }
   if (due.retryMs <= placer.nowMs) {
@@ -69,6 +70,10 @@ export const placerKind: MachineKind<PlacerState, PlacerEvent, PlacerCommand> = 
   wakeAtMs: ({ due }) =>
     Math.min(due.answersMs, due.queueMs, due.retryMs, due.leasesMs, due.healthMs, due.usageMs),
   policyNames: (policies) => checkpointName(policies.placement),
-  adapt: (state, { policies }, policiesDiffer) =>
-    policiesDiffer ? { ...state, placement: policies.placement.initialState?.() } : state,
+  adapt(state, rules, policiesDiffer) {
+    adaptLeases(state, rules);
+    return policiesDiffer
+      ? { ...state, placement: rules.policies.placement.initialState?.() }
+      : state;
+  },
 };

@@ -113,6 +113,20 @@ export function cancel(placer: Placer, id: number): void {
   }
 }
 
+/** One that a new quota could never hold would keep its project waiting until its deadline. */
+export function rejectOverQuota(placer: Placer): void {
+  placer.state.hasNewQuotas = false;
+  for (const lane of [...placer.state.lanes.values()]) {
+    const requests = Array.from({ length: lane.requests.size }, () => popFront(lane.requests));
+    const tooLarge: Request[] = [];
+    for (const request of requests) {
+      if (exceedsQuota(placer, request)) tooLarge.push(request);
+      else pushBack(lane.requests, request);
+    }
+    for (const request of tooLarge) reject(placer, noteLeft(placer, lane, request), "quota");
+  }
+}
+
 /** Most reports change nothing for those who wait, and this test is far cheaper than a drain. */
 export function drainIfRoomOn(placer: Placer, view: View): void {
   if (placer.state.lanes.size === 0) return;

@@ -3,6 +3,7 @@ import type { Amount, SandboxId, SandboxSpec } from "../model.ts";
 import type { NodeView, Policies } from "../policies/types.ts";
 import type { LeaseRef, PlacerCommand, Report } from "../protocol.ts";
 import type { Tally } from "../quota/amount.ts";
+import type { Quota } from "../quota/projects.ts";
 import type { Fifo } from "../support/fifo.ts";
 import { makeRandom, type Random } from "../support/random.ts";
 import { makeTable, type SerialTable } from "../support/serial-table.ts";
@@ -41,7 +42,7 @@ export interface View extends Mutable<NodeView> {
 
 export interface Lease {
   readonly ref: LeaseRef;
-  readonly closeAtMs: number;
+  closeAtMs: number;
   granted: Amount;
   readonly spent: Tally;
 }
@@ -50,6 +51,12 @@ export interface Lease {
 export interface Account {
   readonly project: string;
   readonly lease: Lease;
+  /** Those that it was opened under. */
+  readonly quotas?: readonly Quota[];
+  /** What the last ask hoped for. */
+  want?: Amount;
+  /** For a lease of a nearly spent quota: it goes back if it has started no more by then. */
+  idleCheck?: { readonly atMs: number; readonly sandboxes: number } | undefined;
   lastAsk: number;
   /** Null once the last ask is answered. */
   need: Amount | null;
@@ -118,6 +125,9 @@ export interface PlacerState {
   waitingSandboxes: number;
   readonly accounts: Map<string, Account>;
   lastLease: number;
+  readonly returnsIdleLeases?: boolean;
+  /** Until the waiting requests have been held against the new rules. */
+  hasNewQuotas?: boolean;
   /** Cluster-wide use of each project and its subprojects, plus what was placed since. */
   usage: Map<string, Tally>;
   /** Each is at or before the next time that its check has work. */
@@ -133,9 +143,12 @@ export interface PlacerOptions {
   /** Never used before in this cluster: a restarted placer takes a new one. */
   readonly id: number;
   readonly seed: number;
+  /** For small quotas and many placers: what one leaves unspent reaches the others in seconds. */
+  readonly returnsIdleLeases?: boolean;
 }
 
-export function initialPlacer({ id, seed }: PlacerOptions, policies: Policies): PlacerState {
+export function initialPlacer(options: PlacerOptions, policies: Policies): PlacerState {
+  const { id, seed, returnsIdleLeases = false } = options;
   const never = Infinity;
   return {
     id,
@@ -151,6 +164,7 @@ export function initialPlacer({ id, seed }: PlacerOptions, policies: Policies): 
     waitingSandboxes: 0,
     accounts: new Map(),
     lastLease: 0,
+    returnsIdleLeases,
     usage: new Map(),
     due: {
       answersMs: never,

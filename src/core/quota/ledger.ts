@@ -46,6 +46,8 @@ export interface LedgerState {
    */
   charged: Map<string, Tally>;
   recountAtLeases: number;
+  /** A placer that has yet to hear of a quota starts sandboxes with no grant, so no count lasts. */
+  readonly quotasChange?: boolean;
 }
 
 type Ledger = Context<LedgerState, LedgerCommand>;
@@ -141,7 +143,8 @@ function grant(ledger: Ledger, ask: AskLease): void {
     ask.want,
     totalAfter(ledger, leaseOf(ledger, ask.project, ask.lease), ask),
   );
-  if (isShort || state.leases.size >= state.recountAtLeases) recount(ledger);
+  const isStale = state.quotasChange === true || state.leases.size >= state.recountAtLeases;
+  if (isShort || isStale) recount(ledger);
   const lease = leaseOf(ledger, ask.project, ask.lease);
   if (!lease.surrendered) {
     const charged = tallyOf(state.charged, ask.project);
@@ -203,5 +206,5 @@ export const ledgerKind: MachineKind<LedgerState, LedgerEvent, LedgerCommand> = 
   handle,
   wakeAtMs: () => Infinity,
   policyNames: () => "",
-  adapt: (state) => state,
+  adapt: (state) => ({ ...state, quotasChange: true }),
 };

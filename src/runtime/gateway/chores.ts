@@ -10,6 +10,7 @@ import type { Services } from "./services.ts";
 const cancelPeriodMs = 250;
 const jobPeriodMs = 500;
 const takeOverPeriodMs = 30_000;
+const tenantPeriodMs = 1000;
 const claimWaitMs = 3000;
 const housekeepingPeriodMs = 60_000;
 
@@ -32,6 +33,8 @@ async function keepHouse(around: Surroundings, services: Services): Promise<void
   if (!cluster.gateways.isEldest || cluster.outage !== null) return;
   const live = [...placing.reports.values()].reduce((sum, it) => sum + it.sandboxes, 0);
   await bindings.forgetOld(retention, live, edges);
+  await services.keys.forgetOld();
+  await services.audit.forgetOld(Date.now() - retention.audit);
   await rolloutRows.forgetOld(retention);
   await jobs.forgetOld(Date.now() - retention.age);
   await verifications.forgetOld(retention);
@@ -51,7 +54,10 @@ function takingOver({ cluster, rollouts, verifications }: Services): () => Promi
   const { gateways } = cluster;
   let [lastLiving, dueMs]: [string | null, number] = [null, 0];
   return async () => {
-    const living = gateways.living.map(({ id }) => id).sort().join();
+    const living = gateways.living
+      .map(({ id }) => id)
+      .sort()
+      .join();
     if (cluster.outage !== null) lastLiving = null;
     if (cluster.outage !== null || (living === lastLiving && nowMs() < dueMs)) return;
     await rollouts.takeOver();
@@ -69,6 +75,10 @@ export function doChores(around: Surroundings, services: Services): Opened<unkno
     opened(ignore, () => rollouts.stop()),
     every(jobPeriodMs, "take over from other gateways", warn, () => takeOver().catch(unlessOutage)),
     every(jobPeriodMs, "cancel rollouts", warn, () => rollouts.heedCancels().catch(unlessOutage)),
+    every(tenantPeriodMs, "end revoked keys' requests", warn, () =>
+      services.keys.open.cutRevoked(),
+    ),
+    every(tenantPeriodMs, "write the audit log", warn, () => services.audit.keepUp()),
     every(cancelPeriodMs, "cancel creates", warn, () => placing.cancelUnwanted()),
     every(jobPeriodMs, "watch over jobs", warn, () => jobs.keepUp().catch(unlessOutage)),
     every(Math.min(periodMs, config.retention.archive), "thin out the archive", warn, async () => {

@@ -4,6 +4,7 @@
  */
 import type { CommandInfo, CommandRequest } from "../../sdk/api/commands.ts";
 import type { RolloutRequest } from "../../sdk/api/jobs.ts";
+import type { KeyInfo } from "../../sdk/api/keys.ts";
 import { limits } from "../../sdk/api/limits.ts";
 import type { CreateRequest } from "../../sdk/api/sandboxes.ts";
 import { randomUUID } from "node:crypto";
@@ -24,6 +25,12 @@ const idleTtlMs = 600_000;
 export interface StepParts extends CreateParts {
   readonly rows: RolloutRows;
   readonly keys: Keys;
+}
+
+export interface Launch {
+  readonly request: RolloutRequest;
+  /** The key that asked for it. */
+  readonly maker: KeyInfo;
 }
 
 export function cancelledProblem(): ProblemError {
@@ -68,10 +75,10 @@ export class RolloutSteps {
   }
 
   /** Gives the worker's id once its command runs. After a failure it may run even so. */
-  async launch(request: RolloutRequest, isWanted: IsWanted): Promise<string> {
+  async launch({ request, maker }: Launch, isWanted: IsWanted): Promise<string> {
     const { parts, row } = this;
     const key = createKeyOf(row);
-    const secret = await parts.keys.createFor(row.project, key.rollout!);
+    const secret = await parts.keys.createFor(maker, key.rollout!);
     const [create, command] = planOf(row, request, secret);
     const [made] = await makeSandboxes(parts, key, create, isWanted).catch((error: unknown) => {
       throw isWanted() ? error : cancelledProblem();
@@ -82,7 +89,13 @@ export class RolloutSteps {
     if (now?.fate === "cancelled") throw cancelledProblem();
     if (now?.fate !== null) throw problem("unavailable", "another gateway has given up its start");
     const { link, target } = parts.edges.route({ project: row.project }, made!.id);
-    await link.ask("run", { ...target, command: commandId, request: command, files: [], waitMs: 0 });
+    await link.ask("run", {
+      ...target,
+      command: commandId,
+      request: command,
+      files: [],
+      waitMs: 0,
+    });
     return made!.id;
   }
 
@@ -118,7 +131,8 @@ export class RolloutSteps {
       await edges.holdingRollout(id),
     );
     // No client asked for that stop.
-    const isCutShort = info?.end?.outcome === "stopped" && (await rows.get(id))?.fate === "abandoned";
+    const isCutShort =
+      info?.end?.outcome === "stopped" && (await rows.get(id))?.fate === "abandoned";
     await rows.finish(id, isCutShort ? lostEnd : (info?.end ?? lostEnd), {
       stdout: info?.stdout ?? noOutput,
       stderr: info?.stderr ?? noOutput,

@@ -4,7 +4,7 @@
  * rows of those that have died.
  */
 import { setTimeout as sleep } from "node:timers/promises";
-import type { RolloutInfo, RolloutRequest } from "../../sdk/api/jobs.ts";
+import type { RolloutInfo } from "../../sdk/api/jobs.ts";
 import { fingerprintOf } from "../fingerprint.ts";
 import { parseId } from "../link/ids.ts";
 import { fieldProblem, hasCode, messageOf, problem, quoted, type Warn } from "../problem.ts";
@@ -13,7 +13,7 @@ import { nowMs, within } from "../time.ts";
 import type { GatewayRows } from "./cluster/gateway-rows.ts";
 import type { JobId } from "./job-rows.ts";
 import { infoOf, type RolloutRow } from "./rollout-rows.ts";
-import { cancelledProblem, RolloutSteps, type StepParts } from "./rollout-steps.ts";
+import { cancelledProblem, type Launch, RolloutSteps, type StepParts } from "./rollout-steps.ts";
 
 const retryMs = 1000;
 const pollMs = 100;
@@ -45,7 +45,8 @@ export class Rollouts {
   }
 
   /** It goes on starting if its client leaves: that client is the trainer, which may be preempted. */
-  async start(job: JobId, name: string, request: RolloutRequest): Promise<RolloutInfo> {
+  async start(job: JobId, name: string, launch: Launch): Promise<RolloutInfo> {
+    const { request } = launch;
     if ((request.argv === undefined) === (request.command === undefined)) {
       throw fieldProblem("command", "give one of command and argv");
     }
@@ -61,7 +62,7 @@ export class Rollouts {
       // Its client may have come here because the owner has died.
       if (row.owner !== gateways.id) await rows.take(row.id, gateways.id);
       // One that is being cleared away frees its name.
-      await (this.flights.get(row.id) ?? this.fly(row, row.fate === null ? request : null)).started;
+      await (this.flights.get(row.id) ?? this.fly(row, row.fate === null ? launch : null)).started;
     }
   }
 
@@ -143,13 +144,13 @@ export class Rollouts {
     await (this.flights.get(row.id) ?? this.fly(row, null)).done;
   }
 
-  /** Without a request, a rollout that has not begun is given up. */
-  private fly(row: RolloutRow, request: RolloutRequest | null): Flight {
+  /** Without a launch, a rollout that has not begun is given up. */
+  private fly(row: RolloutRow, launch: Launch | null): Flight {
     const { rows } = this.parts;
     const steps = new RolloutSteps(this.parts, row);
     const flight = { steps, isCancelled: false, isRemoving: false } as Flight;
     this.flights.set(row.id, flight);
-    flight.started = this.begin(row, request, flight);
+    flight.started = this.begin(row, launch, flight);
     const recorded = flight.started.then(async (worker) => {
       if (worker === null) return null;
       const isClear = row.ending === null && (await this.insist(row, () => steps.record(worker)));
@@ -169,16 +170,16 @@ export class Rollouts {
 
   private async begin(
     row: RolloutRow,
-    request: RolloutRequest | null,
+    launch: Launch | null,
     flight: Flight,
   ): Promise<string | null> {
     const { rows, gateways } = this.parts;
     const settle = (): Promise<string | null> =>
       this.insist(row, () => flight.steps.settle(gateways.id));
     if (row.worker !== null) return row.worker;
-    if (request === null) return settle();
+    if (launch === null) return settle();
     try {
-      const worker = await flight.steps.launch(request, () => !flight.isCancelled);
+      const worker = await flight.steps.launch(launch, () => !flight.isCancelled);
       await this.insist(row, () => rows.setWorker(row.id, worker));
       return worker;
     } catch (error) {

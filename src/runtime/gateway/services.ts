@@ -20,6 +20,8 @@ import { RolloutRows } from "./rollout-rows.ts";
 import { Rollouts } from "./rollouts.ts";
 import { Snapshots } from "./snapshots.ts";
 import type { Store } from "./tables.ts";
+import { Audit } from "./tenants/audit.ts";
+import { Projects } from "./tenants/projects.ts";
 import { Verifications } from "./verifications.ts";
 
 export interface Foundations {
@@ -35,6 +37,8 @@ export interface Services {
   readonly edges: Edges;
   readonly nodes: Nodes;
   readonly keys: Keys;
+  readonly projects: Projects;
+  readonly audit: Audit;
   readonly catalogue: Catalogue;
   readonly contents: Contents;
   readonly snapshots: Snapshots;
@@ -56,18 +60,32 @@ export function makeServices(
 ): Services {
   const { defaults, network } = config;
   const { id, archive } = cluster;
-  const [keys, bindings] = [new Keys(sql), new Bindings(sql)];
+  const { revisions, ledger } = cluster;
+  const projects = new Projects({ sql, revisions, live, usage: () => ledger.liveUsage() });
+  // A key that is made after a quota must never be ahead of it.
+  const [keys, bindings] = [new Keys(sql, revisions, projects.refresh), new Bindings(sql)];
   const contents = new Contents(sql, stores);
   const catalogue = new Catalogue(sql, contents, config.layers);
-  const placer = live.keep("placer", live.core.placer({ id, seed: id % 2 ** 31 }));
+  const placer = live.keep(
+    "placer",
+    live.core.placer({ id, seed: id % 2 ** 31, returnsIdleLeases: true }),
+  );
   const placing = new Placing({ placer, cluster, bindings, warn });
   const edges = new Edges(cluster, placing.reports);
   const parts = { catalogue, edges, bindings, placing, archive, defaults, network };
   const rolloutRows = new RolloutRows(sql);
-  const rollouts = new Rollouts({ ...parts, rows: rolloutRows, keys, gateways: cluster.gateways, warn });
+  const rollouts = new Rollouts({
+    ...parts,
+    rows: rolloutRows,
+    keys,
+    gateways: cluster.gateways,
+    warn,
+  });
   return {
     ...{ cluster, edges, keys, catalogue, contents, placing, bindings },
     ...{ rollouts, rolloutRows, network, warn },
+    projects,
+    audit: new Audit(sql, warn),
     links: new LinkDoor(cluster),
     nodes: new Nodes(cluster, placing.reports),
     snapshots: new Snapshots(catalogue, contents, edges),

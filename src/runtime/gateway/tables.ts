@@ -4,9 +4,10 @@ import type { Migration } from "../store/migrate.ts";
 import { addArchive, type ArchiveTables } from "./cluster/archive-tables.ts";
 import { addCluster, type ClusterTables } from "./cluster/tables.ts";
 import { addTakeOvers } from "./job-tables.ts";
+import { addTenants, type DelegationColumns, type TenantTables } from "./tenants/tables.ts";
 
-export interface Tables extends ClusterTables, ArchiveTables {
-  api_keys: {
+export interface Tables extends TenantTables, ClusterTables, ArchiveTables {
+  api_keys: DelegationColumns & {
     id: string;
     /** SHA-256 of the secret. */
     hash: string;
@@ -14,9 +15,8 @@ export interface Tables extends ClusterTables, ArchiveTables {
     is_admin: number;
     created_at_ms: number;
     revoked_at_ms: number | null;
-    /** For a rollout's key: its id, and as JSON its `RolloutRef`. */
+    /** For a rollout's key: the rollout's id. */
     rollout_id: string | null;
-    rollout: string | null;
     /** A join token admits edges, and nothing else. */
     is_join: number;
   };
@@ -210,4 +210,5 @@ export const migrations: readonly Migration[] = [
   addCluster,
   addArchive,
   addTakeOvers,
+  addTenants,
 ];

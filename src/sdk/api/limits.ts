@@ -45,6 +45,10 @@ export const limits = {
   workspacePathBytes: 3072,
   droppedPaths: 100,
   protectedPaths: 256,
+  /** Valid keys, and projects that have been set, in one top-level project and all below it. */
+  keysPerTree: 10_000,
+  projectsPerTree: 1000,
+  auditEntriesPerPage: 1000,
   networkRules: 256,
   diskBytes: 256 * 1024 * MiB,
   layerBytes: 64 * 1024 * MiB,

@@ -7,8 +7,9 @@ import { commands, trajectories } from "./routes/commands.ts";
 import { files, screens } from "./routes/files.ts";
 import { images } from "./routes/images.ts";
 import { jobs } from "./routes/jobs.ts";
-import { keys } from "./routes/keys.ts";
 import { nodes } from "./routes/nodes.ts";
+import { joinTokens, keys } from "./routes/keys.ts";
+import { audit, projects } from "./routes/projects.ts";
 import { sandboxes } from "./routes/sandboxes.ts";
 
 export const api = HttpApi.make("dsec")
@@ -21,4 +22,7 @@ export const api = HttpApi.make("dsec")
   .add(images)
   .add(nodes)
   .add(keys)
+  .add(projects)
+  .add(audit)
+  .add(joinTokens)
   .prefix("/v1");

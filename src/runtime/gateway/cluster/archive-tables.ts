@@ -1,4 +1,5 @@
 /** Where the store finds the trajectories that edges have shipped. */
+import { sql as raw } from "kysely";
 import type { Migration } from "../../store/migrate.ts";
 
 export interface ArchiveTables {
@@ -15,7 +16,7 @@ export interface ArchiveTables {
 export const addArchive: Migration = async (schema) => {
   await schema.alterTable("sandboxes").addColumn("last_part", "text").execute();
   const unended = schema.createIndex("sandboxes_unended").on("sandboxes");
-  await unended.columns(["node", "epoch"]).where("ended_at_ms", "is", null).execute();
+  await unended.columns(["node", "epoch"]).where(raw.ref("ended_at_ms"), "is", null).execute();
   await schema
     .createTable("shipments")
     .addColumn("node", "integer")

@@ -22,9 +22,12 @@ export class Revisions {
   }
 
   /** Makes a change and counts it, both or neither. Changes of one subject take turns. */
-  async change<A>(subject: string, write: (sql: Store) => Promise<A>): Promise<A> {
+  async change<A>(
+    subject: string,
+    write: (sql: Store, revision: number) => Promise<A>,
+  ): Promise<A> {
     const result = await this.sql.transaction().execute(async (sql) => {
-      await sql
+      const { revision } = await sql
         .insertInto("revisions")
         .values({ subject, revision: 1 })
         .onConflict((it) =>
@@ -32,8 +35,9 @@ export class Revisions {
             .column("subject")
             .doUpdateSet((of) => ({ revision: of("revisions.revision", "+", 1) })),
         )
-        .execute();
-      return write(sql);
+        .returning("revision")
+        .executeTakeFirstOrThrow();
+      return write(sql, revision);
     });
     await this.poll();
     return result;

@@ -3,7 +3,12 @@
  * counts only once the checkpoint that holds it has been swapped in.
  */
 import * as Effect from "effect/Effect";
-import type { LedgerCommand, LedgerEvent, NodeUsage } from "../../../core/protocol.ts";
+import type {
+  LedgerCommand,
+  LedgerEvent,
+  NodeUsage,
+  ProjectUsage,
+} from "../../../core/protocol.ts";
 import type { KeptMachine, LiveCore } from "../../live-core.ts";
 import { ignore } from "../../promises.ts";
 import { nowMs } from "../../time.ts";
@@ -52,6 +57,15 @@ export class SharedLedger {
     this.feed([event]);
   }
 
+  /** What is live in the cluster, by project. The question changes nothing, and is not recorded. */
+  liveUsage(): readonly ProjectUsage[] {
+    let live: readonly ProjectUsage[] = [];
+    this.machine.bare.handle({ _tag: "AskUsage", placer: 0 }, nowMs(), (answer) => {
+      if (answer._tag === "ClusterUsage") live = answer.live;
+    });
+    return live;
+  }
+
   /** Now and then, for gateways that do not hear these nodes themselves. */
   async share(): Promise<void> {
     if (this.hasNews) await this.store();
@@ -95,7 +109,7 @@ export class SharedLedger {
     const row = await newer.executeTakeFirst();
     if (row === undefined && this.version !== unknown) return;
     const stored = row ? Effect.runSync(core.restoreLedger(row.checkpoint)) : core.ledger();
-    this.machine.replace(core === this.live.core ? stored : this.live.core.takeOver(stored));
+    this.machine.replace(this.live.core.takeOver(stored));
     this.version = row?.version ?? 0;
     // Or else each exchange between gateways would make a file, with no decision in it.
     this.isRecorded = false;

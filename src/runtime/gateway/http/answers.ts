@@ -15,7 +15,7 @@ export function sendJson(response: ServerResponse, status: number, value: unknow
   response.end(body);
 }
 
-function problemOf(error: unknown, warn: Warn): Problem {
+export function problemOf(error: unknown, warn: Warn): Problem {
   if (error instanceof ProblemError) return error.problem;
   if (error instanceof InputError) return { code: "invalid", message: error.message };
   return surpriseProblem(error, warn);

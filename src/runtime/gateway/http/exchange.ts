@@ -40,7 +40,9 @@ export async function authenticate(
   if (secret === undefined)
     throw problem("unauthorized", "send an API key as Authorization: Bearer KEY");
   const key = await keys.identify(secret);
-  if (key === null) throw problem("unauthorized", "the API key is wrong, or was revoked");
+  if (key === null)
+    throw problem("unauthorized", "the API key is wrong, was revoked or has expired");
+  keys.open.add(response, secret);
   const exchange = {
     request,
     response,

@@ -95,6 +95,13 @@ export function issueProblem(
 
 type Fields = { readonly fields: Schema.Struct.Fields };
 
+const decodedBodies = new WeakMap<IncomingMessage, unknown>();
+
+/** What `readJson` has accepted, if anything. */
+export function decodedBodyOf(request: IncomingMessage): unknown {
+  return decodedBodies.get(request);
+}
+
 export async function readJson<A, I>(
   request: IncomingMessage,
   schema: Schema.Schema<A, I> & Fields,
@@ -102,7 +109,10 @@ export async function readJson<A, I>(
   const value = tidy(parseJson(await readBytes(request, limits.jsonBodyBytes)), 0);
   if (Array.isArray(value)) throw problem("invalid", "the body must be a JSON object");
   const decoded = Schema.decodeUnknownEither(schema)(value, { onExcessProperty: "error" });
-  if (Either.isRight(decoded)) return decoded.right;
+  if (Either.isRight(decoded)) {
+    decodedBodies.set(request, decoded.right);
+    return decoded.right;
+  }
   const [issue] = ParseResult.ArrayFormatter.formatErrorSync(decoded.left);
   throw issueProblem(issue!, Object.keys(schema.fields));
 }

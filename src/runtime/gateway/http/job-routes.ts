@@ -48,13 +48,13 @@ export function jobRoutes({ jobs, rollouts, rolloutRows }: Services): GroupLayer
       )
       .handleRaw(
         "startRollout",
-        projectRoute(async ({ project, request }, { path }) => {
+        projectRoute(async ({ project, request, key }, { path }) => {
           const [job, wanted] = [
             { project, name: path.job },
             await readJson(request, RolloutRequest),
           ];
           await jobs.ensure(job);
-          return rollouts.start(job, path.rollout, wanted);
+          return rollouts.start(job, path.rollout, { request: wanted, maker: key });
         }),
       )
       .handleRaw(

@@ -24,8 +24,9 @@ import { guard } from "./guard.ts";
 import { imageRoutes } from "./image-routes.ts";
 import { issueProblem } from "./input.ts";
 import { jobRoutes } from "./job-routes.ts";
-import { keyRoutes } from "./key-routes.ts";
 import { nodeRoutes } from "./node-routes.ts";
+import { joinTokenRoutes, keyRoutes } from "./key-routes.ts";
+import { auditRoutes, projectRoutes } from "./project-routes.ts";
 import { sandboxRoutes } from "./sandbox-routes.ts";
 import { screenRoutes } from "./screen-routes.ts";
 import { trajectoryRoutes } from "./trajectory-routes.ts";
@@ -59,6 +60,7 @@ export function makeRouter(services: Services): Effect.Effect<RequestListener, n
     nodeRoutes(services),
     ...([sandboxRoutes(services), commandRoutes(services), fileRoutes(services)] as const),
     ...([screenRoutes(services), imageRoutes(services), keyRoutes(services)] as const),
+    ...([projectRoutes(services), auditRoutes(services), joinTokenRoutes(services)] as const),
     ...([trajectoryRoutes(services), jobRoutes(services)] as const),
   );
   const parts = Layer.mergeAll(
@@ -72,7 +74,7 @@ export function makeRouter(services: Services): Effect.Effect<RequestListener, n
     const { add } = Context.get(context, HttpApiBuilder.Middleware);
     yield* add((app) => Effect.catchAllCause(app, answerFailure));
     const routes = Context.get(context, HttpApiBuilder.Router);
-    const guarded = { ...routes, router: Effect.map(routes.router, guard) };
+    const guarded = { ...routes, router: Effect.map(routes.router, (it) => guard(services, it)) };
     const app = yield* Effect.provide(
       HttpApiBuilder.httpApp,
       Context.add(context, HttpApiBuilder.Router, guarded),

@@ -16,6 +16,7 @@ import { ignore } from "../../promises.ts";
 import type { Services } from "../services.ts";
 import { sendError, sendJson } from "./answers.ts";
 import { authenticate } from "./exchange.ts";
+import { auditStranger } from "./guard.ts";
 import { headersOf, headOf } from "./heads.ts";
 import { openApiDocument } from "./openapi.ts";
 import { forward, portPattern, tunnel } from "./ports.ts";
@@ -86,7 +87,9 @@ export class FrontDoor {
     if (path === "/healthz") return sendJson(response, 200, { ready: true });
     if (path === "/openapi.json")
       return sendJson(response, 200, (this.document ??= openApiDocument()));
-    const exchange = await authenticate(this.services.keys, request, response);
+    const exchange = await authenticate(this.services.keys, request, response).catch((error) =>
+      auditStranger(this.services, request, error),
+    );
     if (request.headers["x-dsec-heartbeat"] === "1") beatUntilAnswered(response);
     if (portPattern.test(url)) await forward(this.services.edges, exchange);
     else this.router(request, response);
