@@ -35,9 +35,17 @@ export function every(
   warn: Warn,
   task: () => Promise<void> | void,
 ): Opened<unknown> {
-  const onError = (error: unknown): void => warn(`cannot ${deed}: ${messageOf(error)}`);
+  // A fault that lasts is told once.
+  let said: string | null = null;
+  const onError = (error: unknown): void => {
+    if (said !== messageOf(error)) warn(`cannot ${deed}: ${(said = messageOf(error))}`);
+  };
+  const attempt = async (): Promise<void> => {
+    await task();
+    said = null;
+  };
   return opened(
-    () => repeat(periodMs, async () => task(), onError),
+    () => repeat(periodMs, attempt, onError),
     (stop) => stop(),
   );
 }

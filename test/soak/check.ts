@@ -37,9 +37,9 @@ function* nothingVanishes({ create, call, step, final, away }) {
     else if (end.lastEntry !== "ended") yield `the log of ${id} has no end: ${end.error?.message}`;
   }
   for (const { id, step: number } of step.filter((it) => it.exitCode === 0)) {
-    const { commands = [], outcome } = ends.get(id) ?? {};
+    const { commands = [], isCut } = ends.get(id) ?? {};
     // What its edge had not shipped may be missing, but then it must not pass for whole.
-    const mayBeCut = outcome === "lost" && away.some(({ node }) => node === nodeOf(id));
+    const mayBeCut = isCut && away.some(({ node }) => node === nodeOf(id));
     if (!mayBeCut && !commands.includes(`step-${number}`))
       yield `the log of ${id} lacks step ${number}`;
   }

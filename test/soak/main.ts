@@ -51,14 +51,14 @@ async function noteEnds(world, history) {
         const entries = [];
         for await (const entry of client.sandbox(id).trajectory()) entries.push(entry);
         const commands = entries.filter(({ type }) => type === "command").map((it) => it.command);
-        return { commands, lastEntry: entries.at(-1).type };
+        return { commands, isCut: entries.some(({ type }) => type === "cut"), lastEntry: entries.at(-1).type };
       });
     }
   }
   for (const edge of world.edges) {
     history.note("leftovers", {
       node: edge.node,
-      left: world.boxesOn(edge).filter((it) => it.startsWith("sb-")),
+      left: world.boxesOn(edge),
     });
   }
 }

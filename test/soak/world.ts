@@ -67,7 +67,7 @@ export class World {
 
   /** By its own disk, and not by what any daemon says. */
   boxesOn(edge) {
-    return readdirSync(join(edge.folder, "edge/oci/boxes"));
+    return readdirSync(join(edge.folder, "edge/oci/boxes")).filter((it) => it.startsWith("sb-"));
   }
 
   logs() {
