@@ -23,7 +23,11 @@ async function play(box, task) {
     }
     const test = `sum=0; while read n; do sum=$((sum + n)); done <ledger; test $sum = ${task.goal}`;
     // In a clean sandbox that gets only the ledger, as the model may have changed any tool here.
-    const verdict = await box.verify(test, { ...limits, workspace: "/task", key: `${box.id}/reward` });
+    const verdict = await box.verify(test, {
+      ...limits,
+      workspace: "/task",
+      key: `${box.id}/reward`,
+    });
     return isVoid(verdict) ? null : scored(verdict.exitCode === 0 ? 1 : 0);
   } catch (error) {
     // The model wrecked its own sandbox, which must not earn it another try.

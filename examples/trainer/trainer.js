@@ -90,6 +90,8 @@ if (ending.results) {
   // First, as any further request of an episode would wake its sandbox.
   dsec.close();
   if (ending.isPreempted) await new Dsec().job(job.name).pause();
-  console.error(ending.isPreempted ? "paused; run this again to go on" : lease.signal.reason.message);
+  console.error(
+    ending.isPreempted ? "paused; run this again to go on" : lease.signal.reason.message,
+  );
   process.exitCode = ending.isPreempted ? 143 : 1;
 }
