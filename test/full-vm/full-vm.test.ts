@@ -38,6 +38,17 @@ describeLive("full VMs", drivers.vm.programs, () => {
     }
   });
 
+  it("marks its results, and hands a workspace to a clean VM for the reward", async () => {
+    const box = await rig.create();
+    const cheat = "mkdir /work; echo 'echo 4' > /work/add; rm /bin/cat; ln -s true /bin/cat";
+    expect(await box.run(cheat)).toMatchObject({ exitCode: 0, untrusted: true });
+    const folder = join(folderWith({}), "work");
+    await box.files.download("/work", folder);
+    await rig.box.files.upload(folder, "/tmp/submitted");
+    const result = await rig.box.run("/bin/cat /tmp/submitted/add", { user: "worker" });
+    expect(result.stdout).toBe("echo 4\n");
+  });
+
   it("starts from a template, with its own random numbers and the right time", async () => {
     const look = async (box) =>
       (await box.run("head -c 16 /dev/urandom | md5sum; date +%s")).stdout.split("\n");
