@@ -1,5 +1,5 @@
 /** What every backend must do, through the SDK and a real daemon. */
-import { describe } from "vitest";
+import { describe, it } from "vitest";
 import { describeLive } from "../machine.ts";
 import { drivers, useRig } from "../rig.ts";
 import { commandTests } from "./commands.ts";
@@ -16,9 +16,14 @@ export function conformance(name) {
   describeLive(name, drivers[name].programs, () => {
     const rig = useRig(drivers[name]);
     describe("commands", () => commandTests(rig));
-    describe("shells", () => shellTests(rig));
-    describe("output", () => outputTests(rig));
-    describe("files and ports", () => fileTests(rig));
+    // These are the agent's work, which is the same as on crun.
+    if (name === "runc" && !process.env.DSEC_SLOW) {
+      it.skip("shells, output, files and ports (need DSEC_SLOW=1)", () => {});
+    } else {
+      describe("shells", () => shellTests(rig));
+      describe("output", () => outputTests(rig));
+      describe("files and ports", () => fileTests(rig));
+    }
     describe("guards", () => guardTests(rig));
     describe("protection", () => protectionTests(rig));
     describe("events", () => eventTests(rig));
