@@ -48,7 +48,7 @@ async function run(what: string | undefined, scratch: string): Promise<void> {
       ? memoryResource(1024 * flag("gib", 5), flag("speed"), flags.set)
       : cpuResource(flag("cores", request.cores), flag("speed"), flags.set);
   const levels = flags.at.map((it) => atLeast(1, "at", it));
-  const bench = { player: buildPlayer(scratch), resource, curves, seed };
+  const bench = { root: buildPlayer(scratch), resource, curves, seed };
   await search(bench, whole, { steps: flag("trials"), levels });
 }
 

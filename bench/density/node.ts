@@ -1,4 +1,5 @@
 /** A real daemon whose sandboxes the kernel holds to a size, and the kernel's account of them. */
+import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
@@ -7,14 +8,14 @@ import { openCgroupReader } from "../../src/runtime/backends/cgroups/usage.ts";
 import type { Use } from "../../src/runtime/backends/driver.ts";
 import type { Dsec } from "../../src/sdk/index.ts";
 import { startDaemon } from "../../test/live/daemon.ts";
-import type { Player } from "./player.ts";
 
 export const image = "player";
+const lastCore = availableParallelism() - 1;
 
 export interface NodeShape {
   /** As for `--set`. */
   readonly set: readonly string[];
-  /** A quota holds all sandboxes together to one core, and their players are pinned to one. */
+  /** A quota holds all sandboxes together to one core, and their players have the last to themselves. */
   readonly isOneCore: boolean;
 }
 
@@ -42,14 +43,16 @@ async function findTopCgroup(dsec: Dsec): Promise<string> {
 }
 
 export async function withNode<A>(
-  player: Player,
+  root: string,
   { set, isOneCore }: NodeShape,
   use: (node: BoundedNode) => Promise<A>,
 ): Promise<A> {
+  // The daemon and all that it starts inherit this.
+  if (isOneCore) execFileSync("taskset", ["-acp", `0-${lastCore - 1}`, String(process.pid)]);
   const daemon = await startDaemon({ set });
   try {
     const dsec = daemon.client;
-    await dsec.images.import(image, player.root);
+    await dsec.images.import(image, root);
     const top = await findTopCgroup(dsec);
     const { version } = hierarchyOf("memory")!;
     const folder = (controller: string, below = ""): string =>
@@ -59,7 +62,7 @@ export async function withNode<A>(
       writeFileSync(join(folder("cpu", "sandboxes"), file), "100000");
     }
     const reader = openCgroupReader(version, folder("cpuacct", "sandboxes"), folder("memory"));
-    const core = isOneCore ? availableParallelism() - 1 : null;
+    const core = isOneCore ? lastCore : null;
     return await use({ dsec, core, read: () => reader.read() }).finally(() => reader.close());
   } finally {
     await daemon.stop();

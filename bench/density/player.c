@@ -1,6 +1,6 @@
-// Plays a usage curve. Each line of stdin is a step: MEMORY_MIB ROUNDS BUSY_US WAIT_US.
+// Plays a usage curve. Each line of stdin is a step: MEMORY_MIB CPU_US BUSY_US WAIT_US.
 //
-// A step touches or frees memory until it holds that much, and does that many rounds of work. This
+// A step touches or frees memory until it holds that much, and spins until it has used CPU_US. This
 // counts as taking at least BUSY_US, and then it waits for WAIT_US. Nothing makes up for a late step,
 // so all contention adds to the run's time. Each step's time goes to stdout, in microseconds.
 #include <errno.h>
@@ -14,18 +14,19 @@ enum { PAGE = 4096, HUGE_PAGE = 2 << 20, MOST_MIB = 8192 };
 
 static char *arena;
 static size_t held;
-static volatile uint64_t result = 1;
 
 static void fail(const char *deed) {
   perror(deed);
   exit(1);
 }
 
-static int64_t now_us(void) {
+static int64_t read_us(clockid_t clock) {
   struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(clock, &now);
   return now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
+
+static int64_t now_us(void) { return read_us(CLOCK_MONOTONIC); }
 
 static void sleep_until(int64_t at_us) {
   struct timespec at = {at_us / 1000000, at_us % 1000000 * 1000};
@@ -51,25 +52,24 @@ static void hold(size_t mib) {
   held = wanted;
 }
 
-static void work(uint64_t rounds) {
-  uint64_t state = result;
-  while (rounds-- > 0) {
-    state ^= state << 13;
-    state ^= state >> 7;
-    state ^= state << 17;
+// The step's own wake-up counts, as a program's do in a trace. A step that used more earns no credit.
+static void work(int64_t cpu_us) {
+  static int64_t used_us;
+  int64_t due_us = used_us + cpu_us;
+  while ((used_us = read_us(CLOCK_THREAD_CPUTIME_ID)) < due_us) {
+    // By the other clock, which takes no system call and so gives the scheduler no extra turn.
+    for (int64_t end_us = now_us() + due_us - used_us; now_us() < end_us;) continue;
   }
-  result = state;
 }
 
 int main(void) {
   open_arena();
   size_t mib;
-  uint64_t rounds;
-  int64_t busy_us, wait_us, start_us = now_us();
-  while (scanf("%zu %" SCNu64 " %" SCNd64 " %" SCNd64, &mib, &rounds, &busy_us, &wait_us) == 4) {
+  int64_t cpu_us, busy_us, wait_us, start_us = now_us();
+  while (scanf("%zu %" SCNd64 " %" SCNd64 " %" SCNd64, &mib, &cpu_us, &busy_us, &wait_us) == 4) {
     if (mib > MOST_MIB) return 2;
     hold(mib);
-    work(rounds);
+    work(cpu_us);
     int64_t took_us = now_us() - start_us;
     int64_t step_us = (took_us > busy_us ? took_us : busy_us) + wait_us;
     printf("%" PRId64 "\n", step_us);

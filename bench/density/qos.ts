@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Qos } from "../../src/core/model.ts";
 import { ignore } from "../../src/runtime/promises.ts";
 import { type BoundedNode, image, withNode } from "./node.ts";
-import { play, type Player, type Step } from "./player.ts";
+import { play, type Step } from "./player.ts";
 import { percentile } from "./search.ts";
 
 const step: Step = { memoryMiB: 0, workMs: 5, busyMs: 0, waitMs: 5 };
@@ -32,7 +32,6 @@ function stepsOfLoad({ duty }: Load, index: number): Step[] {
 }
 
 async function measure(
-  player: Player,
   node: BoundedNode,
   steps: number,
   beside?: { readonly load: Load; readonly qos: Qos },
@@ -45,12 +44,12 @@ async function measure(
       : await dsec.createMany(beside.load.sandboxes, { image, cpu: 1, qos: beside.qos });
   let hasLoadEnded = false;
   const playing = others.map(async (box, at) => {
-    await play(player, box, stepsOfLoad(beside!.load, at), core).catch(ignore);
+    await play(box, stepsOfLoad(beside!.load, at), core).catch(ignore);
     hasLoadEnded = true;
   });
   await sleep(settleMs);
   const [startMs, before] = [performance.now(), node.read()];
-  const timesMs = await play(player, task, Array<Step>(steps).fill(step), core);
+  const timesMs = await play(task, Array<Step>(steps).fill(step), core);
   const loadMs = node.read().cpuMs - before.cpuMs - steps * step.workMs;
   const loadShare = Math.max(0, loadMs) / (performance.now() - startMs);
   if (hasLoadEnded) throw new Error("the load ended before the task");
@@ -61,18 +60,18 @@ async function measure(
   return [...cells, `${Math.round(100 * loadShare)}%`].map((it) => it.padStart(10)).join("");
 }
 
-export function measureQos(player: Player, steps: number, set: readonly string[]): Promise<void> {
-  return withNode(player, { set: ["node.cpu=1", ...set], isOneCore: true }, async (node) => {
+export function measureQos(root: string, steps: number, set: readonly string[]): Promise<void> {
+  return withNode(root, { set: ["node.cpu=1", ...set], isOneCore: true }, async (node) => {
     const row = (name: string, cells: string): void => console.log(name.padEnd(32) + cells);
     console.log(`${steps} steps of ${step.workMs} ms, from when each is due until it is done\n`);
     row("Load", ["p50, ms", "p99, ms", "load got"].map((it) => it.padStart(10)).join(""));
-    row("None", await measure(player, node, steps));
+    row("None", await measure(node, steps));
     for (const load of loads) {
       for (const qos of ["latency-sensitive", "best-effort"] as const) {
         const name = `${load.name}, ${qos === "best-effort" ? "with" : "without"} QoS`;
-        row(name, await measure(player, node, steps, { load, qos }));
+        row(name, await measure(node, steps, { load, qos }));
       }
     }
-    row("None, again", await measure(player, node, steps));
+    row("None, again", await measure(node, steps));
   });
 }

@@ -2,10 +2,11 @@
 import { mean } from "simple-statistics";
 import { show, showAtLeast } from "../show.ts";
 import type { Curve } from "./curves.ts";
-import { withNode } from "./node.ts";
-import { type Bench, checkAlone, runTrial, timeAlone, type Trial } from "./trial.ts";
+import { type BoundedNode, withNode } from "./node.ts";
+import { type Bench, playAloneMs, runTrial, timeAlone, type Trial } from "./trial.ts";
 
 const slowdownLimit = 1.1;
+const mostPlayedAlone = 5;
 
 /** By nearest rank, so always a value that was measured. */
 export function percentile(values: readonly number[], rank: number): number {
@@ -16,9 +17,45 @@ function spread(values: readonly number[], ranks: readonly number[], digits: num
   return ranks.map((it) => percentile(values, it).toFixed(digits)).join(" / ");
 }
 
+/** Each rollout's time alone. An estimate errs low, so a slowdown by it errs high. */
+interface Baselines {
+  readonly estimatedMs: readonly number[];
+  readonly playedMs: Map<number, number>;
+}
+
+function slowdownsOf({ rollouts }: Trial, aloneMs: (at: number) => number): number[] {
+  return rollouts.map(({ at, totalMs }) => totalMs / aloneMs(at));
+}
+
+/** When a few rollouts would fail a trial, their estimates are not trusted. */
+async function playSlowestAlone(
+  bench: Bench,
+  node: BoundedNode,
+  trial: Trial,
+  { estimatedMs, playedMs }: Baselines,
+): Promise<void> {
+  const slowdowns = slowdownsOf(trial, (at) => estimatedMs[at]!);
+  if (trial.losses.length > 0 || percentile(slowdowns, 0.99) < slowdownLimit) return;
+  const slow = trial.rollouts.filter((_, index) => slowdowns[index]! >= slowdownLimit);
+  const curves = new Set(slow.map((it) => it.at));
+  if (curves.size > mostPlayedAlone) return;
+  for (const at of curves) {
+    if (playedMs.has(at)) continue;
+    playedMs.set(at, await playAloneMs(bench, node, at));
+    const ratio = playedMs.get(at)! / estimatedMs[at]!;
+    show(`  Rollout ${at}, played alone, over its estimate`, ratio.toFixed(3));
+  }
+}
+
 /** Shows it, and gives the overcommit that it held, or null if it failed. */
-function judge(trial: Trial): number | null {
-  const { slowdowns, callSlowdowns, createsMs, overcommits, useShares, losses, oomKills } = trial;
+function judge(trial: Trial, { estimatedMs, playedMs }: Baselines): number | null {
+  const slowdowns = slowdownsOf(trial, (at) => playedMs.get(at) ?? estimatedMs[at]!);
+  const byEstimates = slowdownsOf(trial, (at) => estimatedMs[at]!);
+  const slowest = slowdowns
+    .map((slowdown, index) => ({ slowdown, at: trial.rollouts[index]!.at }))
+    .toSorted((a, b) => b.slowdown - a.slowdown)
+    .slice(0, mostPlayedAlone);
+  const { callSlowdowns, createsMs, overcommits, useShares, losses, oomKills } = trial;
   const held = overcommits.length > 0 ? mean(overcommits) : NaN;
   show("  Overcommit held, mean", held);
   show("  Overcommit held, least / p10 / most", spread(overcommits, [0, 0.1, 1], 1));
@@ -27,6 +64,8 @@ function judge(trial: Trial): number | null {
     `  Slowdown of ${slowdowns.length} rollouts, p50 / p99 / most`,
     spread(slowdowns, [0.5, 0.99, 1], 3),
   );
+  show("  The same by the estimates alone", spread(byEstimates, [0.5, 0.99, 1], 3));
+  show("  The slowest", "", slowest.map((it) => `${it.at}: ${it.slowdown.toFixed(3)}`).join(", "));
   show(
     `  Slowdown of ${callSlowdowns.length} tool calls, p50 / p99`,
     spread(callSlowdowns, [0.5, 0.99], 3),
@@ -46,17 +85,13 @@ export async function search(
   wholeCurves: readonly Curve[],
   { steps, levels }: { readonly steps: number; readonly levels: readonly number[] },
 ): Promise<void> {
-  const { player, resource, curves } = bench;
+  const { root, resource, curves } = bench;
   const ceiling = resource.ceilingOf(curves);
   console.log(`${resource.description}: ${curves.length} rollouts\n`);
   show("Overcommit at which mean use fills the node", ceiling);
   show("The same for the uncut rollouts", resource.ceilingOf(wholeCurves));
-  const alone = await withNode(player, resource.node, async (node) => {
-    const timings = await timeAlone(bench, node);
-    const ratio = await checkAlone(bench, node, timings);
-    show("The shortest, played alone, over its baseline", ratio.toFixed(3));
-    return timings;
-  });
+  const alone = await withNode(root, resource.node, (node) => timeAlone(bench, node));
+  const baselines: Baselines = { estimatedMs: alone.map((it) => it.totalMs), playedMs: new Map() };
 
   let [low, high, level, best] = [0, ceiling, resource.target, 0];
   for (let step = 0; step < (levels.length || steps); step++) {
@@ -64,9 +99,11 @@ export async function search(
     // One more, since a slot is empty between two rollouts.
     const slots = Math.floor(level * resource.requestsPerNode) + 1;
     console.log(`\nAt ${level.toFixed(1)}x: ${slots} sandboxes`);
-    const held = judge(
-      await withNode(player, resource.node, (node) => runTrial(bench, node, alone, slots)),
-    );
+    const held = await withNode(root, resource.node, async (node) => {
+      const trial = await runTrial(bench, node, alone, slots);
+      await playSlowestAlone(bench, node, trial, baselines);
+      return judge(trial, baselines);
+    });
     if (held === null) high = level;
     else [low, best] = [level, Math.max(best, held)];
     level = low === 0 ? 0.75 * high : (low + high) / 2;

@@ -5,14 +5,17 @@ import { makeRandom, uniform } from "../../src/core/support/random.ts";
 import { messageOf } from "../../src/runtime/problem.ts";
 import { type Curve, deal, request } from "./curves.ts";
 import { type BoundedNode, countOomKills, image } from "./node.ts";
-import { play, type Player, type Step } from "./player.ts";
+import { play, type Step } from "./player.ts";
 import type { Resource } from "./resources.ts";
 
 const lookPeriodMs = 250;
 const rampMsPerSandbox = 60;
+/** Filling the node leaves a backlog of starts, which a steady state does not have. */
+const settleMs = 10_000;
 
 export interface Bench {
-  readonly player: Player;
+  /** A root file system with the player. */
+  readonly root: string;
   readonly resource: Resource;
   readonly curves: readonly Curve[];
   readonly seed: number;
@@ -25,7 +28,8 @@ export interface Timing {
 }
 
 export interface Trial {
-  readonly slowdowns: number[];
+  /** Those that count, each with the index of its curve. */
+  readonly rollouts: { readonly at: number; readonly totalMs: number }[];
   readonly callSlowdowns: number[];
   readonly createsMs: number[];
   /** Looks at the full node: the requests of those that play over its size, and its use. */
@@ -46,7 +50,7 @@ interface Hooks {
 const sum = (values: readonly number[]): number => values.reduce((a, b) => a + b, 0);
 
 async function rollOut(
-  { player, resource }: Bench,
+  { resource }: Bench,
   node: BoundedNode,
   steps: readonly Step[],
   { onPlay, onEnd, signal }: Hooks = {},
@@ -57,7 +61,7 @@ async function rollOut(
   const createMs = performance.now() - startMs;
   onPlay?.();
   try {
-    const stepsMs = await play(player, box, steps, node.core).finally(onEnd);
+    const stepsMs = await play(box, steps, node.core).finally(onEnd);
     return { totalMs: performance.now() - startMs, stepsMs, createMs };
   } finally {
     await box.remove();
@@ -84,15 +88,10 @@ export async function timeAlone(bench: Bench, node: BoundedNode): Promise<Timing
   return timings.slice(1);
 }
 
-/** One rollout really played alone, over what `timeAlone` gives for it. */
-export async function checkAlone(
-  bench: Bench,
-  node: BoundedNode,
-  alone: readonly Timing[],
-): Promise<number> {
-  const at = alone.indexOf(alone.toSorted((a, b) => a.totalMs - b.totalMs)[0]!);
+/** In full, which takes as long as the rollout. */
+export async function playAloneMs(bench: Bench, node: BoundedNode, at: number): Promise<number> {
   const steps = bench.curves[at]!.map((it) => bench.resource.stepOf(it));
-  return (await rollOut(bench, node, steps)).totalMs / alone[at]!.totalMs;
+  return (await rollOut(bench, node, steps)).totalMs;
 }
 
 /** The trace's samples are a second apart, so calls that touch the same or adjacent ones are one. */
@@ -113,7 +112,7 @@ export async function runTrial(
 ): Promise<Trial> {
   const { curves, resource, seed } = bench;
   const trial: Trial = {
-    ...{ slowdowns: [], callSlowdowns: [], createsMs: [], overcommits: [], useShares: [] },
+    ...{ rollouts: [], callSlowdowns: [], createsMs: [], overcommits: [], useShares: [] },
     ...{ losses: [], oomKills: -countOomKills() },
   };
   // Whole decks, so that every rollout counts equally often, and enough to fill the node once more.
@@ -123,12 +122,14 @@ export async function runTrial(
   const over = new AbortController();
   setMaxListeners(0, over.signal);
   const filled = new Set<number>();
-  let [playing, dealt] = [0, 0];
+  let [playing, dealt, steadyAtMs] = [0, 0, Infinity];
+  const isSteady = (): boolean => performance.now() >= steadyAtMs;
   const hooksOf = (slot: number): Hooks => ({
     signal: over.signal,
     onPlay(): void {
       playing++;
-      filled.add(slot);
+      if (filled.add(slot).size < slots) return;
+      steadyAtMs = Math.min(steadyAtMs, performance.now() + settleMs);
     },
     onEnd: (): void => void playing--,
   });
@@ -143,13 +144,13 @@ export async function runTrial(
     const callsMs = callTimesMs(curves[at]!, stepsMs);
     trial.callSlowdowns.push(...callsMs.map((it, call) => it / callsAloneMs[call]!));
     trial.createsMs.push(createMs);
-    if (trial.slowdowns.push(totalMs / alone[at]!.totalMs) === counted) over.abort();
+    if (trial.rollouts.push({ at, totalMs }) === counted) over.abort();
   }
 
   // The node fills with rollouts that begin part-way, as in a steady state. Only their loss counts.
   async function keepSlot(slot: number): Promise<void> {
     await sleep(slot * rampMsPerSandbox);
-    while (filled.size < slots && !over.signal.aborted) {
+    while (!isSteady() && !over.signal.aborted) {
       const steps = stepsOf(fillers.next().value);
       const from = Math.floor(uniform(random) * steps.length);
       await rollOut(bench, node, steps.slice(from), hooksOf(slot));
@@ -171,7 +172,7 @@ export async function runTrial(
     }));
     const cores = (look.cpuMs - last.cpuMs) / (look.atMs - last.atMs);
     last = look;
-    if (filled.size < slots || over.signal.aborted) continue;
+    if (!isSteady() || over.signal.aborted) continue;
     trial.overcommits.push(playing / resource.requestsPerNode);
     trial.useShares.push(resource.shareOf(cores, look.memoryMiB));
   }
