@@ -1,18 +1,28 @@
-/** `npm run bench:pause`, as root: what a paused container gives back, in an emulated guest. */
+/** `npm run bench:pause [-- --cgroup 1] [--only WORD]`, as root: what a pause gives back, in a guest. */
 import { cpSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { parseArgs } from "node:util";
 import { runnerImport } from "vite";
 import { makeBusyboxRoot } from "../../test/live/busybox.ts";
 import { library, programs } from "./programs.ts";
 import { runTrials, type Tools, type Trial } from "./trial.ts";
 
 interface Guest {
-  boot(furnish: (root: string) => void): Promise<void>;
+  boot(options: { furnish(root: string): void; cgroupVersion: string }): Promise<void>;
   run<A extends unknown[], B>(
     body: (tools: Tools, ...args: A) => Promise<B>,
     ...args: A
   ): Promise<B>;
   stop(): Promise<void>;
+}
+
+const { cgroup, only } = parseArgs({
+  options: { cgroup: { type: "string", default: "2" }, only: { type: "string", default: "" } },
+}).values;
+if (cgroup !== "1" && cgroup !== "2") throw new Error(`--cgroup takes 1 or 2, not ${cgroup}`);
+const chosen = Object.entries(programs).filter(([name]) => name.includes(only));
+if (chosen.length === 0) {
+  throw new Error(`--only takes a part of one of: ${Object.keys(programs).join("; ")}`);
 }
 
 const target = 0.8;
@@ -59,15 +69,15 @@ function rowOf(trial: Trial): Record<string, string | number> {
 
 const guest = new Guest();
 try {
-  await guest.boot(addImage);
+  await guest.boot({ furnish: addImage, cgroupVersion: cgroup });
   const kernel = await guest.run(async ({ daemon, shell }) => {
     await daemon.start("node.memory=1GiB", "layers.onDemand=false");
     await daemon.client.images.import("programs", "/programs");
     return shell("uname -r");
   });
-  console.log(`Emulated: QEMU without KVM, Linux ${kernel}, cgroup v2, 2 GiB`);
-  for (const [name, argv] of Object.entries(programs)) {
-    const trials = await guest.run(runTrials, argv, Object.keys(ways));
+  console.log(`Emulated: QEMU without KVM, Linux ${kernel}, cgroup v${cgroup}, 2 GiB`);
+  for (const [name, argv] of chosen) {
+    const trials = await guest.run(runTrials, argv, Object.keys(ways), cgroup === "1");
     console.log(`\n${name}`);
     console.table(Object.fromEntries(trials.map((it) => [ways[it.way]!, rowOf(it)])));
     if (trials.some((it) => !it.isIntact)) process.exitCode = 1;

@@ -25,7 +25,12 @@ export interface Trial {
   readonly isIntact: boolean;
 }
 
-export async function runTrials(tools: Tools, argv: string[], ways: string[]): Promise<Trial[]> {
+export async function runTrials(
+  tools: Tools,
+  argv: string[],
+  ways: string[],
+  isV1: boolean,
+): Promise<Trial[]> {
   const { create, read, shell, sleep, useSwap } = tools;
   const { box, cgroup } = await create({ image: "programs", memoryMiB: 400, cpu: 2 });
   const program = await box.start(argv, { openStdin: true, timeoutMs: 3_600_000 });
@@ -41,12 +46,19 @@ export async function runTrials(tools: Tools, argv: string[], ways: string[]): P
   const figure = (path: string, name: string): number =>
     Number(new RegExp(`^${name}:? +(\\d+)`, "m").exec(read(path))?.[1]);
   const stat = (name: string): number => figure(`${cgroup}/memory.stat`, name);
+  const usageFile = isV1 ? "memory.usage_in_bytes" : "memory.current";
+  const setFrozen = (isFrozen: boolean): string =>
+    isV1
+      ? shell(
+          `echo ${isFrozen ? "FROZEN" : "THAWED"} > ${cgroup.replace("memory", "freezer")}/freezer.state`,
+        )
+      : shell(`echo ${Number(isFrozen)} > ${cgroup}/cgroup.freeze`);
   const look = async (): Promise<{ heldMiB: number; availableMiB: number }> => {
     // The kernel's counters lag by up to two seconds.
     await sleep(2500);
     const cacheBytes = stat("active_file") + stat("inactive_file");
     return {
-      heldMiB: (Number(read(`${cgroup}/memory.current`)) - cacheBytes) / 2 ** 20,
+      heldMiB: (Number(read(`${cgroup}/${usageFile}`)) - cacheBytes) / 2 ** 20,
       availableMiB: figure("/proc/meminfo", "MemAvailable") / 1024,
     };
   };
@@ -57,11 +69,11 @@ export async function runTrials(tools: Tools, argv: string[], ways: string[]): P
     const isBare = way === "freeze";
     useSwap(isBare ? "none" : way);
     const before = await look();
-    if (isBare) shell(`echo 1 > ${cgroup}/cgroup.freeze`);
+    if (isBare) setFrozen(true);
     const pause = isBare ? null : (await box.pause()).pause;
     const after = await look();
     const faults = stat("pgmajfault");
-    if (isBare) shell(`echo 0 > ${cgroup}/cgroup.freeze`);
+    if (isBare) setFrozen(false);
     const isIntact = (await digest()) === expected;
     trials.push({
       way,

@@ -4,6 +4,7 @@ import { describeLive } from "../live/machine.ts";
 import { Guest, guestNeeds } from "./guest.ts";
 import { limitTests } from "./limits.ts";
 import { pauseTests, qosTests } from "./pauses.ts";
+import { pressureTests } from "./pressure.ts";
 
 // Emulation is slow, and slower still beside the other suites.
 vi.setConfig({ testTimeout: 300_000, hookTimeout: 600_000 });
@@ -158,16 +159,17 @@ describeLive("dsec up on cgroup v2", guestNeeds, () => {
   });
   afterAll(() => guest.stop());
 
-  describe.each([
-    ["crun", "runc"],
-    ["runc", "crun"],
-  ])("with %s", (_, nextRuntime) => {
+  const runtimeTests = (nextRuntime) => {
     describe.each(backends)("a %s", (backend) => limitTests(guest, backend));
     evictionTest(guest);
     adoptionTests(guest, nextRuntime);
-  });
+  };
+  const isSlow = Boolean(process.env.DSEC_SLOW);
+  describe("with crun", () => runtimeTests(isSlow ? "runc" : "crun"));
+  describe.runIf(isSlow)("with runc (DSEC_SLOW=1)", () => runtimeTests("crun"));
   describe("a pause", () => pauseTests(guest));
   describe("QoS", () => qosTests(guest));
+  describe("under pressure", () => pressureTests(guest));
   loweringTest(guest);
   closingTests(guest);
 });

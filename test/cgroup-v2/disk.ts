@@ -24,22 +24,31 @@ mount -t ext4 -o noatime,noinit_itable /dev/vda /root
 exec switch_root /root /init
 `;
 
-/** Mounts and cgroups as systemd leaves them, with swap, and ourselves in a service's leaf. */
-const init = `#!/bin/sh
+/** As systemd leaves them, with ourselves in a service's leaf. */
+const cgroupMounts = {
+  1: `mount -t tmpfs cgroup /sys/fs/cgroup
+for it in memory cpu cpuacct pids freezer devices cpuset; do
+  mkdir /sys/fs/cgroup/$it
+  mount -t cgroup -o $it cgroup /sys/fs/cgroup/$it
+done`,
+  2: `mount -t cgroup2 -o nosuid,nodev,noexec,nsdelegate,memory_recursiveprot cgroup2 /sys/fs/cgroup
+cd /sys/fs/cgroup
+mkdir -p system.slice/dsec.service
+echo +memory +pids | tee cgroup.subtree_control > system.slice/cgroup.subtree_control
+echo 0 > system.slice/dsec.service/cgroup.procs`,
+};
+
+const initOf = (cgroupVersion) => `#!/bin/sh
 set -e
 export PATH=/usr/bin:/bin HOME=/root
 mount -t devtmpfs dev /dev
 mount -t proc proc /proc
 mount -t sysfs sys /sys
-mount -t cgroup2 -o nosuid,nodev,noexec,nsdelegate,memory_recursiveprot cgroup2 /sys/fs/cgroup
+${cgroupMounts[cgroupVersion]}
 mount --make-rshared /
 ip link set lo up
 mkswap /dev/vdb
 swapon /dev/vdb
-cd /sys/fs/cgroup
-mkdir -p system.slice/dsec.service
-echo +memory +pids | tee cgroup.subtree_control > system.slice/cgroup.subtree_control
-echo 0 > system.slice/dsec.service/cgroup.procs
 ulimit -n 524288
 cd /dsec
 exec 3<>/dev/ttyS1
@@ -83,10 +92,10 @@ function makeInitramfs(folder) {
 }
 
 /** `furnish` may add to the guest's root. */
-export function makeDisks(folder, programs, furnish) {
+export function makeDisks(folder, programs, { furnish, cgroupVersion = 2 } = {}) {
   const root = makeBusyboxRoot(join(folder, "root"), { bash: false });
   makeBusyboxRoot(join(root, "image"), { bash: false });
-  writeFileSync(join(root, "init"), init, { mode: 0o755 });
+  writeFileSync(join(root, "init"), initOf(cgroupVersion), { mode: 0o755 });
   copyProgram(root, process.execPath, "node");
   for (const name of programs) copyProgram(root, findOnPath(name), name);
   copyProduct(root);

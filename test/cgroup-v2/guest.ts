@@ -1,4 +1,4 @@
-/** An emulated machine with cgroup v2 and no network. One serial port carries the tests' calls. */
+/** An emulated machine with cgroup v2 by default, and no network. One serial port carries the tests' calls. */
 import { spawn } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -35,11 +35,11 @@ export class Guest {
   #qemu;
   #ended;
 
-  async boot(furnish) {
+  async boot(options) {
     this.#folder = mkdtempSync(join(tmpdir(), "dsec-guest-"));
     const consolePath = join(this.#folder, "console");
     writeFileSync(consolePath, "");
-    const args = qemuArguments(makeDisks(this.#folder, copiedPrograms, furnish), consolePath);
+    const args = qemuArguments(makeDisks(this.#folder, copiedPrograms, options), consolePath);
     // QEMU must not outlive a test run that is killed.
     this.#qemu = spawn("setpriv", ["--pdeathsig", "KILL", "qemu-system-x86_64", ...args]);
     let complaint = "";

@@ -4,6 +4,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { runInThisContext } from "node:vm";
+import { folderOfMember } from "../../dist/runtime/backends/cgroups/hierarchy.js";
 import { openCgroupTree, removeTreeIfEmpty } from "../../dist/runtime/backends/cgroups/tree.js";
 import { Daemon } from "./daemon.js";
 
@@ -18,7 +19,7 @@ const daemon = new Daemon({
 });
 const read = (path) => readFileSync(path, "utf8").trim();
 const shell = (text) => execFileSync("sh", ["-c", text], { encoding: "utf8" }).trim();
-const cgroupOf = (pid) => `/sys/fs/cgroup${read(`/proc/${pid}/cgroup`).slice("0::".length)}`;
+const cgroupOf = (pid) => folderOfMember(read(`/proc/${pid}/cgroup`), "memory");
 
 /** The first value of `look` that `isWanted`, or else the last, for the test to complain about. */
 async function until(look, isWanted = Boolean) {

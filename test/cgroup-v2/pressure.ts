@@ -1,7 +1,38 @@
-/** `memory.high` on all sandboxes together. It starts the daemon again, with a ladder. */
+/** The ladder with swap, and with `memory.high`. Each test starts the daemon again. */
 import { expect, it } from "vitest";
 
-export function brakeTest(guest) {
+export function pressureTests(guest) {
+  it("pauses an idle container into swap, and evicts nobody", async (test) => {
+    test.skip(!process.env.DSEC_SLOW, "set DSEC_SLOW=1");
+    const seen = await guest.run(async ({ daemon, create, read, until }) => {
+      await daemon.kill("SIGTERM");
+      await daemon.start(
+        "policy.pressure={name: ladder, reclaimAt: 0.2, refuseAt: 0.2, pauseAt: 0.25, evictAt: 0.4}",
+        "policy.overcommit={name: static, ratio: 100}",
+      );
+      const [idle, busy] = [await create({ memoryMiB: 500 }), await create({ memoryMiB: 500 })];
+      const hold = "yes | dd of=/dev/shm/held bs=1M count=80 iflag=fullblock 2>/dev/null";
+      const sum = "md5sum < /dev/shm/held";
+      const before = (await idle.box.run(`${hold}; ${sum}`)).stdout;
+      const work = await busy.box.start(`${hold}; cat; ${sum}`, { openStdin: true });
+      const { state, pause } = await until(
+        () => idle.box.inspect(),
+        (it) => it.state === "paused",
+      );
+      const swapMiB = read(`${idle.cgroup}/memory.swap.current`) / 2 ** 20;
+      await work.closeStdin();
+      const busySum = (await work.wait()).stdout;
+      await busy.box.remove();
+      const after = (await idle.box.run(sum)).stdout;
+      await idle.box.remove();
+      return { state, pause, swapMiB, before, busySum, after };
+    });
+    expect(seen).toMatchObject({ state: "paused", busySum: seen.before, after: seen.before });
+    expect(seen.before).toMatch(/^\w{32}/);
+    expect(seen.swapMiB).toBeGreaterThan(75);
+    expect(seen.pause.residentMiB).toBeLessThan(8);
+  });
+
   it("slows a burst near the node's limit, until the ladder evicts or, with no daemon, the kernel", async (test) => {
     test.skip(!process.env.DSEC_SLOW, "set DSEC_SLOW=1");
     const seen = await guest.run(async ({ daemon, create, read, shell, until }) => {
