@@ -48,8 +48,11 @@ export interface CoreService extends Rules {
   placer(options: PlacerOptions): PlacerMachine;
   node(options: NodeOptions): NodeMachine;
   ledger(): LedgerMachine;
-  /** Takes over a machine that another core made, as a restore with `changesPolicy` would. */
-  takeOver<Event, Command>(machine: Machine<Event, Command>): Machine<Event, Command>;
+  /** Takes over a machine that another core made. Send it a `Tick` next, as timers may have moved. */
+  takeOver<Event, Command>(
+    machine: Machine<Event, Command>,
+    hasNewModule?: boolean,
+  ): Machine<Event, Command>;
   readonly restorePlacer: Restore<PlacerMachine>;
   readonly restoreNode: Restore<NodeMachine>;
   readonly restoreLedger: Restore<LedgerMachine>;
@@ -70,8 +73,8 @@ function makeCore(settings: PolicySettings, policies: Policies): CoreService {
     placer: (options) => new RunningMachine(placerKind, rules, initialPlacer(options, policies)),
     node: (options) => new RunningMachine(nodeKind, rules, initialNode(options, policies)),
     ledger: () => new RunningMachine(ledgerKind, rules, initialLedger()),
-    takeOver: <Event, Command>(machine: Machine<Event, Command>) =>
-      (machine as RunningMachine<unknown, Event, Command>).under(rules),
+    takeOver: <Event, Command>(machine: Machine<Event, Command>, hasNewModule = false) =>
+      (machine as RunningMachine<unknown, Event, Command>).under(rules, hasNewModule),
     restorePlacer: restorer(placerKind),
     restoreNode: restorer(nodeKind),
     restoreLedger: restorer(ledgerKind),

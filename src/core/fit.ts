@@ -4,7 +4,7 @@ import type { BackendAbilities, Labels, NodeSpec, SandboxSpec } from "./model.ts
 /** Charges such as a third do not add up exactly. */
 export const roundingSlack = 1e-6;
 
-function hasLabels(node: Labels, wanted: Labels): boolean {
+export function hasLabels(node: Labels, wanted: Labels): boolean {
   for (const key in wanted) {
     if (!Object.hasOwn(node, key) || !wanted[key]!.split("|").includes(node[key]!)) return false;
   }

@@ -1,6 +1,8 @@
 import { parse, stringify } from "devalue";
 import * as Either from "effect/Either";
 import { CheckpointError } from "./errors.ts";
+import type { Witness } from "./explain/witness.ts";
+import { isOwnName } from "./policies/guard.ts";
 import type { Policies } from "./policies/types.ts";
 import type { Quota } from "./quota/projects.ts";
 import type { PolicySettings } from "./settings.ts";
@@ -27,6 +29,7 @@ export interface Context<State, Command> extends Rules {
   readonly state: State;
   nowMs: number;
   emit: (command: Command) => void;
+  readonly witness: Witness;
 }
 
 export interface MachineKind<State, Event, Command> {
@@ -35,8 +38,11 @@ export interface MachineKind<State, Event, Command> {
   wakeAtMs(state: State): number;
   /** The policies whose state a checkpoint holds. */
   policyNames(policies: Policies): string;
-  /** A saved state, made fit for other rules. `policiesDiffer` says that their state is foreign. */
-  adapt(state: State, rules: Rules, policiesDiffer: boolean): State;
+  /**
+   * A saved state, made fit for other rules. `policiesDiffer` says that their state is foreign.
+   * Given the settings that it ran under, the timers that are running follow too.
+   */
+  adapt(state: State, rules: Rules, policiesDiffer: boolean, before?: PolicySettings): State;
 }
 
 export interface RestoreOptions {
@@ -57,12 +63,17 @@ export class RunningMachine<State, Event, Command> implements Machine<Event, Com
   private readonly kind: MachineKind<State, Event, Command>;
   private readonly context: Context<State, Command>;
 
-  constructor(kind: MachineKind<State, Event, Command>, rules: Rules, state: State) {
+  constructor(
+    kind: MachineKind<State, Event, Command>,
+    rules: Rules,
+    state: State,
+    witness: Witness = {},
+  ) {
     const { settings, policies, quotas } = rules;
     // Starting as a reference lets the field keep the driver's boxed time, not box it anew.
     const nowMs = undefined as never;
     this.kind = kind;
-    this.context = { settings, policies, quotas, state, nowMs, emit: () => undefined };
+    this.context = { settings, policies, quotas, state, nowMs, emit: () => undefined, witness };
   }
 
   handle(event: Event, nowMs: number, emit: (command: Command) => void): void {
@@ -75,11 +86,20 @@ export class RunningMachine<State, Event, Command> implements Machine<Event, Com
     return this.kind.wakeAtMs(this.context.state);
   }
 
+  /** For functions that only read. */
+  contextAt(nowMs: number): Context<State, Command> {
+    return { ...this.context, nowMs, emit: () => undefined };
+  }
+
   /** The same machine under other rules. This one must not be used again. */
-  under(rules: Rules): Machine<Event, Command> {
+  under(rules: Rules, hasNewModule: boolean): Machine<Event, Command> {
     const { kind, context } = this;
-    const policiesDiffer = kind.policyNames(rules.policies) !== kind.policyNames(context.policies);
-    return new RunningMachine(kind, rules, kind.adapt(context.state, rules, policiesDiffer));
+    const names = kind.policyNames(rules.policies);
+    // New code under an old name must not be handed the old code's state.
+    const policiesDiffer =
+      names !== kind.policyNames(context.policies) || (hasNewModule && isOwnName(names));
+    const state = kind.adapt(context.state, rules, policiesDiffer, context.settings);
+    return new RunningMachine(kind, rules, state, context.witness);
   }
 
   checkpoint(): string {

@@ -34,6 +34,11 @@ export type Abort = typeof Abort.Type;
 
 // Node to placer.
 
+export const Closure = Schema.Literal(
+  ...(["fenced", "draining", "stale", "pressure", "resuming", "slots", "starts"] as const),
+);
+export type Closure = typeof Closure.Type;
+
 export const Report = Tagged("Report", {
   node: Id,
   epoch: Id,
@@ -74,6 +79,8 @@ export const Report = Tagged("Report", {
   cachedLayers: Schema.NullOr(Schema.Array(Text)),
   /** From the last sample, if that gave it. */
   diskFreeMiB: Schema.optional(Real),
+  /** Why it has no open slot. It explains, and decides nothing. */
+  closure: Schema.optional(Closure),
 });
 export type Report = typeof Report.Type;
 

@@ -2,6 +2,7 @@
 import type { Rules } from "../machine.ts";
 import type { OvercommitPolicy } from "../policies/types.ts";
 import { addSpec, emptyTally } from "../quota/amount.ts";
+import type { PolicySettings } from "../settings.ts";
 import { itemsOf } from "../support/serial-table.ts";
 import { countPercentile, type Gauge, makeGauge } from "./gauge.ts";
 import { appraiseJobs, countEvidence, countWarming, noGrowth } from "./growth.ts";
@@ -10,6 +11,7 @@ import { ownerOf } from "./owner.ts";
 import { changeLevel, type Percentile } from "./percentile.ts";
 import { percentileFor } from "./records.ts";
 import type { NodeState } from "./state.ts";
+import { armTimer } from "./timeouts.ts";
 import { isRead } from "./usage.ts";
 
 function freshGauge(policy: OvercommitPolicy, old: Gauge): Gauge {
@@ -68,7 +70,27 @@ function recountProjects(state: NodeState, rules: Rules): void {
   }
 }
 
-export function adaptNode(saved: NodeState, rules: Rules, policiesDiffer: boolean): NodeState {
+function moveTimers(state: NodeState, { settings }: Rules, before: PolicySettings): void {
+  const sandboxes = itemsOf(state.sandboxes);
+  const longerMs = Math.ceil(settings.warmUp.period - before.warmUp.period);
+  if (longerMs !== 0) {
+    for (const it of sandboxes) if (hasBeenReady(it)) it.dueMs += longerMs;
+    requeueWarmUps(state);
+  }
+  for (const it of sandboxes) if (it.pausedAtMs >= 0) armTimer({ state, settings }, it);
+  for (const it of state.pools.values()) {
+    it.windowEndsAtMs += settings.pool.window - before.pool.window;
+  }
+  state.usageDueMs += settings.protocol.usagePeriod - before.protocol.usagePeriod;
+}
+
+export function adaptNode(
+  saved: NodeState,
+  rules: Rules,
+  policiesDiffer: boolean,
+  before?: PolicySettings,
+): NodeState {
+  if (before !== undefined) moveTimers(saved, rules, before);
   const state = policiesDiffer ? withFreshPredictors(saved, rules) : saved;
   if (policiesDiffer) recountGrowth(state, rules);
   recountProjects(state, rules);

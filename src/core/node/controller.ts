@@ -9,7 +9,16 @@ import { aborted, committed, lapse, lapseOverdue, neverRan, offered } from "./ad
 import { adopt, queueAdoptedWarmUps } from "./adoption.ts";
 import { hasSample, relearn, setUse } from "./holdings.ts";
 import { jobOf, membersOf } from "./jobs.ts";
-import { ask, done, end, expireDue, retryStops, stop, wakeWaiting } from "./lifecycle.ts";
+import {
+  ask,
+  done,
+  end,
+  expireDue,
+  retryStops,
+  startQueued,
+  stop,
+  wakeWaiting,
+} from "./lifecycle.ts";
 import { resizePools } from "./pools.ts";
 import { refusesFor, relieve, relieveDisk } from "./pressure.ts";
 import { reportIfNews } from "./report.ts";
@@ -28,6 +37,8 @@ function publish(node: Node): void {
 function keepHouse(node: Node): void {
   lapseOverdue(node);
   retryStops(node);
+  // `maxConcurrentStarts` may have been raised.
+  startQueued(node);
   wakeWaiting(node);
   publish(node);
 }
@@ -87,6 +98,9 @@ function findCommitted({ state }: Node, serial: number): Sandbox | null {
 
 function asked(node: Node, { serial, action }: Ask): void {
   const sandbox = findCommitted(node, serial);
+  if (action === "pause" && sandbox?.goal === "run" && sandbox.abilities.pause) {
+    node.witness.notes?.(node, sandbox, { kind: "asked" });
+  }
   if (sandbox !== null) ask(node, sandbox, action);
   else node.emit({ _tag: "Decline", node: node.state.id, serial, reason: "no-such-sandbox" });
 }

@@ -43,8 +43,9 @@ export function begin(node: Node, sandbox: Sandbox): void {
   countCommitted(node, sandbox);
   sandbox.lease = null;
   countPoolUse(node, sandbox, 1);
-  if (node.state.queued.size === 0 && mayStart(node)) start(node, sandbox);
-  else pushBack(node.state.queued, sandbox.serial);
+  if (node.state.queued.size === 0 && mayStart(node)) return start(node, sandbox);
+  node.witness.notes?.(node, sandbox, { kind: "start-queue" });
+  pushBack(node.state.queued, sandbox.serial);
 }
 
 function mayStart({ state, settings }: Node): boolean {
@@ -59,7 +60,7 @@ function start(node: Node, sandbox: Sandbox): void {
   node.emit({ _tag: "Start", sandbox: id, spec: sandbox.spec });
 }
 
-function startQueued(node: Node): void {
+export function startQueued(node: Node): void {
   const { state } = node;
   while (state.queued.size > 0 && mayStart(node)) {
     const sandbox = find(state.sandboxes, popFront(state.queued));
@@ -292,8 +293,12 @@ export function expireDue(node: Node): void {
   while (earliestMs(deadlines) <= node.nowMs) {
     const sandbox = deadlines.items[0]!;
     clearDeadline(deadlines, sandbox);
-    if (expiresAtMs(node, sandbox) > node.nowMs) armTimer(node, sandbox);
+    if (expiresAtMs(node, sandbox) > node.nowMs) {
+      armTimer(node, sandbox);
+      continue;
+    }
+    node.witness.notes?.(node, sandbox, { kind: "timer" });
     // Its user wants it to run and the node has no room: that is the platform's fault.
-    else stop(node, sandbox, sandbox.stage === "waking" ? "evicted" : "expired");
+    stop(node, sandbox, sandbox.stage === "waking" ? "evicted" : "expired");
   }
 }

@@ -9,7 +9,7 @@ import type { Node, Sandbox } from "./state.ts";
 // When other programs have filled the disk, evicting small sandboxes would only lose them.
 const leastDiskWorthEvictingMiB = 32;
 
-interface Candidate extends SandboxView {
+export interface Candidate extends SandboxView {
   readonly serial: number;
 }
 
@@ -61,18 +61,20 @@ function isTiedUp({ stage }: Sandbox): boolean {
   return stage === "pausing" || stage === "reclaiming";
 }
 
-interface Rung {
+export interface Rung {
   readonly step: PressureStep;
   readonly aboveShare: number;
   readonly downToShare: number;
   /** Use that this step is not taken for. Below zero, it is relief that cannot be waited for. */
   readonly excusedMiB?: number;
+  readonly isUrgent?: boolean;
   /** Asked just before the step is taken on a sandbox. */
   readonly helps?: ((sandbox: Sandbox) => boolean) | undefined;
 }
 
 /** A step starts above its own threshold, and goes on down to the threshold below it. */
-function climb(node: Node, { step, aboveShare, downToShare, excusedMiB = 0, helps }: Rung): void {
+function climb(node: Node, rung: Rung): void {
+  const { step, aboveShare, downToShare, excusedMiB = 0, helps } = rung;
   const { state } = node;
   const isAbove = (share: number): boolean =>
     state.memoryUsedMiB - state.reliefMiB - excusedMiB > share * state.spec.memoryMiB;
@@ -80,11 +82,14 @@ function climb(node: Node, { step, aboveShare, downToShare, excusedMiB = 0, help
   const eligible = itemsOf(state.sandboxes).filter((sandbox) => isCandidate(sandbox, step));
   const bySerial = new Map(eligible.map((sandbox) => [sandbox.serial, sandbox]));
   const candidates = eligible.map((sandbox) => candidateOf(sandbox, node.nowMs));
-  for (const { serial } of node.policies.pressure.choose(step, candidates)) {
+  const ranking = node.policies.pressure.choose(step, candidates);
+  for (const victim of ranking) {
     if (!isAbove(downToShare)) return;
-    const sandbox = bySerial.get(serial);
-    if (sandbox === undefined || !bySerial.delete(serial)) continue;
-    if (helps?.(sandbox) ?? true) act(node, sandbox, step);
+    const sandbox = bySerial.get(victim.serial);
+    if (sandbox === undefined || !bySerial.delete(victim.serial)) continue;
+    if (!(helps?.(sandbox) ?? true)) continue;
+    node.witness.notes?.(node, sandbox, { kind: "memory", rung, victim, ranking, candidates });
+    act(node, sandbox, step);
   }
 }
 
@@ -110,6 +115,7 @@ function evictIfUrgent(node: Node, { cacheMiB, limitMiB }: NonNullable<Sample["k
     step: "evict",
     aboveShare: share,
     downToShare: share,
+    isUrgent: true,
     excusedMiB: cacheMiB - sumOfRelief(node, isTiedUp),
     helps: (sandbox) => !isTiedUp(sandbox),
   });
@@ -143,7 +149,10 @@ export function relieveDisk(node: Node, { diskFreeMiB = 0, disks }: Sample): voi
   for (const { serial, diskMiB } of disks.toSorted((a, b) => b.diskMiB - a.diskMiB)) {
     if (shortMiB <= 0 || diskMiB < leastDiskWorthEvictingMiB) return;
     const sandbox = find(node.state.sandboxes, serial);
-    if (sandbox !== null) stop(node, sandbox, "evicted");
+    if (sandbox !== null) {
+      node.witness.notes?.(node, sandbox, { kind: "disk", shortMiB, diskMiB, disks });
+      stop(node, sandbox, "evicted");
+    }
     shortMiB -= diskMiB;
   }
 }

@@ -1,4 +1,4 @@
-import type { Report } from "../protocol.ts";
+import type { Closure, Report } from "../protocol.ts";
 import { peakOf, requestedOf } from "./gauge.ts";
 import { memoryPeakMiB } from "./holdings.ts";
 import { refusesFor } from "./pressure.ts";
@@ -16,6 +16,17 @@ export function openSlots(node: Node): number {
     return 0;
   const startSlots = node.settings.maxStartBacklog - state.notReady;
   return Math.max(0, Math.min(startSlots, state.spec.maxSandboxes - state.sandboxes.size));
+}
+
+/** For a node with no open slot. */
+function closureOf(node: Node): Closure {
+  const { state } = node;
+  if (state.nextEpoch > state.epoch) return "fenced";
+  if (state.isDraining === true) return "draining";
+  if (node.nowMs >= state.staleAtMs) return "stale";
+  if (refusesFor(node, 0)) return "pressure";
+  if (state.waking.size > 0) return "resuming";
+  return state.sandboxes.size >= state.spec.maxSandboxes ? "slots" : "starts";
 }
 
 function loadOf(state: NodeState): number {
@@ -86,7 +97,7 @@ export function reportIfNews(node: Node): void {
 
 export function makeReport(node: Node): Report {
   const { state } = node;
-  const report: Report = {
+  let report: Report = {
     _tag: "Report",
     node: state.id,
     epoch: state.epoch,
@@ -112,5 +123,8 @@ export function makeReport(node: Node): Report {
     layersVersion: state.layersVersion,
     cachedLayers: state.cachedLayers,
   };
+  if (state.reportsClosure === true && report.openSlots === 0) {
+    report = { ...report, closure: closureOf(node) };
+  }
   return state.diskFreeMiB === undefined ? report : { ...report, diskFreeMiB: state.diskFreeMiB };
 }

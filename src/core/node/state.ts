@@ -123,6 +123,8 @@ export interface NodeOptions {
   readonly reportsEveryChange?: boolean;
   /** For a cluster whose quotas may change: report usage even if the node's own rules have none. */
   readonly alwaysReportsUsage?: boolean;
+  /** Reports say why the node takes nothing. */
+  readonly reportsClosure?: boolean;
   /**
    * For an edge that restarts in its epoch: no less than any serial that it has sent in an `Admit`.
    * A key may be bound to one that never started, so the highest started serial is not enough.
@@ -136,8 +138,9 @@ export interface NodeState {
   readonly id: number;
   readonly spec: NodeSpec;
   readonly reportsEveryChange: boolean;
-  /** A checkpoint may lack these two. */
+  /** A checkpoint may lack these three. */
   readonly alwaysReportsUsage?: boolean;
+  readonly reportsClosure?: boolean;
   isDraining?: boolean;
   epoch: number;
   /** Above `epoch` while the node removes the sandboxes of an ended epoch. */
@@ -208,6 +211,7 @@ export function initialNode(options: NodeOptions, { overcommit }: Policies): Nod
     spec,
     reportsEveryChange: options.reportsEveryChange ?? false,
     alwaysReportsUsage: options.alwaysReportsUsage ?? false,
+    reportsClosure: options.reportsClosure ?? false,
     isDraining: false,
     epoch,
     nextEpoch: epoch,

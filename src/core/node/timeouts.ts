@@ -2,7 +2,9 @@
 import { deadlineMs, setDeadline } from "../support/deadlines.ts";
 import type { Node, Sandbox } from "./state.ts";
 
-export function expiresAtMs(node: Node, sandbox: Sandbox): number {
+type Where = Pick<Node, "state" | "settings">;
+
+export function expiresAtMs(node: Where, sandbox: Sandbox): number {
   // A resume that has begun was in time.
   if (sandbox.goal === "stop" || sandbox.stage === "resuming") return Infinity;
   if (sandbox.pausedAtMs >= 0) return sandbox.pausedAtMs + node.settings.pauseLimit;
@@ -13,7 +15,7 @@ export function expiresAtMs(node: Node, sandbox: Sandbox): number {
   );
 }
 
-export function armTimer(node: Node, sandbox: Sandbox): void {
+export function armTimer(node: Where, sandbox: Sandbox): void {
   const { deadlines } = node.state;
   const atMs = expiresAtMs(node, sandbox);
   if (atMs < deadlineMs(deadlines, sandbox)) setDeadline(deadlines, sandbox, atMs);

@@ -111,6 +111,7 @@ export function withdraw(placer: Placer, request: Request): void {
 }
 
 export function reject(placer: Placer, request: Request, reason: RejectReason): void {
+  placer.witness.rejects?.(placer, request, reason);
   withdraw(placer, request);
   for (const member of request.members) {
     if (member.phase !== "unplaced") sendAbort(placer, member);

@@ -92,7 +92,11 @@ function mostRatio(policy: OvercommitPolicy): number {
 }
 
 /** Stricter than `suits`, since an empty node has none of the layers either. */
-function holdsAlone(placer: Placer, { spec: node, report }: View, spec: SandboxSpec): boolean {
+export function holdsAlone(
+  placer: Placer,
+  { spec: node, report }: View,
+  spec: SandboxSpec,
+): boolean {
   // Sparse disks are mostly empty, so to wait for them to go would only hold up the queue.
   if (!suits(node, spec) || spec.diskMiB > (report.diskFreeMiB ?? Infinity)) return false;
   let diskMiB = spec.diskMiB;

@@ -2,7 +2,8 @@
 import type { MachineKind } from "../machine.ts";
 import { checkpointName } from "../policies/guard.ts";
 import type { PlacerCommand, PlacerEvent } from "../protocol.ts";
-import { adaptLeases, applyGrant, checkLeases } from "./leases.ts";
+import { adaptPlacer } from "./adapt.ts";
+import { applyGrant, checkLeases } from "./leases.ts";
 import { cancel, drain, drainIfRoomOn, expireWaiting, rejectOverQuota } from "./queue.ts";
 import { admitted, bound, checkAnswers, create, judged, refused } from "./rounds.ts";
 import { applyUsage, pollUsage } from "./shares.ts";
@@ -56,7 +57,9 @@ function handle(placer: Placer, event: PlacerEvent): void {
       return cancel(placer, event.request);
     case "Unreachable": {
       const view = placer.state.views[event.node];
-      if (view !== undefined) view.refusing = true;
+      if (view === undefined) return;
+      view.refusing = true;
+      view.cutOffAfter = view.report.sequence;
       return;
     }
     case "NodeLost":
@@ -70,10 +73,5 @@ export const placerKind: MachineKind<PlacerState, PlacerEvent, PlacerCommand> = 
   wakeAtMs: ({ due }) =>
     Math.min(due.answersMs, due.queueMs, due.retryMs, due.leasesMs, due.healthMs, due.usageMs),
   policyNames: (policies) => checkpointName(policies.placement),
-  adapt(state, rules, policiesDiffer) {
-    adaptLeases(state, rules);
-    return policiesDiffer
-      ? { ...state, placement: rules.policies.placement.initialState?.() }
-      : state;
-  },
+  adapt: adaptPlacer,
 };

@@ -18,18 +18,24 @@ import { canNeverFit, failedOnEmptyNodes, hasRoom } from "./pick.ts";
 import { noteOffered, pollUsage, shareReader } from "./shares.ts";
 import type { Lane, Placer, Request, View } from "./state.ts";
 
-function nodeClassOf(placer: Placer, spec: SandboxSpec): string {
+type Where = Pick<Placer, "state" | "settings">;
+export type LaneName = Pick<Lane, "key" | "nodeClass" | "project" | "priority">;
+
+function nodeClassOf(placer: Where, spec: SandboxSpec): string {
   const user = placer.settings.userIsolation ? JSON.stringify(spec.user) : "";
   const labels = spec.nodeLabels === null ? "" : JSON.stringify(spec.nodeLabels);
   const mayBurst = spec.cloudEligible && placer.state.cloudViews.length > 0;
   return `${spec.backend} ${spec.gpuMilli > 0} ${mayBurst} ${user}${labels}`;
 }
 
-function laneOf(placer: Placer, request: Request): Lane {
-  const { spec } = request.members[0]!;
+export function laneNameOf(placer: Where, spec: SandboxSpec): LaneName {
   const { project, priority } = spec;
   const nodeClass = nodeClassOf(placer, spec);
-  const key = `${nodeClass}\n${priority}\n${project}`;
+  return { key: `${nodeClass}\n${priority}\n${project}`, nodeClass, project, priority };
+}
+
+function laneOf(placer: Placer, request: Request): Lane {
+  const { key, nodeClass, project, priority } = laneNameOf(placer, request.members[0]!.spec);
   let lane = placer.state.lanes.get(key);
   if (lane === undefined) {
     const requests = makeFifo<Request>();
@@ -48,9 +54,9 @@ function noteLeft({ state }: Placer, lane: Lane, request: Request): Request {
 }
 
 /** Drops the newest requests of the least important, then the longest, lane. */
-function shed(placer: Placer): void {
+function shed(placer: Placer, limit: number): void {
   const { state } = placer;
-  while (state.waitingSandboxes > placer.settings.queueLimit) {
+  while (state.waitingSandboxes > limit) {
     const lane = [...state.lanes.values()].reduce((a, b) =>
       (b.priority - a.priority || a.requests.size - b.requests.size) <= 0 ? b : a,
     );
@@ -71,6 +77,8 @@ export function submit(placer: Placer, request: Request): void {
     return reject(placer, request, "unplaceable");
   }
 
+  // A limit that has been lowered keeps the queue from growing, and turns out nobody.
+  const limit = Math.max(placer.settings.queueLimit, state.waitingSandboxes);
   const lane = laneOf(placer, request);
   if (request.retries === 0) pushBack(lane.requests, request);
   else pushFront(lane.requests, request, (other) => other.order < request.order);
@@ -79,7 +87,7 @@ export function submit(placer: Placer, request: Request): void {
   state.due.queueMs = Math.min(state.due.queueMs, Math.max(request.deadlineMs, placer.nowMs));
   if (attempt !== null) lane.waitsForQuota = attempt === "no-quota";
   else if (lane.order === request.order) drain(placer);
-  shed(placer);
+  shed(placer, limit);
 }
 
 /** Offers waiting requests, in the queue policy's order, until none can go. */

@@ -33,6 +33,8 @@ export interface View extends Mutable<NodeView> {
   gpuRoomMilli: number;
   cachedLayers: Set<string>;
   report: Report;
+  /** The `sequence` of the last report before its link broke. Only explanations read it. */
+  cutOffAfter?: number;
   maxOverheadMiB: number;
   /** This placer's picks that the report does not hold. */
   readonly pending: Footprint;
@@ -86,7 +88,7 @@ export interface Request {
   readonly id: number;
   readonly order: number;
   members: Member[];
-  readonly deadlineMs: number;
+  deadlineMs: number;
   /** Of the key's row in the store, as last seen. */
   version: number;
   /** Answers that the current round of offers or commits still waits for. */

@@ -33,6 +33,11 @@ export function checkpointName(policy: { readonly name: string }): string {
   return (policy as Partial<Signed<object>>).signature ?? policy.name;
 }
 
+/** Whether a user's policy is among these, as `checkpointName` gives them. */
+export function isOwnName(names: string): boolean {
+  return /(^|, )own /.test(names);
+}
+
 /** Specs never change, so one freeze serves where a copy would be needed for each call. */
 function frozen<Value>(value: Value): Value {
   if (typeof value !== "object" || value === null || Object.isFrozen(value)) return value;
@@ -134,10 +139,11 @@ export function guardPressure(
   own: PressurePolicy,
   fallback: PressurePolicy,
   onFault?: OnFault,
-): PressurePolicy {
+): Signed<PressurePolicy> {
   const watch = new Watch("pressure", own.name, `"${fallback.name}" chooses`, onFault);
   return {
     name: own.name,
+    signature: `own ${own.name}`,
     choose(step, candidates) {
       const copies = candidates.map((it) => ({ ...it, spec: frozen(it.spec) }));
       const chosen = watch.call("choose", () => asCandidates(own.choose(step, copies), candidates));
@@ -150,11 +156,12 @@ function copyOfWaiting({ project, priority, order }: Waiting): Waiting {
   return { project, priority, order };
 }
 
-export function guardQueueing(own: QueuePolicy, onFault?: OnFault): QueuePolicy {
+export function guardQueueing(own: QueuePolicy, onFault?: OnFault): Signed<QueuePolicy> {
   const watch = new Watch("queueing", own.name, "priority and arrival decide", onFault);
   const fallback = queuePolicy({ name: "priority" });
   return {
     name: own.name,
+    signature: `own ${own.name}`,
     readsShares: own.readsShares === true,
     compare(a, b, shareOf) {
       const ask = (): number => asNumber(own.compare(copyOfWaiting(a), copyOfWaiting(b), shareOf));

@@ -72,7 +72,7 @@ function retireLeases({ state }: Ledger): void {
   }
 }
 
-function liveByProject(state: LedgerState): Map<string, Tally> {
+export function liveByProject(state: LedgerState): Map<string, Tally> {
   const live = new Map<string, Tally>();
   for (const { usage } of state.nodes.values()) {
     for (const row of usage?.live ?? []) addAmount(tallyOf(live, row.project), row.amount, 1);
@@ -80,7 +80,7 @@ function liveByProject(state: LedgerState): Map<string, Tally> {
   return live;
 }
 
-function chargedByProject(state: LedgerState): Map<string, Tally> {
+export function chargedByProject(state: LedgerState): Map<string, Tally> {
   const charged = liveByProject(state);
   const started = new Map<string, Tally>();
   for (const { usage } of state.nodes.values()) {
