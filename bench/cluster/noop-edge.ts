@@ -13,6 +13,7 @@ import { Uplinks } from "../../src/runtime/edge/uplinks.ts";
 import { formatId, noSuchSandbox } from "../../src/runtime/link/ids.ts";
 import type { Setup, Target } from "../../src/runtime/link/messages.ts";
 import { LiveCore } from "../../src/runtime/live-core.ts";
+import { settingsOf } from "../../src/runtime/policy/block.ts";
 import { ignore } from "../../src/runtime/promises.ts";
 import { nowMs } from "../../src/runtime/time.ts";
 import type { SandboxInfo } from "../../src/sdk/api/sandboxes.ts";
@@ -47,7 +48,7 @@ export async function startNoopEdge({ name, url, joinToken, config }: NoopOption
   const dialling = { seeds: [url], secret: joinToken, trust: {}, warn };
   await new Dialler(uplinks, { ...dialling, remembered: [], remember: ignore }).untilJoined();
   const joined = uplinks.standing!;
-  const { settings } = joined.policy;
+  const settings = settingsOf(joined.policy.policy);
   const { core } = new LiveCore({ config, folder: "", warn }, { settings });
   const reporting = { reportsEveryChange: true, alwaysReportsUsage: true };
   const machine = core.node({ id: joined.node, epoch: joined.epoch, spec, ...reporting });

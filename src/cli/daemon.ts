@@ -57,8 +57,10 @@ export function describeEdge(edge: Edge): void {
   if (adopted > 0) say(`  adopted:  ${adopted} running sandbox(es)`);
 }
 
-export function describeGateway(gateway: Gateway, { policy }: LiveConfig): void {
+export function describeGateway(gateway: Gateway): void {
+  const { settings: policy, own } = gateway.services.cluster.policy;
   const { url, advertisedUrl, keyFile, joinFile } = gateway;
+  if (own.version !== null) say(`  policy:   version ${own.version}; see dsec policy show`);
   if (policy.module !== undefined) say(`  module:   ${policy.module}`);
   if (policy.warmUp.memoryCharge === 1) {
     say("  policy:   new sandboxes count in full, so few fit at first; see policy.warmUp");

@@ -23,7 +23,7 @@ export const gateway = define(inputs, async ({ ca, db, advertise, ...values }) =
     Effect.tap(startGateway(options), (it) => it.serve),
     (running) => {
       say(`dsec gateway is ready at ${running.url}`);
-      describeGateway(running, options.config);
+      describeGateway(running);
     },
   );
 });

@@ -9,7 +9,7 @@ export const up = define(gatewayInputs, async (values) => {
   const greet = (daemon: Daemon): void => {
     say(`dsec is ready at ${daemon.url}`);
     describeEdge(daemon.edge);
-    describeGateway(daemon, options.config);
+    describeGateway(daemon);
   };
   await runDaemon(startDaemon(options), greet, ({ edge }) => edge);
 });

@@ -9,7 +9,7 @@ import type { PolicySettings } from "../core/settings.ts";
 import { maxFileBytes } from "./limits.ts";
 import type { Loaded } from "./load.ts";
 import { policiesIn } from "./policy-exports.ts";
-import { moduleExtensions, moduleRunner } from "./policy-runner.ts";
+import { moduleExtensions, moduleRunner, type PathImport } from "./policy-runner.ts";
 import { decodeText } from "./text.ts";
 import { refuse } from "./written.ts";
 
@@ -18,6 +18,8 @@ export interface PolicyModule {
   /** Of this file's source, and not of those that it imports. */
   readonly hash: string;
   readonly policies: OwnPolicies;
+  /** As it loaded, so each file comes before those that it imports. */
+  readonly imports: readonly PathImport[];
 }
 
 type WithPolicy = Loaded<{ readonly policy: PolicySettings }>;
@@ -56,7 +58,8 @@ function refuseFailure(path: string, error: unknown): never {
 export async function loadPolicyModule(path: string): Promise<PolicyModule> {
   const source = readSource(path);
   // From the text in hand, so that the hash is of what runs.
-  const run = await moduleRunner(path, source);
+  const imports: PathImport[] = [];
+  const run = await moduleRunner(path, source, (it) => imports.push(it));
   let policies;
   try {
     policies = policiesIn(await run(), path);
@@ -65,7 +68,7 @@ export async function loadPolicyModule(path: string): Promise<PolicyModule> {
     refuseFailure(path, error);
   }
   const hash = createHash("sha256").update(source.replaceAll("\r\n", "\n")).digest("hex");
-  return { path, hash: hash.slice(0, 16), policies };
+  return { path, hash: hash.slice(0, 16), policies, imports: [...imports] };
 }
 
 /** The `policy:` block, with its module's path made absolute. */

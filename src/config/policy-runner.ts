@@ -6,6 +6,14 @@ import { decodeText } from "./text.ts";
 
 export const moduleExtensions = [".ts", ".mts", ".cts", ".js", ".mjs", ".cjs"];
 
+/** A file that another has imported by a path. */
+export interface PathImport {
+  readonly from: string;
+  readonly name: string;
+  readonly file: string;
+}
+type OnImport = (it: PathImport) => void;
+
 type Import = (name: string, ...rest: unknown[]) => Promise<unknown>;
 
 // Its cache on disk would be in a shared folder, from which a daemon must not run code.
@@ -14,10 +22,11 @@ const jitiOptions = { fsCache: false, moduleCache: false, interopDefault: false 
 // jiti hands plain JavaScript to Node, which runs a file once for good, and has no option against
 // that. So each compiled file first swaps the two functions through which it imports.
 const hookName = "dsec:afresh";
-const hook = `[require, jitiImport] = require("${hookName}")(require, jitiImport);`;
 
 /** On the first line, so that errors keep their line numbers. */
-function withHook({ code, ...rest }: TransformResult): TransformResult {
+function withHook({ code, ...rest }: TransformResult, filename = ""): TransformResult {
+  const from = JSON.stringify(filename);
+  const hook = `[require, jitiImport] = require("${hookName}")(require, jitiImport, ${from});`;
   return { ...rest, code: `"use strict";${hook}${code.replace(/^#!/, "//")}` };
 }
 
@@ -28,10 +37,11 @@ function asNamespace(exported: unknown): unknown {
 }
 
 /** `cache` holds the files of this one run, so that each runs once in it. */
-function importsAfresh(cache: ModuleCache) {
-  return (jiti: Jiti, jitiImport: Import): [unknown, Import] => {
+function importsAfresh(cache: ModuleCache, onImport?: OnImport) {
+  return (jiti: Jiti, jitiImport: Import, from: string): [unknown, Import] => {
     const ownFile = (name: string): string | undefined => {
       const path = /^\.\.?(\/|$)/.test(name) || isAbsolute(name) ? jiti.resolve(name) : "";
+      if (path !== "") onImport?.({ from, name, file: path });
       return moduleExtensions.includes(extname(path)) ? path : undefined;
     };
     const run = (filename: string, async: boolean): unknown => {
@@ -52,19 +62,23 @@ function importsAfresh(cache: ModuleCache) {
 }
 
 /** Each call runs `source` and the files that it imports by path, and gives its exports. */
-export async function moduleRunner(path: string, source: string): Promise<() => Promise<unknown>> {
+export async function moduleRunner(
+  path: string,
+  source: string,
+  onImport?: OnImport,
+): Promise<() => Promise<unknown>> {
   const { createJiti } = await import("jiti");
   const compile = createJiti(path, jitiOptions).options.transform!;
   // Compiling takes far longer than a small simulation.
   const compiled = new Map<string, TransformResult>();
   const transform = (file: TransformOptions): TransformResult => {
     const key = `${file.async} ${file.filename}`;
-    if (!compiled.has(key)) compiled.set(key, withHook(compile(file)));
+    if (!compiled.has(key)) compiled.set(key, withHook(compile(file), file.filename));
     return compiled.get(key)!;
   };
   return async () => {
     const cache: ModuleCache = {};
-    const virtualModules = { [hookName]: importsAfresh(cache) };
+    const virtualModules = { [hookName]: importsAfresh(cache, onImport) };
     const jiti = createJiti(path, { ...jitiOptions, transform, virtualModules });
     const options = { filename: path, async: true, cache, forceTranspile: true };
     return await jiti.evalModule(source, options);

@@ -7,6 +7,8 @@ import type { Machine } from "../core/machine.ts";
 import { type Limits, withLimits } from "../core/quota/delegation.ts";
 import type { PolicySettings } from "../core/settings.ts";
 import { warnOfFaults } from "./policy-warnings.ts";
+import type { Warn } from "./problem.ts";
+import { ignore } from "./promises.ts";
 import type { RecordedKind } from "./recording/format.ts";
 import { type RecordedMachine, recordMachine } from "./recording/recorder.ts";
 import type { Surroundings } from "./resources.ts";
@@ -16,6 +18,8 @@ export interface LivePolicy {
   readonly settings: PolicySettings;
   /** What `settings.module` names, loaded. */
   readonly module?: PolicyModule | undefined;
+  /** The cluster's number for it. */
+  readonly version?: number;
 }
 
 type Recording<Event, Command> = (it: Machine<Event, Command>) => RecordedMachine<Event, Command>;
@@ -62,6 +66,8 @@ export class LiveCore {
   policy: LivePolicy;
   /** Called once the machines are under new rules. */
   readonly listeners = new Set<() => void>();
+  /** Hears what the operator is told of a fault in the module. */
+  onFault: Warn = ignore;
   private readonly around: Surroundings;
   private readonly machines: KeptMachine<unknown, unknown>[] = [];
   private projects: ReadonlyMap<string, Limits> = new Map();
@@ -92,8 +98,9 @@ export class LiveCore {
 
   /** Not from within a machine's `emit`. */
   setPolicy(policy: LivePolicy): void {
+    const hasNewModule = policy.module !== this.policy.module;
     this.policy = policy;
-    this.rebuild();
+    this.rebuild(hasNewModule);
   }
 
   /** Limits beside those of the policy, which outlast a change of it. Not from within an `emit`. */
@@ -106,16 +113,21 @@ export class LiveCore {
     for (const machine of this.machines) machine.close();
   }
 
-  private rebuild(): void {
+  private rebuild(hasNewModule = false): void {
     this.core = this.build();
-    for (const machine of this.machines) machine.replace(this.core.takeOver(machine.bare));
+    for (const machine of this.machines)
+      machine.replace(this.core.takeOver(machine.bare, hasNewModule));
     for (const listener of this.listeners) listener();
   }
 
   private build(): CoreService {
     const { module } = this.policy;
     const settings = withLimits(this.policy.settings, this.projects);
-    const layer = coreLayer(settings, module?.policies, warnOfFaults(this.around.warn, nowMs));
+    const warn: Warn = (message) => {
+      this.around.warn(message);
+      this.onFault(message);
+    };
+    const layer = coreLayer(settings, module?.policies, warnOfFaults(warn, nowMs));
     return Effect.runSync(Effect.provide(Core, layer));
   }
 }

@@ -1,5 +1,6 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 import type { AuditEntry } from "./api/audit.ts";
+import type { Explanation, WaitingCreate, WaitingList } from "./api/explanations.ts";
 import type { JobInfo, JobList } from "./api/jobs.ts";
 import type { Removed, SandboxInfo, SandboxList } from "./api/sandboxes.ts";
 import { callFunction, type CallOptions } from "./call.ts";
@@ -10,9 +11,11 @@ import { inAll, mergeJobs, SpreadJob } from "./clusters/job.ts";
 import type { Clusters } from "./clusters/spill.ts";
 import { asDisposable, type CreateOptions, createSandboxes } from "./create.ts";
 import { invalid } from "./error.ts";
+import { explainIn } from "./explain.ts";
 import type { Job } from "./job.ts";
 import { type Nodes, nodesOf } from "./nodes.ts";
 import { type Query, refuseUnknown, withQuery } from "./options.ts";
+import { type Policy, policyOf } from "./policy.ts";
 import type { ReplayOptions, ReplayReport, ReplaySource } from "./replay/types.ts";
 import type { CommandResult } from "./result.ts";
 import { type CreatedSandbox, RemoteSandbox, type Sandbox } from "./sandbox.ts";
@@ -30,6 +33,11 @@ export interface Selector {
 export interface ListOptions extends Selector {
   /** Include those that have ended. */
   readonly ended?: boolean | undefined;
+}
+
+export interface ExplainOptions {
+  /** Another than the key's own, for a key with the permission `monitor`. */
+  readonly project?: string | undefined;
 }
 
 /** Strict, as a part that was dropped would select more sandboxes to remove. */
@@ -66,6 +74,7 @@ export class Dsec implements AsyncDisposable {
   readonly keys: Tenants.Keys;
   readonly projects: Tenants.Projects;
   readonly joinTokens: Tenants.JoinTokens;
+  readonly policy: Policy;
   readonly #clusters: Clusters;
   /** The first cluster, for what is not spread over all. */
   readonly #transport: Transport;
@@ -79,6 +88,7 @@ export class Dsec implements AsyncDisposable {
     this.keys = Tenants.keysOf(this.#transport);
     this.projects = Tenants.projectsOf(this.#transport);
     this.joinTokens = Tenants.joinTokensOf(this.#transport);
+    this.policy = policyOf(this.#transport);
   }
 
   /** Waits in the queue if need be, and resolves when the sandbox is ready. */
@@ -133,6 +143,17 @@ export class Dsec implements AsyncDisposable {
   /** Management calls, newest first. */
   audit(options: Tenants.AuditOptions = {}): Promise<AuditEntry[]> {
     return Tenants.readAudit(this.#transport, options);
+  }
+
+  /** Takes a sandbox's id, an error's `createId`, or a create's `key`, even while that waits. */
+  async explain(id: string, options: ExplainOptions = {}): Promise<Explanation> {
+    return explainIn(this.#clusters, id, { ...options });
+  }
+
+  /** Up to 100 creates that wait now at any gateway, the oldest first. */
+  async waiting(options: ExplainOptions = {}): Promise<WaitingCreate[]> {
+    const path = withQuery("/explanations", { ...options });
+    return (await this.#askAll<WaitingList>({ method: "GET", path })).flatMap((it) => it.creates);
   }
 
   /** Runs code in a sandbox of its own, of which nothing is left afterwards. */

@@ -4,13 +4,19 @@ import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import type * as Scope from "effect/Scope";
 import * as Stream from "effect/Stream";
+import type { Explanation } from "./api/explanations.ts";
 import type { ImageCheck, ImageInfo } from "./api/images.ts";
 import type { JobInfo } from "./api/jobs.ts";
 import type { NodeInfo, NodeList } from "./api/nodes.ts";
 import type { SandboxInfo } from "./api/sandboxes.ts";
 import type { TrajectoryEntry } from "./api/trajectories.ts";
 import type { CallOptions as PlainCall } from "./call.ts";
-import { Dsec as PlainDsec, type ListOptions, type Selector } from "./client.ts";
+import {
+  Dsec as PlainDsec,
+  type ExplainOptions,
+  type ListOptions,
+  type Selector,
+} from "./client.ts";
 import type { CreateOptions as PlainCreate } from "./create.ts";
 import { abortable, consume, request, type Request } from "./effect-bridge.ts";
 import { type Job, jobOf } from "./effect-job.ts";
@@ -79,6 +85,7 @@ export interface DsecService extends Tenants {
   jobs(): Request<JobInfo[]>;
   list(options?: ListOptions): Request<SandboxInfo[]>;
   removeMany(which: Selector | { readonly all: true }): Request<string[]>;
+  explain(id: string, options?: ExplainOptions): Request<Explanation>;
   call(options: CallOptions): Request<CommandResult>;
   /** No scope removes a sandbox that it keeps. */
   replay<E = never, R = never>(
@@ -118,6 +125,7 @@ function serviceOf(plain: PlainDsec): DsecService {
     jobs: () => request(() => plain.jobs()),
     list: (options) => request(() => plain.list(options)),
     removeMany: (which) => request(() => plain.removeMany(which)),
+    explain: (id, options) => request(() => plain.explain(id, options)),
     call: (options) => abortable((signal) => plain.call({ ...options, signal })),
     replay: (entries, options) =>
       isStream(entries)

@@ -6,6 +6,7 @@ export type DsecErrorCode = ProblemCode | "unreachable";
 interface Details {
   readonly field?: string | undefined;
   readonly outcome?: Outcome | undefined;
+  readonly createId?: string | undefined;
   readonly retryAfterMs?: number | undefined;
   readonly cause?: unknown;
 }
@@ -23,6 +24,8 @@ export class DsecError extends Error {
   readonly field: string | undefined;
   /** How the sandbox ended, if the code is `ended`. */
   readonly outcome: Outcome | undefined;
+  /** Of a create that the scheduler has refused. `explain` takes it. */
+  readonly createId: string | undefined;
   /** True if the platform failed the task. Run the episode again; do not score it. */
   readonly platformFault: boolean;
   readonly retryAfterMs: number | undefined;
@@ -32,6 +35,7 @@ export class DsecError extends Error {
     this.code = code;
     this.field = details.field;
     this.outcome = details.outcome;
+    this.createId = details.createId;
     this.retryAfterMs = details.retryAfterMs;
     this.platformFault =
       details.outcome === undefined

@@ -94,8 +94,8 @@ export async function errorIn(response: IncomingMessage): Promise<DsecError> {
   const seconds = Number(response.headers["retry-after"]);
   const retryAfterMs = seconds >= 0 ? seconds * 1000 : undefined;
   if (problem !== undefined) {
-    const { code, message, field, outcome } = problem;
-    return new DsecError(code, message, { field, outcome, retryAfterMs });
+    const { code, message, field, outcome, createId } = problem;
+    return new DsecError(code, message, { field, outcome, createId, retryAfterMs });
   }
   // A load balancer answers so for a gateway that is restarting.
   const status = response.statusCode ?? 0;

@@ -58,6 +58,7 @@ async function useEveryCall(dsec) {
     collect(terminal.output()),
     box.commands(),
     box.inspect(),
+    dsec.explain(box.id),
     dsec.list(),
   ]);
   await box.snapshot("copy");

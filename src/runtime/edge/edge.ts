@@ -11,7 +11,6 @@ import type { Stores } from "../layers/types.ts";
 import { parseId } from "../link/ids.ts";
 import type { Handlers } from "../link/link.ts";
 import { type edgeCalls, nodeLabel } from "../link/messages.ts";
-import { LiveCore } from "../live-core.ts";
 import { openNetwork } from "../network/open.ts";
 import type { NetworkContext } from "../network/types.ts";
 import { every, type Opened, opened, type Surroundings } from "../resources.ts";
@@ -20,12 +19,14 @@ import { beatMs } from "./agent-line.ts";
 import { kernelLimitsOf, measureCapacity, nodeSpecOf } from "./capacity.ts";
 import { isDiskFull } from "./disk.ts";
 import { openDrivers } from "./drivers.ts";
+import { keepCauses } from "./explaining.ts";
 import type { Home } from "./home.ts";
 import { imageRequests, UsedRoots } from "./images.ts";
 import { jobRequests } from "./job-requests.ts";
 import { faultsWithoutDevices, layerLister, openDevicesIfWanted } from "./layers.ts";
 import { machineRequests } from "./machine-requests.ts";
 import { LiveNode } from "./node.ts";
+import { openEdgeCore } from "./policy.ts";
 import { insideRequests } from "./requests.ts";
 import { keepSampling } from "./sampling.ts";
 import { sandboxRequests } from "./sandbox-requests.ts";
@@ -48,8 +49,8 @@ export interface Edge {
   archiveLagMs(): number;
 }
 
-function keepWatch(node: LiveNode, reservationTtlMs: number): void {
-  node.dropReservationsBefore(nowMs() - 2 * reservationTtlMs);
+function keepWatch(node: LiveNode): void {
+  node.dropLapsedReservations();
   for (const { inside } of node.sandboxes.values()) {
     inside?.line.checkPulse();
     inside?.transfers.closeAbandoned();
@@ -64,13 +65,13 @@ export function startEdge(
   gateway: NetworkContext["gateway"],
 ): Opened<Edge> {
   const { config, warn } = around;
-  const { samplePeriod, reservationTtl } = config.policy.protocol;
   const joined = uplinks.standing!;
   return Effect.gen(function* () {
     const { edgeName, lastSerial } = journal;
+    const { live, follower } = yield* openEdgeCore(around, uplinks);
     const capacity = yield* attemptInput(() => measureCapacity(config.node, folder));
     const cache = yield* attemptInput(() => openRootCache(join(folder, "roots"), stores.tars));
-    const roots = new UsedRoots(cache, leastRootGraceMs + 2 * config.policy.pool.window);
+    const roots = new UsedRoots(cache, () => leastRootGraceMs + 2 * live.core.settings.pool.window);
     const devices = yield* opened(
       () => openDevicesIfWanted(config.layers, { edgeName, folder, warn }, stores.address),
       (it) => it?.close(),
@@ -102,25 +103,23 @@ export function startEdge(
     const { node: id, epoch } = joined;
     const labels = { ...config.node.labels, [nodeLabel]: `${id}` };
     const spec = nodeSpecOf(capacity, { ...config.node, labels }, drivers);
-    const live = yield* opened(
-      () => new LiveCore(around, { settings: config.policy, module: around.policyModule }),
-      (it) => it.close(),
-    );
     const lastSequence = Math.floor(nowMs()) * reportsPerMs;
-    const reporting = { reportsEveryChange: true, alwaysReportsUsage: true };
+    const reporting = { reportsEveryChange: true, alwaysReportsUsage: true, reportsClosure: true };
     const options = { id, epoch, spec, lastSerial, lastSequence, ...reporting };
     const machine = live.keep("node", live.core.node(options));
     const isOpen = (serial: number): boolean => sandboxes?.get(serial)?.isRemoved === false;
     const shipping = { journal, uplinks, objects: stores.objects, isOpen, warn };
     // Before the node, so that it stops after that. A gateway's own edge is lost only with it.
     const shipper = yield* opened(
-      () => (uplinks.isRemote ? new Shipper({ ...shipping, periodMs: config.cluster.shipPeriod }) : null),
+      () =>
+        uplinks.isRemote ? new Shipper({ ...shipping, periodMs: config.cluster.shipPeriod }) : null,
       (it) => it?.stop(shippingWaitMs),
     );
     const node = yield* opened(
       () =>
         new LiveNode({
           machine,
+          reservationTtlMs: () => live.core.settings.protocol.reservationTtl,
           journal,
           drivers,
           faults: devices ?? faultsWithoutDevices({ edgeName, folder, warn }),
@@ -133,11 +132,13 @@ export function startEdge(
       (it) => within(leavingWaitMs, it.leave()),
     );
     sandboxes = node.sandboxes;
+    const explaining = keepCauses(node, machine, live);
     yield* attemptInput(() => node.recover(epoch));
     yield* attemptInput(async () => shipper?.start());
     const handlers = {
       ...sandboxRequests(node),
       ...insideRequests(node),
+      ...explaining,
       ...jobRequests(node),
       ...trajectoryRequests(node),
       ...imageRequests(node, drivers, roots, devices),
@@ -148,14 +149,13 @@ export function startEdge(
         handlers,
         hear: (notice) => node.hear(notice),
         send: (event) => node.send(event),
-        changePolicy: ({ settings }) => live.setPolicy({ settings, module: around.policyModule }),
+        changePolicy: (order) => void follower.follow(order),
       },
       joined,
     );
 
-    yield* keepSampling(around, node, {
+    yield* keepSampling(live, warn, node, {
       spec,
-      periodMs: samplePeriod,
       drivers,
       memory: NodeMemory.find(edgeName),
       folder,
@@ -165,11 +165,16 @@ export function startEdge(
         node.onDeath(sandbox, { outcome: "crashed", reason });
       },
     });
-    yield* every(beatMs, "watch the agents", warn, () => keepWatch(node, reservationTtl));
-    yield* every(Math.min(forgetPeriodMs, config.retention.age), "drop old records", warn, async () => {
-      const cutLogs = await journal.forgetOld(config.retention, nowMs());
-      if (cutLogs > 0) warn(`the journal is full, so ${cutLogs} logs were dropped unshipped`);
-    });
+    yield* every(beatMs, "watch the agents", warn, () => keepWatch(node));
+    yield* every(
+      Math.min(forgetPeriodMs, config.retention.age),
+      "drop old records",
+      warn,
+      async () => {
+        const cutLogs = await journal.forgetOld(config.retention, nowMs());
+        if (cutLogs > 0) warn(`the journal is full, so ${cutLogs} logs were dropped unshipped`);
+      },
+    );
     return {
       node: id,
       spec,

@@ -14,10 +14,10 @@ type Layers = readonly LayerInfo[];
 /** Remembers which images were used of late, as a pool's spare containers still stand on them. */
 export class UsedRoots implements RootCache {
   private readonly cache: RootCache;
-  private readonly graceMs: number;
+  private readonly graceMs: () => number;
   private readonly used = new Map<string, { layers: Layers; atMs: number }>();
 
-  constructor(cache: RootCache, graceMs: number) {
+  constructor(cache: RootCache, graceMs: () => number) {
     this.cache = cache;
     this.graceMs = graceMs;
   }
@@ -28,7 +28,7 @@ export class UsedRoots implements RootCache {
 
   recent(): Layers[] {
     for (const [key, { atMs }] of this.used)
-      if (nowMs() > atMs + this.graceMs) this.used.delete(key);
+      if (nowMs() > atMs + this.graceMs()) this.used.delete(key);
     return [...this.used.values()].map(({ layers }) => layers);
   }
 

@@ -1,11 +1,13 @@
 /** `dsec edge`: an edge in a process of its own, which takes its policy and store from its cluster. */
 import * as Effect from "effect/Effect";
-import { loadPolicyModule } from "../../config/policy-module.ts";
+import { basename } from "node:path";
 import { attemptInput } from "../../core/errors.ts";
 import { addressOf, openStores } from "../layers/store/open.ts";
 import { hostOf } from "../link/dial.ts";
+import type { PolicyOrder } from "../link/membership.ts";
 import { trustOf } from "../link/tls.ts";
 import type { Address } from "../listen.ts";
+import { blockOf, differencesBetween, hasPolicyBlock } from "../policy/block.ts";
 import { makePrivateFolder, type Opened, opened, type Surroundings } from "../resources.ts";
 import { Dialler } from "./dialler.ts";
 import { type Edge, startEdge } from "./edge.ts";
@@ -21,6 +23,21 @@ export interface JoinOptions extends Surroundings, Address {
 
 export interface JoinedEdge extends Edge {
   readonly port: number;
+}
+
+function warnOfOwnPolicy({ config, warn }: Surroundings, { version, policy }: PolicyOrder): void {
+  if (!hasPolicyBlock(config)) return;
+  const own = blockOf({
+    ...config.policy,
+    module: config.policy.module && basename(config.policy.module),
+  });
+  const settings = differencesBetween(policy, own).map(({ setting }) => setting);
+  if (settings.length === 0) return;
+  const some = settings.slice(0, 5).join(", ") + (settings.length > 5 ? " and more" : "");
+  warn(
+    `this edge's own policy block is not used: it runs the cluster's version ${version}, which ` +
+      `differs in ${some}; dsec policy apply FILE --edges NAME tries a block on one edge`,
+  );
 }
 
 /** Closing the scope leaves the sandboxes running, and tells the cluster that this is a restart. */
@@ -40,9 +57,8 @@ export function joinCluster(options: JoinOptions): Opened<JoinedEdge> {
 
     const { shared, policy } = home.uplinks.standing!;
     const network = { ...own.network, services: { ...shared.services, ...own.network.services } };
-    const config = { ...own, layers, network, policy: policy.settings };
-    const { module } = policy.settings;
-    const policyModule = module ? yield* attemptInput(() => loadPolicyModule(module)) : undefined;
+    const config = { ...own, layers, network };
+    warnOfOwnPolicy(options, policy);
     const stores = yield* attemptInput(async () => {
       const address = layers.store === undefined ? shared.store : addressOf(layers, folder);
       return openStores(address, makePrivateFolder(home.folder, "drafts"), warn);
@@ -51,12 +67,7 @@ export function joinCluster(options: JoinOptions): Opened<JoinedEdge> {
       () => openGatewayRelay(() => dialler.urls, trust),
       (it) => it.close(),
     );
-    const edge = yield* startEdge(
-      { config, policyModule, folder, warn },
-      home,
-      stores,
-      relay.address,
-    );
+    const edge = yield* startEdge({ config, folder, warn }, home, stores, relay.address);
     health.isReady = true;
     return { ...edge, port: health.port };
   });

@@ -35,6 +35,7 @@ function recordOf(row: Selectable<SandboxRow>): SandboxRecord {
     stalledMs: row.stalled_ms,
     launchedAtMs: row.launched_at_ms,
     network: JSON.parse(row.network ?? "null") as NetworkRules | null,
+    causes: row.causes === null ? undefined : (JSON.parse(row.causes) as SandboxRecord["causes"]),
   };
 }
 
@@ -99,6 +100,7 @@ export class Journal {
       stalled_ms: record.stalledMs,
       launched_at_ms: record.launchedAtMs,
       network: record.network && JSON.stringify(record.network),
+      causes: record.causes === undefined ? null : JSON.stringify(record.causes),
       setup: JSON.stringify(end === null ? setup : withoutSecrets(setup)),
     };
     const fixed = {

@@ -22,7 +22,7 @@ import type { Network } from "../network/types.ts";
 import { messageOf, type Warn } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import { nowMs } from "../time.ts";
-import { endingOf, type Lack } from "./endings.ts";
+import { endingOf } from "./endings.ts";
 import type { Journal } from "./journal.ts";
 import { blueprintOf, type SandboxRecord } from "./record.ts";
 import { Sandbox, type SandboxContext } from "./sandbox.ts";
@@ -30,15 +30,17 @@ import type { FromPlacer, Uplinks } from "./uplinks.ts";
 
 const retryMs = 5000;
 
-interface Reservation {
+interface Reservation extends Pick<SandboxRecord, "causes"> {
   readonly id: SandboxId;
   readonly spec: SandboxSpec;
   readonly setup: Setup;
-  readonly madeAtMs: number;
+  /** Well after it lapses, whatever becomes of the policy. */
+  readonly dropAtMs: number;
 }
 
 export interface NodeParts {
   readonly machine: NodeMachine;
+  readonly reservationTtlMs: () => number;
   readonly journal: Journal;
   /** The preferred one first. */
   readonly drivers: readonly Driver[];
@@ -71,8 +73,6 @@ export class LiveNode implements SandboxContext {
   private readonly controller: LiveMachine<NodeEvent, NodeCommand>;
   private readonly reservations = new Map<number, Reservation>();
   private readonly setups = new WeakMap<NodeEvent, Setup>();
-  /** What the last sample showed the node to be shorter of, to explain an eviction by. */
-  private lack: Lack = "memory";
 
   constructor(parts: NodeParts) {
     this.parts = parts;
@@ -86,7 +86,6 @@ export class LiveNode implements SandboxContext {
   }
 
   send(event: NodeEvent): void {
-    if (event._tag === "Sample") this.lack = event.disks === undefined ? "memory" : "disk";
     if (event._tag === "Ask" && event.action !== "pause") {
       this.sandboxes.get(event.serial)?.pauses.hurry();
     }
@@ -142,10 +141,15 @@ export class LiveNode implements SandboxContext {
   }
 
   /** The core lets a reservation lapse without a word. */
-  dropReservationsBefore(atMs: number): void {
-    for (const [serial, { madeAtMs }] of this.reservations) {
-      if (madeAtMs < atMs) this.reservations.delete(serial);
+  dropLapsedReservations(): void {
+    for (const [serial, { dropAtMs }] of this.reservations) {
+      if (dropAtMs < nowMs()) this.reservations.delete(serial);
     }
+  }
+
+  /** While the core handles a commit, there is only the reservation. */
+  holderOf(serial: number): Pick<SandboxRecord, "causes"> | undefined {
+    return this.sandboxes.get(serial)?.record ?? this.reservations.get(serial);
   }
 
   layerFault({ setup, driver, launchedAtMs }: SandboxRecord, sinceMs: number): string | null {
@@ -209,7 +213,8 @@ export class LiveNode implements SandboxContext {
     if (cause._tag !== "Offer") return;
     const id = admit.sandbox;
     const setup = this.setups.get(cause)!;
-    this.reservations.set(id.serial, { id, spec: cause.spec, setup, madeAtMs: nowMs() });
+    const dropAtMs = nowMs() + 2 * this.parts.reservationTtlMs();
+    this.reservations.set(id.serial, { id, spec: cause.spec, setup, dropAtMs });
     this.journal.claim(id.serial).then(
       () => this.parts.gateways.tell(admit),
       (error) => this.warn(`cannot write the journal: ${messageOf(error)}`),
@@ -220,7 +225,7 @@ export class LiveNode implements SandboxContext {
     const reservation = this.reservations.get(serial);
     if (reservation === undefined) return;
     this.reservations.delete(serial);
-    const { id, spec, setup } = reservation;
+    const { id, spec, setup, causes } = reservation;
     const driver =
       setup.driver ?? this.parts.drivers.find((it) => spec.backend in it.backends)!.name;
     const createdAtMs = Math.round(nowMs());
@@ -237,6 +242,7 @@ export class LiveNode implements SandboxContext {
       stalledMs: 0,
       launchedAtMs: 0,
       network: setup.network ?? null,
+      causes,
     });
   }
 
@@ -250,7 +256,7 @@ export class LiveNode implements SandboxContext {
   private async operate({ serial, operation, outcome = "stopped" }: Operate): Promise<void> {
     const sandbox = this.sandboxes.get(serial)!;
     const ok = await (operation === "stop"
-      ? sandbox.stop(endingOf(outcome, sandbox, this.lack))
+      ? sandbox.stop(endingOf(outcome, sandbox))
       : sandbox[operation]());
     if (operation === "resume" && sandbox.pauses.state === "paused") {
       return this.send({ _tag: "Done", serial, operation, ok, memoryMiB: 0, isRolledBack: true });
@@ -267,7 +273,7 @@ export class LiveNode implements SandboxContext {
   private async ended({ sandbox: { serial }, outcome }: Ended): Promise<void> {
     const sandbox = this.sandboxes.get(serial)!;
     // One that ends before its start gets no order to stop.
-    if (sandbox.record.end === null) await sandbox.stop(endingOf(outcome, sandbox, this.lack));
+    if (sandbox.record.end === null) await sandbox.stop(endingOf(outcome, sandbox));
     sandbox.forget();
     // Until then, only this record knows how it ended.
     while (!(await sandbox.saveEnd())) await sleep(retryMs);

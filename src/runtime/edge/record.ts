@@ -1,5 +1,6 @@
 /** What is known of a sandbox, in memory and in the journal alike. */
 import { isPlatformFault, type SandboxId, type SandboxSpec } from "../../core/model.ts";
+import type { NotedCause } from "../../sdk/api/explanations.ts";
 import type { NetworkRules } from "../../sdk/api/network.ts";
 import type { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import type { Blueprint, Ending } from "../backends/driver.ts";
@@ -27,6 +28,8 @@ export interface SandboxRecord {
   launchedAtMs: number;
   /** The rules in force. */
   network: NetworkRules | null;
+  /** The core's reasons for the last few things that it did to it. */
+  causes?: readonly NotedCause[] | undefined;
 }
 
 /** A rollout's key reaches what its worker made, and not the worker. */

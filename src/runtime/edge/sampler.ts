@@ -32,7 +32,6 @@ interface Reading {
 
 export interface SamplerOptions {
   readonly spec: NodeSpec;
-  readonly periodMs: number;
   readonly drivers: readonly Driver[];
   readonly memory: NodeMemory | null;
   /** Where the sandboxes' disks are. */
@@ -62,8 +61,12 @@ export class Sampler {
   }
 
   /** `live` is read again after the wait, so that what ended meanwhile does not count. */
-  async take(live: ReadonlyMap<number, Sandbox>, kind: "regular" | "early"): Promise<Sample> {
-    const { spec, periodMs, drivers, memory } = this.options;
+  async take(
+    live: ReadonlyMap<number, Sandbox>,
+    kind: "regular" | "early",
+    periodMs: number,
+  ): Promise<Sample> {
+    const { spec, drivers, memory } = this.options;
     const isEarly = kind === "early";
     const pending: Promise<void>[] = [];
     for (const sandbox of [...live.values()]) {

@@ -21,7 +21,6 @@ export function sandboxRequests(node: LiveNode): Pick<Handlers<typeof edgeCalls>
       .filter(({ isRemoved }) => !isRemoved)
       .sort((a, b) => a.record.id.serial - b.record.id.serial);
   const remove = async (sandbox: Sandbox, action: "stop" | "expire" = "stop"): Promise<void> => {
-    sandbox.hasLostLease ||= action === "expire";
     node.send({ _tag: "Ask", serial: sandbox.record.id.serial, action });
     await sandbox.gone;
   };

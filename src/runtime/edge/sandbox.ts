@@ -36,7 +36,6 @@ export class Sandbox {
   revision = 0;
   /** Why it did not start, if its create is to blame. */
   refusal: ProblemError | null = null;
-  hasLostLease = false;
   isRemoved = false;
   private readonly context: SandboxContext;
   private readonly transitions = new Turns();

@@ -27,6 +27,8 @@ export interface SandboxRow extends ShippingColumns {
   network: string | null;
   /** The id of the rollout whose key reaches it. */
   rollout: string | null;
+  /** JSON: a list of `NotedCause`. */
+  causes: string | null;
 }
 
 /** A command gets its row before the agent hears of it. */
@@ -164,4 +166,5 @@ export const migrations: readonly Migration[] = [
       .execute();
   },
   addShipping,
+  (schema) => schema.alterTable("sandboxes").addColumn("causes", "text").execute(),
 ];

@@ -2,7 +2,13 @@
 import { randomUUID } from "node:crypto";
 import type { NodeEvent, NodeUsage, Report } from "../../core/protocol.ts";
 import { type Handlers, Link, type LinkToGateway, type Transport } from "../link/link.ts";
-import type { GatewayAddress, Hello, PolicyOrder, Welcome } from "../link/membership.ts";
+import type {
+  GatewayAddress,
+  Hello,
+  PolicyNews,
+  PolicyOrder,
+  Welcome,
+} from "../link/membership.ts";
 import type { edgeCalls, ToEdge, ToGateway } from "../link/messages.ts";
 import type { SocketTransport } from "../link/socket.ts";
 import { problem, type Warn } from "../problem.ts";
@@ -47,6 +53,7 @@ export class Uplinks {
   private readonly unsent = new Map<string, Report | NodeUsage>();
   private served: Served | null = null;
   private lastUsage: NodeUsage | null = null;
+  private policyNews: PolicyNews | null = null;
   private gap: NodeJS.Timeout | null = null;
 
   constructor(identity: Identity, warn: Warn) {
@@ -100,6 +107,7 @@ export class Uplinks {
     const notices = [welcome.drain, welcome.policy, welcome.gateways, ...uplink.early!];
     uplink.early = null;
     for (const notice of notices) this.hear(uplink, notice);
+    if (this.policyNews !== null) link.tell(this.policyNews);
     this.served?.send({ _tag: "AskReport" });
     return true;
   }
@@ -114,7 +122,12 @@ export class Uplinks {
     if (policy !== since.policy) served.changePolicy(policy);
   }
 
-  tell(notice: ToGateway): void {
+  tellPolicy(following: PolicyNews["following"]): void {
+    this.policyNews = { _tag: "PolicyNews", following };
+    for (const { link } of this.links.values()) link.tell(this.policyNews);
+  }
+
+  tell(notice: Exclude<ToGateway, PolicyNews>): void {
     if ("placer" in notice) return this.links.get(notice.placer)?.link.tell(notice);
     if (notice._tag === "NodeUsage") this.lastUsage = notice;
     for (const { link, socket } of this.links.values()) if (socket === null) link.tell(notice);

@@ -75,7 +75,9 @@ export class Bindings {
   }
 
   /** Whatever request the key stands for. */
-  async sandboxesOf(create: CreateKey): Promise<readonly SandboxId[] | undefined> {
+  async sandboxesOf(
+    create: Pick<CreateKey, "project" | "key">,
+  ): Promise<readonly SandboxId[] | undefined> {
     const row = await this.read(create);
     return row && bindingOf(row).sandboxes;
   }
@@ -179,7 +181,7 @@ export class Bindings {
     }
   }
 
-  private read({ project, key }: CreateKey): Promise<Row | undefined> {
+  private read({ project, key }: Pick<CreateKey, "project" | "key">): Promise<Row | undefined> {
     const own = this.sql.selectFrom("bindings").selectAll().where("project", "=", project);
     return own.where("key", "=", key).executeTakeFirst();
   }

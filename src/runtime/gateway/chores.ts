@@ -5,6 +5,7 @@ import { hasCode } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import { every, type Opened, opened, type Surroundings } from "../resources.ts";
 import { nowMs, within } from "../time.ts";
+import { lookPeriodMs } from "./explain/waits.ts";
 import type { Services } from "./services.ts";
 
 const cancelPeriodMs = 250;
@@ -28,7 +29,7 @@ export async function claimLayerStore(around: Surroundings, services: Services):
 }
 
 async function keepHouse(around: Surroundings, services: Services): Promise<void> {
-  const { retention, policy } = around.config;
+  const { retention } = around.config;
   const { cluster, placing, bindings, edges, rolloutRows, jobs, verifications } = services;
   if (!cluster.gateways.isEldest || cluster.outage !== null) return;
   const live = [...placing.reports.values()].reduce((sum, it) => sum + it.sandboxes, 0);
@@ -39,9 +40,10 @@ async function keepHouse(around: Surroundings, services: Services): Promise<void
   await jobs.forgetOld(Date.now() - retention.age);
   await verifications.forgetOld(retention);
   await verifications.resume();
+  await services.waitRows.forgetOld(retention);
   await claim(around, services);
   // A create may wait in the queue for an image that has been removed meanwhile.
-  await services.catalogue.collect(edges, retention.layers + policy.queueTimeout);
+  await services.catalogue.collect(edges, retention.layers + cluster.policy.settings.queueTimeout);
 }
 
 /** The beat tells of an outage, and the next round makes up for it. */
@@ -80,6 +82,9 @@ export function doChores(around: Surroundings, services: Services): Opened<unkno
     ),
     every(tenantPeriodMs, "write the audit log", warn, () => services.audit.keepUp()),
     every(cancelPeriodMs, "cancel creates", warn, () => placing.cancelUnwanted()),
+    opened(ignore, () => within(claimWaitMs, services.waitRows.flush().catch(ignore))),
+    every(lookPeriodMs, "look at the queue", warn, () => placing.waits.look()),
+    every(lookPeriodMs, "store why creates waited", warn, () => services.waitRows.flush()),
     every(jobPeriodMs, "watch over jobs", warn, () => jobs.keepUp().catch(unlessOutage)),
     every(Math.min(periodMs, config.retention.archive), "thin out the archive", warn, async () => {
       if (!cluster.gateways.isEldest) return;

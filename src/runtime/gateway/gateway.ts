@@ -75,6 +75,10 @@ export function startGateway(options: GatewayOptions): Opened<Gateway> {
     );
     const shared = { store: stores.address, services: config.network.services };
     const cluster = new Cluster(options, { sql, live, shared, trust, objects: stores.objects });
+    yield* opened(
+      () => cluster.policy.start(),
+      () => cluster.policy.stop(),
+    );
     const services = yield* opened(
       () => makeServices(options, { sql, stores, live, cluster }),
       (it) => it.placing.stop(),

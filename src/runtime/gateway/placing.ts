@@ -1,9 +1,10 @@
 /** Feeds the placer, and carries out its orders. It decides nothing. */
-import type { PlacerMachine } from "../../core/core.ts";
 import type { SandboxId, SandboxSpec } from "../../core/model.ts";
 import type * as Protocol from "../../core/protocol.ts";
 import { LiveMachine } from "../drive.ts";
+import type { PolicyNews } from "../link/membership.ts";
 import type { Setup, ToGateway } from "../link/messages.ts";
+import type { KeptMachine, LiveCore } from "../live-core.ts";
 import { hasCode, messageOf, type Warn } from "../problem.ts";
 import { type Deferred, deferred } from "../promises.ts";
 import { nowMs } from "../time.ts";
@@ -11,6 +12,7 @@ import type { Binding, Bindings, CreateKey } from "./bindings.ts";
 import type { Cluster } from "./cluster/cluster.ts";
 import type { EdgeListener } from "./cluster/edge-links.ts";
 import { type EdgeRow, isLost } from "./cluster/roster.ts";
+import { type WaitParts, Waits } from "./explain/waits.ts";
 import type { IsWanted } from "./joint.ts";
 
 // A lease of quota is waited for in the queue too.
@@ -26,8 +28,9 @@ export interface Order {
 
 export type Placed = readonly SandboxId[] | Protocol.RejectReason;
 
-interface Waiting {
+export interface Waiting {
   readonly order: Order;
+  readonly sinceMs: number;
   readonly isWanted: IsWanted;
   /** When its `queueMs` is over. */
   readonly untilMs: number;
@@ -35,7 +38,9 @@ interface Waiting {
 }
 
 export interface PlacingParts {
-  readonly placer: PlacerMachine;
+  readonly placer: KeptMachine<Protocol.PlacerEvent, Protocol.PlacerCommand>;
+  readonly live: LiveCore;
+  readonly keepWait: WaitParts["keep"];
   readonly cluster: Cluster;
   readonly bindings: Bindings;
   readonly warn: Warn;
@@ -44,6 +49,7 @@ export interface PlacingParts {
 export class Placing implements EdgeListener {
   /** As last reported, by node: to explain a rejection, and never to decide one. */
   readonly reports = new Map<number, Protocol.Report>();
+  readonly waits: Waits;
   private readonly parts: PlacingParts;
   private readonly placer: LiveMachine<Protocol.PlacerEvent, Protocol.PlacerCommand>;
   private readonly waiting = new Map<number, Waiting>();
@@ -56,6 +62,13 @@ export class Placing implements EdgeListener {
     const { ledger, links, roster } = parts.cluster;
     this.parts = parts;
     this.placer = new LiveMachine(parts.placer, { _tag: "Tick" }, (it) => this.carryOut(it));
+    this.waits = new Waits({
+      ...{ gatewayId: parts.cluster.id, placer: parts.placer, waiting: this.waiting },
+      ...{ ledger: () => ledger.bare, keep: parts.keepWait },
+      policyVersion: () => parts.live.policy.version ?? null,
+    });
+    // New rules may have moved its timers.
+    parts.live.listeners.add(() => this.placer.send({ _tag: "Tick" }));
     ledger.deliver = (command) => this.placer.send(command);
     links.listener = this;
     roster.listeners.add((row, before) => this.noteEpoch(row, before));
@@ -67,7 +80,7 @@ export class Placing implements EdgeListener {
     const answer = deferred<Placed>();
     const { spec, setup, count } = order;
     const untilMs = nowMs() + Math.max(leastQueueMs, order.queueMs ?? Infinity);
-    this.waiting.set(request, { order, isWanted, untilMs, answer });
+    this.waiting.set(request, { order, sinceMs: nowMs(), isWanted, untilMs, answer });
     this.setups.set(spec, setup);
     const specs = [spec, ...new Array<SandboxSpec>(count - 1).fill(spec)] as const;
     this.placer.send({ _tag: "Create", request, specs, bound });
@@ -84,7 +97,7 @@ export class Placing implements EdgeListener {
     this.placer.stop();
   }
 
-  hear(notice: ToGateway): void {
+  hear(notice: Exclude<ToGateway, PolicyNews>): void {
     if (notice._tag === "NodeUsage") return this.parts.cluster.ledger.send(notice);
     if (notice._tag === "Report") this.reports.set(notice.node, notice);
     this.placer.send(notice);
@@ -118,11 +131,9 @@ export class Placing implements EdgeListener {
       case "Bind":
         return this.bind(command);
       case "Accept":
+        return this.answer(command.request, command.sandboxes);
       case "Reject":
-        this.waiting
-          .get(command.request)
-          ?.answer.resolve("reason" in command ? command.reason : command.sandboxes);
-        return void this.waiting.delete(command.request);
+        return this.answer(command.request, command.reason);
       case "AskLease":
       case "Surrender":
       case "AskUsage":
@@ -131,6 +142,14 @@ export class Placing implements EdgeListener {
         // One placer's silence proves nothing. The store goes by what all gateways have heard.
         return;
     }
+  }
+
+  private answer(request: number, placed: Placed): void {
+    const waiting = this.waiting.get(request);
+    if (waiting === undefined) return;
+    this.waiting.delete(request);
+    this.waits.settle(request, waiting, placed);
+    waiting.answer.resolve(placed);
   }
 
   /** The placer sends it again if no answer comes. */

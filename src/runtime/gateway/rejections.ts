@@ -3,7 +3,8 @@ import { abilitiesFor } from "../../core/fit.ts";
 import type { NodeSpec } from "../../core/model.ts";
 import type { RejectReason, Report } from "../../core/protocol.ts";
 import { driverLabel, nodeLabel } from "../link/messages.ts";
-import { fieldProblem, problem, type ProblemError } from "../problem.ts";
+import { fieldProblem, problem, ProblemError } from "../problem.ts";
+import { createIdOf } from "./explain/wait-record.ts";
 import type { Order } from "./placing.ts";
 
 function whyUnplaceable({ spec, setup, count }: Order, reports: readonly Report[]): ProblemError {
@@ -57,11 +58,7 @@ function whyUnplaceable({ spec, setup, count }: Order, reports: readonly Report[
       );
 }
 
-export function rejectionProblem(
-  reason: RejectReason,
-  order: Order,
-  reports: readonly Report[],
-): ProblemError {
+function problemOf(reason: RejectReason, order: Order, reports: readonly Report[]): ProblemError {
   switch (reason) {
     case "unplaceable":
       return whyUnplaceable(order, reports);
@@ -77,4 +74,14 @@ export function rejectionProblem(
     case "unconfirmed":
       return problem("unavailable", "the start could not be confirmed");
   }
+}
+
+export function rejectionProblem(
+  reason: RejectReason,
+  order: Order,
+  reports: readonly Report[],
+): ProblemError {
+  const { message, ...rest } = problemOf(reason, order, reports).problem;
+  const createId = createIdOf(order.key);
+  return new ProblemError({ ...rest, message: `${message} (dsec explain ${createId})`, createId });
 }

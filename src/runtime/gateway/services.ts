@@ -12,6 +12,8 @@ import { LinkDoor } from "./cluster/link-door.ts";
 import { Contents } from "./contents.ts";
 import { Creates } from "./creates.ts";
 import { Edges } from "./edges.ts";
+import { Explanations } from "./explain/explanations.ts";
+import { WaitRows } from "./explain/wait-rows.ts";
 import { Jobs } from "./jobs.ts";
 import { Keys } from "./keys.ts";
 import { Nodes } from "./monitor/nodes.ts";
@@ -44,6 +46,8 @@ export interface Services {
   readonly snapshots: Snapshots;
   readonly verifications: Verifications;
   readonly placing: Placing;
+  readonly waitRows: WaitRows;
+  readonly explanations: Explanations;
   readonly bindings: Bindings;
   readonly creates: Creates;
   readonly calls: Calls;
@@ -70,7 +74,9 @@ export function makeServices(
     "placer",
     live.core.placer({ id, seed: id % 2 ** 31, returnsIdleLeases: true }),
   );
-  const placing = new Placing({ placer, cluster, bindings, warn });
+  const waitRows = new WaitRows(sql);
+  const keepWait = waitRows.add.bind(waitRows);
+  const placing = new Placing({ placer, live, keepWait, cluster, bindings, warn });
   const edges = new Edges(cluster, placing.reports);
   const parts = { catalogue, edges, bindings, placing, archive, defaults, network };
   const rolloutRows = new RolloutRows(sql);
@@ -86,6 +92,8 @@ export function makeServices(
     ...{ rollouts, rolloutRows, network, warn },
     projects,
     audit: new Audit(sql, warn),
+    waitRows,
+    explanations: new Explanations({ ...parts, cluster, waits: placing.waits, rows: waitRows }),
     links: new LinkDoor(cluster),
     nodes: new Nodes(cluster, placing.reports),
     snapshots: new Snapshots(catalogue, contents, edges),

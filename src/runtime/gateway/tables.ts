@@ -4,9 +4,11 @@ import type { Migration } from "../store/migrate.ts";
 import { addArchive, type ArchiveTables } from "./cluster/archive-tables.ts";
 import { addCluster, type ClusterTables } from "./cluster/tables.ts";
 import { addTakeOvers } from "./job-tables.ts";
+import { addWaits, type WaitTables } from "./explain/tables.ts";
+import { addPolicies, type PolicyTables } from "./policy/tables.ts";
 import { addTenants, type DelegationColumns, type TenantTables } from "./tenants/tables.ts";
 
-export interface Tables extends TenantTables, ClusterTables, ArchiveTables {
+export interface Tables extends TenantTables, ClusterTables, ArchiveTables, PolicyTables, WaitTables {
   api_keys: DelegationColumns & {
     id: string;
     /** SHA-256 of the secret. */
@@ -211,4 +213,6 @@ export const migrations: readonly Migration[] = [
   addArchive,
   addTakeOvers,
   addTenants,
+  addPolicies,
+  addWaits,
 ];

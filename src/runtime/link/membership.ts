@@ -1,6 +1,6 @@
 /** How an edge joins a gateway, and the standing orders that it gets from all of them. */
 import * as Schema from "effect/Schema";
-import { PolicySettings } from "../../core/settings.ts";
+import { Following, PolicyVersion } from "../../sdk/api/policy.ts";
 import { shippingCalls } from "./shipments.ts";
 
 const { Struct, TaggedStruct: Tagged, String: Text, Number: Real } = Schema;
@@ -8,11 +8,13 @@ const { Struct, TaggedStruct: Tagged, String: Text, Number: Real } = Schema;
 // Gateways hear of a change at different times, so an edge heeds only the highest `revision`.
 export const DrainOrder = Tagged("DrainOrder", { revision: Real, isDraining: Schema.Boolean });
 export type DrainOrder = typeof DrainOrder.Type;
-export const PolicyOrder = Tagged("PolicyOrder", {
-  revision: Real,
-  settings: Schema.typeSchema(PolicySettings),
-});
+const OrderedPolicy = PolicyVersion.pick("version", "policy", "module");
+export type OrderedPolicy = typeof OrderedPolicy.Type;
+export const PolicyOrder = Tagged("PolicyOrder", { revision: Real, ...OrderedPolicy.fields });
 export type PolicyOrder = typeof PolicyOrder.Type;
+/** An edge tells each gateway what it really runs, when it links and when that changes. */
+export const PolicyNews = Tagged("PolicyNews", { following: Following });
+export type PolicyNews = typeof PolicyNews.Type;
 
 export const GatewayAddress = Struct({ id: Real, url: Text });
 export type GatewayAddress = typeof GatewayAddress.Type;

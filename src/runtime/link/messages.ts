@@ -6,13 +6,14 @@ import * as Schema from "effect/Schema";
 import { type Backend, SandboxId } from "../../core/model.ts";
 import * as Protocol from "../../core/protocol.ts";
 import * as Commands from "../../sdk/api/commands.ts";
+import { SandboxStory } from "../../sdk/api/explanations.ts";
 import { DiskInfo, LayerInfo, StackLayer } from "../../sdk/api/images.ts";
 import { NetworkRules } from "../../sdk/api/network.ts";
 import { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { InputAction } from "../../sdk/api/screen.ts";
 import { TrajectoryEntry } from "../../sdk/api/trajectories.ts";
 import { Dropped } from "../../sdk/api/verifications.ts";
-import { DrainOrder, GatewayList, PolicyOrder } from "./membership.ts";
+import { DrainOrder, GatewayList, PolicyNews, PolicyOrder } from "./membership.ts";
 
 const { Struct, TaggedStruct: Tagged, String: Text, Number: Real, NullOr } = Schema;
 const Bytes = Schema.Uint8ArrayFromSelf;
@@ -73,6 +74,7 @@ export type ToEdge = typeof ToEdge.Type;
 
 export const ToGateway = Schema.Union(
   ...[Protocol.Admit, Protocol.Refuse, Protocol.Verdict, Protocol.Report, Protocol.NodeUsage],
+  PolicyNews,
 );
 export type ToGateway = typeof ToGateway.Type;
 
@@ -112,6 +114,7 @@ const waitMs = NullOr(Real);
 export const edgeCalls = {
   awaitReady: { request: Target, reply: SandboxInfo },
   inspect: { request: Target, reply: SandboxInfo },
+  explain: { request: Target, reply: SandboxStory },
   remove: { request: Target, reply: SandboxInfo },
   pause: { request: Target, reply: SandboxInfo },
   resume: { request: Target, reply: SandboxInfo },

@@ -17,7 +17,10 @@ export interface PolicyChange {
 
 const fields = { policy: withDefault(PolicySettings, {}) };
 const OnlyPolicy = Schema.Struct(fields);
-const AnyFileWithPolicy = Schema.Struct(fields, { key: Schema.String, value: Schema.Unknown });
+export const AnyFileWithPolicy = Schema.Struct(fields, {
+  key: Schema.String,
+  value: Schema.Unknown,
+});
 
 /** As a user would write it. A spelt-out default, such as `k`, would forbid a change of `name`. */
 function written(policy: PolicySettings): unknown {

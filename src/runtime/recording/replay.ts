@@ -1,6 +1,7 @@
 /** Feeds recorded events to this core again, and compares every command with the recorded one. */
 import * as Effect from "effect/Effect";
 import * as Either from "effect/Either";
+import { existsSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
@@ -49,6 +50,7 @@ export interface ReplayResult {
 }
 
 interface Replay {
+  readonly dataFolder: string;
   readonly result: ReplayResult;
   readonly policyFor: PolicyChooser;
   readonly modules: Map<string, PolicyModule>;
@@ -66,6 +68,12 @@ const restorers = {
 } as const;
 const maxListings = 5;
 
+/** A daemon's copies of modules move with its data folder. */
+function placeOfModule({ dataFolder }: Replay, path: string): string {
+  const own = /\/(gateway|edge)\/policies\/\w{16}\/.+$/.exec(path)?.[0];
+  return resolve(own !== undefined && existsSync(dataFolder + own) ? dataFolder + own : path);
+}
+
 async function moduleAt(
   replay: Replay,
   path: string,
@@ -74,7 +82,7 @@ async function moduleAt(
 ): Promise<PolicyModule> {
   const isRecorded = path === header.policy.module;
   let module = replay.modules.get(path);
-  module ??= await loadPolicyModule(resolve(path)).catch((error: unknown) => {
+  module ??= await loadPolicyModule(placeOfModule(replay, path)).catch((error: unknown) => {
     if (!isRecorded || !(error instanceof InputError)) throw error;
     const advice = "if it has moved, give --set policy.module=FILE";
     return refuseAt(place, `the recording needs its policy module; ${advice}\n${error.message}`);
@@ -203,6 +211,7 @@ async function replayFolder(replay: Replay, kind: RecordedKind, folder: string):
 export async function replayRecordings(options: ReplayOptions): Promise<ReplayResult> {
   const said = new Set<string>();
   const replay: Replay = {
+    dataFolder: options.dataFolder,
     result: { decisions: 0, mismatches: 0, events: 0, segments: 0, firstMismatch: null },
     policyFor: policyChooser(options),
     modules: new Map(),

@@ -50,6 +50,9 @@ export const limits = {
   projectsPerTree: 1000,
   auditEntriesPerPage: 1000,
   networkRules: 256,
+  /** A policy module, with all that it imports by path. */
+  policyModuleFiles: 256,
+  policyModuleBytes: 2 * MiB,
   diskBytes: 256 * 1024 * MiB,
   layerBytes: 64 * 1024 * MiB,
   archiveEntries: 5_000_000,

@@ -34,4 +34,6 @@ export interface Problem {
   readonly message: string;
   readonly field?: string | undefined;
   readonly outcome?: Outcome | undefined;
+  /** Of a create that the scheduler has refused, for `/explanations`. */
+  readonly createId?: string | undefined;
 }

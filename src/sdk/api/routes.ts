@@ -4,12 +4,14 @@
  */
 import * as HttpApi from "@effect/platform/HttpApi";
 import { commands, trajectories } from "./routes/commands.ts";
+import { explanations } from "./routes/explanations.ts";
 import { files, screens } from "./routes/files.ts";
 import { images } from "./routes/images.ts";
 import { jobs } from "./routes/jobs.ts";
 import { nodes } from "./routes/nodes.ts";
 import { joinTokens, keys } from "./routes/keys.ts";
 import { audit, projects } from "./routes/projects.ts";
+import { policy } from "./routes/policy.ts";
 import { sandboxes } from "./routes/sandboxes.ts";
 
 export const api = HttpApi.make("dsec")
@@ -19,6 +21,8 @@ export const api = HttpApi.make("dsec")
   .add(screens)
   .add(trajectories)
   .add(jobs)
+  .add(explanations)
+  .add(policy)
   .add(images)
   .add(nodes)
   .add(keys)

@@ -9,6 +9,7 @@ import { messageOf, type Warn } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
 import { every, type Opened, opened, type Surroundings } from "../../resources.ts";
 import { within } from "../../time.ts";
+import { ClusterPolicy } from "../policy/cluster-policy.ts";
 import type { Store } from "../tables.ts";
 import { Archive } from "./archive.ts";
 import { EdgeLinks } from "./edge-links.ts";
@@ -41,6 +42,7 @@ export class Cluster {
   readonly joinTokens: JoinTokens;
   readonly links: EdgeLinks;
   readonly peers: Peers;
+  readonly policy: ClusterPolicy;
   readonly losses: Losses;
   readonly ledger: SharedLedger;
   readonly archive: Archive;
@@ -49,7 +51,8 @@ export class Cluster {
   private readonly warn: Warn;
   private toldAddresses = "";
 
-  constructor({ config, warn }: Surroundings, { sql, live, shared, trust, objects }: ClusterParts) {
+  constructor(around: Surroundings, { sql, live, shared, trust, objects }: ClusterParts) {
+    const { config, warn } = around;
     this.warn = warn;
     this.roster = new Roster(sql);
     this.gateways = new GatewayRows(sql, this.id);
@@ -59,13 +62,14 @@ export class Cluster {
       ...{ gatewayId: this.id, roster: this.roster, warn },
       shipments: () => this.archive.shipments,
       restartWindowMs: config.cluster.restartWindow,
-      ordersFor: () => ({
+      ordersFor: ({ node }) => ({
         shared,
-        policy: { _tag: "PolicyOrder", revision: 0, settings: live.policy.settings },
+        policy: this.policy.orderFor(node),
         gateways: { _tag: "GatewayList", gateways: this.gateways.addresses },
       }),
     });
     this.peers = new Peers({ gateways: this.gateways, links: this.links, trust, warn });
+    this.policy = new ClusterPolicy(around, { sql, live, cluster: this });
     this.losses = new Losses(this, config.cluster.lostAfter, warn);
     this.ledger = new SharedLedger(sql, live);
     this.archive = new Archive(sql, this.roster, this.links, objects);

@@ -1,6 +1,6 @@
 /** This gateway's own links to edges: who is let in, and what each is told. */
 import * as Schema from "effect/Schema";
-import { gatewayCalls, type Hello, type Welcome } from "../../link/membership.ts";
+import { gatewayCalls, type Hello, type PolicyNews, type Welcome } from "../../link/membership.ts";
 import { Link, type LinkToEdge, type Transport } from "../../link/link.ts";
 import type { ToGateway } from "../../link/messages.ts";
 import type { SocketTransport } from "../../link/socket.ts";
@@ -21,6 +21,7 @@ interface Connection {
   readonly socket: SocketTransport | null;
   readonly epoch: number;
   readonly run: string;
+  following?: PolicyNews["following"];
 }
 
 export interface EdgeLinkParts {
@@ -33,7 +34,7 @@ export interface EdgeLinkParts {
 }
 
 export interface EdgeListener {
-  hear(notice: ToGateway): void;
+  hear(notice: Exclude<ToGateway, PolicyNews>): void;
   noteUnreachable(node: number): void;
 }
 
@@ -60,6 +61,10 @@ export class EdgeLinks {
     let node = -1;
     const isCurrent = (): boolean => this.connections.get(node)?.link === link;
     const hear = (notice: ToGateway): void => {
+      if (notice._tag === "PolicyNews") {
+        if (isCurrent()) this.connections.get(node)!.following = notice.following;
+        return;
+      }
       const from =
         "sandbox" in notice ? notice.sandbox : "report" in notice ? notice.report : notice;
       if (isCurrent() && (!("node" in from) || from.node === node)) this.listener.hear(notice);
@@ -100,6 +105,11 @@ export class EdgeLinks {
     const link = this.linkTo(node);
     if (link !== undefined) return link;
     throw problem("unavailable", `node ${node} is out of reach`);
+  }
+
+  /** As the edge itself last said. */
+  policyOf(node: number): PolicyNews["following"] | undefined {
+    return this.connections.get(node)?.following;
   }
 
   isOwn(node: number): boolean {

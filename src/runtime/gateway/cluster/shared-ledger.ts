@@ -3,6 +3,7 @@
  * counts only once the checkpoint that holds it has been swapped in.
  */
 import * as Effect from "effect/Effect";
+import type { LedgerMachine } from "../../../core/core.ts";
 import type {
   LedgerCommand,
   LedgerEvent,
@@ -35,6 +36,11 @@ export class SharedLedger {
     this.sql = sql;
     this.live = live;
     this.machine = live.keep("ledger", live.core.ledger());
+  }
+
+  /** To read from. It is as fresh as the last answer to this gateway's placer. */
+  get bare(): LedgerMachine {
+    return this.machine.bare;
   }
 
   send(event: LedgerEvent): void {

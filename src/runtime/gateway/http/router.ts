@@ -19,6 +19,7 @@ import type { Services } from "../services.ts";
 import { sendError } from "./answers.ts";
 import { commandRoutes } from "./command-routes.ts";
 import { answered } from "./exchange.ts";
+import { explainRoutes } from "./explain-routes.ts";
 import { fileRoutes } from "./file-routes.ts";
 import { guard } from "./guard.ts";
 import { imageRoutes } from "./image-routes.ts";
@@ -27,6 +28,7 @@ import { jobRoutes } from "./job-routes.ts";
 import { nodeRoutes } from "./node-routes.ts";
 import { joinTokenRoutes, keyRoutes } from "./key-routes.ts";
 import { auditRoutes, projectRoutes } from "./project-routes.ts";
+import { policyRoutes } from "./policy-routes.ts";
 import { sandboxRoutes } from "./sandbox-routes.ts";
 import { screenRoutes } from "./screen-routes.ts";
 import { trajectoryRoutes } from "./trajectory-routes.ts";
@@ -59,6 +61,7 @@ export function makeRouter(services: Services): Effect.Effect<RequestListener, n
   const groups = Layer.mergeAll(
     nodeRoutes(services),
     ...([sandboxRoutes(services), commandRoutes(services), fileRoutes(services)] as const),
+    ...([policyRoutes(services), explainRoutes(services)] as const),
     ...([screenRoutes(services), imageRoutes(services), keyRoutes(services)] as const),
     ...([projectRoutes(services), auditRoutes(services), joinTokenRoutes(services)] as const),
     ...([trajectoryRoutes(services), jobRoutes(services)] as const),
