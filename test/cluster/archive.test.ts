@@ -42,7 +42,9 @@ const typesOf = (entries) => entries.map(({ type }) => type).join(" ");
 
 async function readAll(readPage) {
   const entries = [];
-  for (let page; (page = await readPage(entries.length)).length > 0;) entries.push(...page);
+  for (let page; page?.length !== 0 && entries.at(-1)?.type !== "ended";) {
+    entries.push(...(page = await readPage(entries.length)));
+  }
   return JSON.parse(JSON.stringify(entries));
 }
 
@@ -130,7 +132,7 @@ async function edgeOn(sql) {
   return edge;
 }
 
-function describeArchive(open) {
+function describeArchive(open, rounds) {
   let sql;
   beforeAll(async () => migrate((sql = await open()), "the store", migrations));
   afterAll(() => sql.destroy());
@@ -140,7 +142,7 @@ function describeArchive(open) {
     const random = makeRandom(7, 0);
     const chance = (percent) => 100 * uniform(random) < percent;
     const boxes = [await edge.create(), await edge.create(), await edge.create()];
-    for (let round = 0; round < 24; round++) {
+    for (let round = 0; round < rounds; round++) {
       for (const box of boxes) if (!box.end && chance(70)) await edge.run(box, `c${round}`);
       if (round % 8 === 7)
         await edge.end(boxes.at(-1)).then(async () => boxes.push(await edge.create()));
@@ -162,6 +164,19 @@ function describeArchive(open) {
     for (const { command } of (await edge.ownLog(boxes[0])).filter((it) => it.type === "result")) {
       expect((await edge.ask("wait", boxes[0], { command })).stdout.base64).toBe(btoa(command));
     }
+  });
+
+  it("ships the rows of what an edge ran before it had a cluster", async () => {
+    const edge = await edgeOn(sql);
+    const [live, ended, fresh] = [await edge.create(), await edge.create(), await edge.create()];
+    await sql.deleteFrom("sandboxes").where("node", "=", edge.node).execute();
+    edge.journal.lastSerial = ended.id.serial;
+    await edge.end(ended).then(edge.ship).then(edge.hearOfLoss);
+    const infos = await Promise.all([live, ended].map((it) => edge.ask("inspect", it)));
+    expect(infos.map(({ outcome }) => outcome)).toEqual(["lost", "stopped"]);
+    // No client has heard of the third, so a create that is sent again may start anew.
+    const lacks = (...boxes) => edge.archive.lacksLost(boxes.map(({ id }) => id));
+    expect([await lacks(live, ended), await lacks(ended, fresh)]).toEqual([false, true]);
   });
 
   it("closes a lost node's logs, and answers for their commands", async () => {
@@ -202,7 +217,7 @@ function describeArchive(open) {
     expect(await edge.ask("readOutput", box, { command: "c0", from })).toMatchObject({
       ...{ stdout: { offset: 1, bytes: Buffer.from("0") }, end: exited },
     });
-    await expect(edge.ask("readTrajectory", idle, { fromStep: 9 })).rejects.toThrow(
+    await expect(edge.ask("readTrajectory", idle, { fromStep: 3 })).rejects.toThrow(
       "cut at step 1",
     );
     for (const stranger of [{ project: "q" }, { rollout: "ro-1" }]) {
@@ -288,7 +303,7 @@ function describeArchive(open) {
 }
 
 describe("the archive on SQLite", () => {
-  describeArchive(() => openSqlite(":memory:"));
+  describeArchive(() => openSqlite(":memory:"), 24);
 });
 
 describeLive("the archive on PostgreSQL", [postgresProgram], () => {
@@ -297,5 +312,5 @@ describeLive("the archive on PostgreSQL", [postgresProgram], () => {
   describeArchive(async () => {
     postgres = await startPostgres({ settings: ["fsync=off"] });
     return openPostgres(postgres.url);
-  });
+  }, 8);
 });

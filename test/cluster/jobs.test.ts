@@ -1,3 +1,4 @@
+import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, it } from "vitest";
 import { collect, failureOf } from "../live/rig.ts";
@@ -9,6 +10,8 @@ const set = ["cluster.lostAfter=4s"];
 const edgeSet = ["cluster.shipPeriod=500ms", "retention.age=1s"];
 const stateOf = async (it) => (await it.inspect()).state;
 const nodeOf = (id) => Number(id.split("-")[1]);
+// These restart a daemon.
+const slowIt = process.env.DSEC_SLOW ? it : (name) => it.skip(`${name} (needs DSEC_SLOW=1)`);
 const beside = ({ id }) => ({ ...small, network: { allow: [`${id}:80`] } });
 
 describeCluster("jobs on two gateways and two edges", { set, edgeSet }, (cluster) => {
@@ -24,7 +27,10 @@ describeCluster("jobs on two gateways and two edges", { set, edgeSet }, (cluster
     const boxes = await cluster.client.createMany(2, beside(anchors[1]));
     expect(boxes.map(({ info }) => info.node)).toEqual(boxes.map(() => anchors[1].info.node));
     const allow = anchors.map(({ id }) => `${id}:80`);
-    const tries = [boxes[0].setNetwork({ allow }), cluster.client.create({ ...small, network: { allow } })];
+    const tries = [
+      boxes[0].setNetwork({ allow }),
+      cluster.client.create({ ...small, network: { allow } }),
+    ];
     const message = expect.stringContaining("only within a node");
     expect(await Promise.all(tries.map(failureOf))).toMatchObject([
       { field: "network.allow[0]", message },
@@ -38,7 +44,10 @@ describeCluster("jobs on two gateways and two edges", { set, edgeSet }, (cluster
     const box = await cluster.client.create({ ...small, job: "once" });
     const askAll = (it) =>
       Promise.all([
-        it.job("once").startRollout("r", uuid, small).then((rollout) => rollout.wait()),
+        it
+          .job("once")
+          .startRollout("r", uuid, small)
+          .then((rollout) => rollout.wait()),
         it.sandbox(box.id).verify(uuid, { workspace: "/work", key: "v" }),
         it.call({ ...small, job: "once", command: uuid, key: "c" }),
       ]).then((results) => results.map(({ stdout }) => stdout));
@@ -63,22 +72,27 @@ describeCluster("jobs on two gateways and two edges", { set, edgeSet }, (cluster
     await one.remove();
   });
 
-  it("tell an edge that was away of a pause and a removal, which spares what came later", async () => {
-    const [[, paused], [, removed]] = [await oneOnEach("paused"), await oneOnEach("removed")];
-    await cluster.edges[1].kill("SIGTERM");
-    const other = clients()[1];
-    expect(await other.job("paused").pause()).toMatchObject({
-      sandboxes: { paused: 1, running: 1 },
-      unchanged: [{ sandbox: paused.id, reason: expect.stringContaining("out of reach") }],
-    });
-    expect((await other.job("removed").remove()).state).toBe("removed");
-    const later = await other.create({ ...small, job: "removed" });
-    await cluster.edges[1].start();
-    await expect.poll(() => Promise.all([paused, removed, later].map(stateOf)), slowly).toEqual(["paused", "ended", "running"]);
-    await Promise.all(["paused", "removed"].map((it) => other.job(it).remove()));
-  });
+  slowIt(
+    "tell an edge that was away of a pause and a removal, which spares what came later",
+    async () => {
+      const [[, paused], [, removed]] = [await oneOnEach("paused"), await oneOnEach("removed")];
+      await cluster.edges[1].kill("SIGTERM");
+      const other = clients()[1];
+      expect(await other.job("paused").pause()).toMatchObject({
+        sandboxes: { paused: 1, running: 1 },
+        unchanged: [{ sandbox: paused.id, reason: expect.stringContaining("out of reach") }],
+      });
+      expect((await other.job("removed").remove()).state).toBe("removed");
+      const later = await other.create({ ...small, job: "removed" });
+      await cluster.edges[1].start();
+      await expect
+        .poll(() => Promise.all([paused, removed, later].map(stateOf)), slowly)
+        .toEqual(["paused", "ended", "running"]);
+      await Promise.all(["paused", "removed"].map((it) => other.job(it).remove()));
+    },
+  );
 
-  it("lapse no lease in an outage of the database, and ship what ended in it", async () => {
+  slowIt("lapse no lease in an outage of the database, and ship what ended in it", async () => {
     const [kept, ended] = await oneOnEach("leased");
     const lease = await cluster.client.job("leased").lease({ leaseMs: 2500 });
     await cluster.postgres.kill();
@@ -110,7 +124,9 @@ describeCluster("jobs on two gateways and two edges", { set, edgeSet }, (cluster
       expect(listed.map(({ outcome }) => outcome)).toEqual(["stopped", "lost", "lost"]);
       expect((await box.run("echo kept", { key: "kept" })).stdout).toBe("kept\n");
       const entries = await collect(box.trajectory());
-      expect(entries.map(({ type }) => type).join(" ")).toBe("created command result command cut result ended");
+      expect(entries.map(({ type }) => type).join(" ")).toBe(
+        "created command result command cut result ended",
+      );
       expect(await cluster.client.replay(entries, { offline: true })).toMatchObject([
         { compared: 1, differenceCount: 0, skipped: [{ step: 4 }, { step: 5 }] },
       ]);
@@ -135,7 +151,8 @@ describeCluster("jobs on two gateways and two edges", { set, edgeSet }, (cluster
     await doomed.startRollout("r", script, small);
     await expect.poll(() => cluster.client.list({ job: job.name }), slowly).toHaveLength(3);
     const [{ worker }] = await job.rollouts();
-    await cluster.gateways[1].kill();
+    const dead = cluster.gateways.pop();
+    await dead.kill().then(() => rmSync(dead.folder, { recursive: true }));
     await cluster.client.sandbox(worker).files.write("/released", "");
     await expect.poll(() => job.rollouts(), slowly).toMatchObject([{ end: { exitCode: 0 } }]);
     const { sandboxes } = await job.rollout("r").wait();

@@ -17,7 +17,7 @@ export interface Delivery {
 }
 
 // A gateway that lives may yet have failed to store what it did.
-const patienceMs = 60_000;
+const patienceMs = 15_000;
 
 export interface OrderParts {
   readonly rows: JobRows;

@@ -6,7 +6,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ObjectStore } from "../../layers/store/objects.ts";
 import type { LinkToGateway } from "../../link/link.ts";
-import { keyOfShipment, logSpanMs, sandboxesPerShipment, type Shipment } from "../../link/shipments.ts";
+import {
+  keyOfShipment,
+  logSpanMs,
+  sandboxesPerShipment,
+  type Shipment,
+} from "../../link/shipments.ts";
 import { shipmentsPerWholeContents } from "../../link/shipments.ts";
 import { hasCode, messageOf, problem, type Warn } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
@@ -69,7 +74,11 @@ export class Shipper {
   /** Ships what is left, for up to `waitMs`. */
   async stop(waitMs: number): Promise<void> {
     this.stopping.abort();
-    const isDone = (await within(waitMs, this.loops.then(() => true))) ?? false;
+    const isDone =
+      (await within(
+        waitMs,
+        this.loops.then(() => true),
+      )) ?? false;
     this.isAbandoned = true;
     if (!isDone) this.parts.warn("not all has reached the archive; the next start ships the rest");
   }
@@ -160,7 +169,7 @@ export class Shipper {
 
   private async send(epoch: number, packing: Packing): Promise<void> {
     const { journal, objects, uplinks } = this.parts;
-    const contents = await packing.close(this.shipments++ % shipmentsPerWholeContents === 0);
+    const contents = await packing.close(this.shipments % shipmentsPerWholeContents === 0);
     const key = keyOfShipment(uplinks.standing!.node, packing.shipment);
     const object = Buffer.concat(packing.members.splice(0));
     await this.insist(epoch, () =>
@@ -172,6 +181,7 @@ export class Shipper {
     await this.hand({ epoch, sandboxes: packing.finished, contents });
     const logs = [...packing.logs.values()];
     await this.insist(epoch, () => journal.backlog.note(packing.finished, logs));
+    this.shipments++;
   }
 
   private hand(shipment: Shipment): Promise<void> {

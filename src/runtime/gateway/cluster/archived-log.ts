@@ -57,8 +57,8 @@ export class ArchivedLog {
     }
     if (last?.type === "ended") return;
     const closing = await this.closing(last);
-    // Its reader had got further on the edge, and must not take silence for the end.
-    if (fromStep > closing.at(-1)!.step + 1) {
+    // Its reader may have got further on the edge, and must not take silence for the end.
+    if (fromStep > closing.at(-1)!.step) {
       const message = `the log of ${sandbox} is cut at step ${closing[0]!.step}; read it from there`;
       throw new ProblemError({ code: "ended", message, outcome: this.place.info.outcome! });
     }
@@ -145,6 +145,9 @@ export class ArchivedLog {
     if (this.lastRead?.[0] !== part) this.lastRead = [part, readMember(this.objects, node, part)];
     const member = await this.lastRead[1];
     if (member[0].sandbox === id) return member;
-    throw new StoreFault("damaged", `shipment ${part.shipment} of node ${node} does not hold ${id}`);
+    throw new StoreFault(
+      "damaged",
+      `shipment ${part.shipment} of node ${node} does not hold ${id}`,
+    );
   }
 }

@@ -13,6 +13,7 @@ async function* linesOf(
 ): AsyncGenerator<string> {
   for (let page = first; page.length > 0; page = await read(page.at(-1)!.step + 1)) {
     yield page.map((entry) => `${JSON.stringify(entry)}\n`).join("");
+    if (page.at(-1)!.type === "ended") return;
   }
 }
 
