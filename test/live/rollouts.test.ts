@@ -98,7 +98,8 @@ describeLive("a hosted rollout", ["crun", "nft"], () => {
               body: JSON.stringify(bodies[operationId.split(".")[1]]),
             },
           );
-          const isHidden = template.startsWith("/v1/sandboxes") || operationId === "images.remove";
+          const isHidden =
+            /^\/v1\/(sandboxes|creates)/.test(template) || operationId === "images.remove";
           expect(status, `${method} ${path}`).toBe(isHidden ? 404 : 403);
         }
       }

@@ -30,7 +30,11 @@ async function pause(node: LiveNode, sandbox: Sandbox): Promise<void> {
 }
 
 /** Waits out a start and a snapshot, unless the job is told otherwise meanwhile. */
-async function pauseMember(node: LiveNode, sandbox: Sandbox, isOutdated: () => boolean): Promise<void> {
+async function pauseMember(
+  node: LiveNode,
+  sandbox: Sandbox,
+  isOutdated: () => boolean,
+): Promise<void> {
   await liveOf({ record: sandbox.record, live: sandbox });
   checkCanPause(sandbox);
   while (sandbox.chores.count > 0) await sandbox.chores.take(() => Promise.resolve());

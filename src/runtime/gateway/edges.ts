@@ -97,7 +97,10 @@ export class Edges {
   }
 
   /** In the order of nodes and serials, so the last id of a page says where the next begins. */
-  async list({ after, limit, ...wanted }: Listing, nodes: Iterable<number> = this.cluster.roster.rows.keys()): Promise<SandboxInfo[]> {
+  async list(
+    { after, limit, ...wanted }: Listing,
+    nodes: Iterable<number> = this.cluster.roster.rows.keys(),
+  ): Promise<SandboxInfo[]> {
     const sandboxes: SandboxInfo[] = [];
     for (const node of [...nodes].sort((a, b) => a - b)) {
       if (node < (after?.node ?? 0) || sandboxes.length === limit) continue;

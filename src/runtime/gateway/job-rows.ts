@@ -32,7 +32,14 @@ export function nameOf({ project, name }: JobId): string {
   return JSON.stringify([project, name]);
 }
 
-const blank = { stage: "held", isPaused: false, holder: null, lease: null, revision: 0, orders: {} } as const;
+const blank = {
+  stage: "held",
+  isPaused: false,
+  holder: null,
+  lease: null,
+  revision: 0,
+  orders: {},
+} as const;
 
 function rowOf(stored: Tables["jobs"]): JobRow {
   const { project, name, holder, revision } = stored;
@@ -84,12 +91,13 @@ export class JobRows {
   }
 
   /** `change` may be called again, and may refuse by throwing. */
-  async change({ project, name }: JobId, change: (row: JobRow) => JobRow): Promise<Record<"before" | "after", JobRow>> {
+  async change(
+    { project, name }: JobId,
+    change: (row: JobRow) => JobRow,
+  ): Promise<Record<"before" | "after", JobRow>> {
     for (;;) {
       const stored = await this.read({ project, name });
-      const before: JobRow = stored
-        ? rowOf(stored)
-        : { project, name, ...blank };
+      const before: JobRow = stored ? rowOf(stored) : { project, name, ...blank };
       const after = change(before);
       if (stored !== undefined && after === before) return { before, after };
       const { stage, isPaused, holder, lease, revision } = after;

@@ -1,4 +1,5 @@
 /** What lets any gateway finish the work that another began on jobs, rollouts and verifications. */
+import { sql as raw } from "kysely";
 import type { Migration } from "../store/migrate.ts";
 
 export const addTakeOvers: Migration = async (schema) => {
@@ -14,9 +15,9 @@ export const addTakeOvers: Migration = async (schema) => {
   await schema.alterTable("jobs").addColumn("orders", "text").execute();
   await schema.alterTable("rollouts").addColumn("fate", "text").execute();
   const withOrders = schema.createIndex("jobs_with_orders").on("jobs").column("revision");
-  await withOrders.where("orders", "is not", null).execute();
+  await withOrders.where(raw.ref("orders"), "is not", null).execute();
   const byOwner = schema.createIndex("rollouts_by_owner").on("rollouts").column("owner");
   await byOwner.where("owner", "is not", null).execute();
   const byFate = schema.createIndex("rollouts_by_fate").on("rollouts").column("fate");
-  await byFate.where("fate", "is not", null).where("ending", "is", null).execute();
+  await byFate.where("fate", "is not", null).where(raw.ref("ending"), "is", null).execute();
 };

@@ -21,7 +21,11 @@ export function nodeForRules(
     if (id.node === wanted) continue;
     const other = own === null ? "an earlier rule names one" : "this sandbox is";
     const cause = `${entry.id} is on node ${id.node}, and ${other} on node ${wanted}`;
-    throw fieldProblem(field, `${cause}; sandboxes reach each other only within a node`, "unsupported");
+    throw fieldProblem(
+      field,
+      `${cause}; sandboxes reach each other only within a node`,
+      "unsupported",
+    );
   }
   return wanted;
 }

@@ -3,7 +3,13 @@ import { posix } from "node:path";
 import type { Backend, SandboxSpec } from "../../core/model.ts";
 import { type CreateRequest, DriverName } from "../../sdk/api/sandboxes.ts";
 import type { SandboxDefaults } from "../config.ts";
-import { driverLabel, hasOwnKernel, imageSeparator, nodeLabel, type Setup } from "../link/messages.ts";
+import {
+  driverLabel,
+  hasOwnKernel,
+  imageSeparator,
+  nodeLabel,
+  type Setup,
+} from "../link/messages.ts";
 import { volumesOf } from "../link/roots.ts";
 import { checkRules } from "../network/rules.ts";
 import type { NetworkSettings } from "../network/settings.ts";

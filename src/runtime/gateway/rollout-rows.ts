@@ -96,7 +96,10 @@ export class RolloutRows {
   /** Those of all gateways but the living. */
   async takeAll(owner: number, living: readonly number[]): Promise<void> {
     const owned = this.sql.updateTable("rollouts").where("owner", "is not", null);
-    await owned.where("owner", "not in", [owner, ...living]).set({ owner }).execute();
+    await owned
+      .where("owner", "not in", [owner, ...living])
+      .set({ owner })
+      .execute();
   }
 
   async disown(id: string): Promise<void> {
@@ -141,7 +144,11 @@ export class RolloutRows {
 
   /** For one whose command never ran, so that its name can be used again. */
   async drop(id: string): Promise<void> {
-    await this.sql.deleteFrom("rollouts").where("id", "=", id).where("worker", "is", null).execute();
+    await this.sql
+      .deleteFrom("rollouts")
+      .where("id", "=", id)
+      .where("worker", "is", null)
+      .execute();
   }
 
   /** The oldest go first, as the records of sandboxes do. */
@@ -155,10 +162,16 @@ export class RolloutRows {
       (row) => ++count > sandboxes || (bytes += row.result_bytes!) > output * 2 ** 20,
     );
     const beforeMs = Math.max(Date.now() - age, firstBeyond?.ended_at_ms ?? 0);
-    await this.sql.deleteFrom("rollouts").where("ended_at_ms", "<", beforeMs).where("owner", "is", null).execute();
+    await this.sql
+      .deleteFrom("rollouts")
+      .where("ended_at_ms", "<", beforeMs)
+      .where("owner", "is", null)
+      .execute();
   }
 
-  private close(fate: RolloutRow["fate"]): UpdateQueryBuilder<Tables, "rollouts", "rollouts", UpdateResult> {
+  private close(
+    fate: RolloutRow["fate"],
+  ): UpdateQueryBuilder<Tables, "rollouts", "rollouts", UpdateResult> {
     return this.sql.updateTable("rollouts").set({ fate }).where("fate", "is", null);
   }
 }

@@ -54,7 +54,9 @@ function asRefused(error: unknown): At<"refused"> {
   return { step: "refused", problem: error.problem };
 }
 
-function columnsOf(progress: Progress): Omit<Tables["verifications"], "project" | "key" | "fingerprint"> {
+function columnsOf(
+  progress: Progress,
+): Omit<Tables["verifications"], "project" | "key" | "fingerprint"> {
   return {
     progress: JSON.stringify(progress),
     stage: Number(progress.step !== "start"),

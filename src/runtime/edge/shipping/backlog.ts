@@ -49,7 +49,11 @@ export class Backlog {
   /** The archive has closed its books on earlier epochs. */
   async writeOffBefore(epoch: number): Promise<void> {
     const { sql } = this;
-    const old = sql.selectFrom("sandboxes").select("serial").where(isOpen).where("epoch", "<", epoch);
+    const old = sql
+      .selectFrom("sandboxes")
+      .select("serial")
+      .where(isOpen)
+      .where("epoch", "<", epoch);
     await sql.deleteFrom("remnants").where("epoch", "<", epoch).execute();
     if ((await old.limit(1).execute()).length === 0) return;
     await sql.deleteFrom("shipped_parts").where("serial", "in", old).execute();

@@ -86,7 +86,8 @@ export class Archive {
     const lostAtMs = this.roster.lostAtMs(sandbox);
     const row = await this.read(sandbox);
     if (row?.project !== project || (rollout ?? row.rollout) !== row.rollout) return undefined;
-    const lastPart = row.last_part === null ? undefined : (JSON.parse(row.last_part) as Part | null);
+    const lastPart =
+      row.last_part === null ? undefined : (JSON.parse(row.last_part) as Part | null);
     return { info: infoOf(row, lostAtMs), lastPart, isOfEndedEpoch: lostAtMs !== undefined };
   }
 

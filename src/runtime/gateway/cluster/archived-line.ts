@@ -75,7 +75,8 @@ function answersFor(info: SandboxInfo, open: () => Promise<ArchivedLog>): Answer
       const log = await open();
       const found = await log.findCommand(id);
       if (found !== null) return infoOf(...found);
-      if (await log.isWhole()) throw problem("not-found", `the sandbox has no command ${quoted(id)}`);
+      if (await log.isWhole())
+        throw problem("not-found", `the sandbox has no command ${quoted(id)}`);
     } catch (error) {
       if (!(error instanceof StoreFault) || error.kind === "unreachable") throw error;
       end = { ...lostEnd, reason: error.message };
