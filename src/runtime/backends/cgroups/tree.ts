@@ -17,6 +17,7 @@ import {
 import { join } from "node:path";
 import type { Blueprint, DriverContext } from "../driver.ts";
 import { type Hierarchy, hierarchyOf, mountedHierarchies } from "./hierarchy.ts";
+import { inheritCpuset, makeRefuges, type Refuge } from "./refuges.ts";
 import { openCgroupReader } from "./usage.ts";
 
 /** What a sandbox cannot do without. On v2 `cpuacct` is a part of every cgroup. */
@@ -39,6 +40,8 @@ export interface CgroupTree {
   readonly countsSwap: boolean;
   /** Whether a cgroup can have idle priority: since Linux 5.15. */
   readonly hasIdle: boolean;
+  /** `agents` in every hierarchy where the daemon has a cgroup, whether or not limits need it. */
+  readonly refuges: readonly Refuge[];
   /** The folder of a cgroup below the top one. Throws for an extra that is not mounted. */
   folder(controller: Controller, ...path: string[]): string;
   /** One folder for each hierarchy that has any of these controllers; by default, of all. */
@@ -96,19 +99,23 @@ export function joinFile(version: 1 | 2, folder: string): string {
   return join(folder, version === 1 ? "tasks" : "cgroup.procs");
 }
 
+/** The files by which a process joins these cgroups, and leaves the daemon's in other hierarchies. */
+export function joinFiles(tree: CgroupTree, folders: readonly string[]): string[] {
+  const others = tree.refuges.filter(
+    ({ hierarchy }) => !folders.some((it) => it.startsWith(`${hierarchy.mountPoint}/`)),
+  );
+  return [
+    // First, in case one of them is a second mount of the same hierarchy.
+    ...others.map(({ hierarchy, folder }) => joinFile(hierarchy.version, folder)),
+    ...folders.map((it) => joinFile(tree.version, it)),
+  ];
+}
+
 function enableControllers(folder: string): void {
   const file = join(folder, "cgroup.subtree_control");
   const enabled = readFileSync(file, "utf8").split(/\s/);
   const missing = ["cpu", "memory", "pids"].filter((it) => !enabled.includes(it));
   if (missing.length > 0) writeFileSync(file, missing.map((it) => `+${it}`).join(" "));
-}
-
-/** A new v1 cpuset is empty, and takes no process until it has CPUs and memory nodes. */
-function inheritCpuset(folder: string): void {
-  for (const file of ["cpuset.cpus", "cpuset.mems"]) {
-    if (readFileSync(join(folder, file), "utf8").trim() !== "") continue;
-    writeFileSync(join(folder, file), readFileSync(join(folder, "..", file)));
-  }
 }
 
 function findMountPoints(hierarchies: readonly Hierarchy[]): Map<Controller, string> {
@@ -184,7 +191,8 @@ export function openCgroupTree(context: DriverContext): CgroupTree {
   const swapFile = version === 1 ? "memory.memsw.limit_in_bytes" : "memory.swap.max";
   const countsSwap = existsSync(folder("memory", swapFile));
   const hasIdle = existsSync(folder("cpu", "cpu.idle"));
-  const tree = { version, name, countsSwap, hasIdle, folder, folders };
+  const refuges = makeRefuges(name, "agents");
+  const tree = { version, name, countsSwap, hasIdle, refuges, folder, folders };
   setTotals(tree, context);
   return tree;
 }
@@ -211,7 +219,10 @@ function listCgroups(tree: CgroupTree): string[] {
 /** Removes the tree, unless a sandbox is left in it. */
 export function removeTreeIfEmpty(tree: CgroupTree): void {
   if (!existsSync(tree.folder("memory")) || listCgroups(tree).length > 0) return;
-  for (const folder of ["agents", "sandboxes", ""].flatMap((path) => tree.folders(path))) {
+  // An earlier daemon may have had other refuges.
+  const tops = mountedHierarchies().map(({ mountPoint }) => join(mountPoint, tree.name));
+  const folders = ["agents", "sandboxes", ""].flatMap((path) => tops.map((it) => join(it, path)));
+  for (const folder of folders.filter(existsSync)) {
     try {
       rmdirSync(folder);
     } catch (error) {

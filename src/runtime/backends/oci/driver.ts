@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { InputError } from "../../../core/errors.ts";
 import type { RootCache } from "../../images/types.ts";
 import type { Devices } from "../../layers/types.ts";
-import { joinFile, openCgroupTree, removeTreeIfEmpty } from "../cgroups/tree.ts";
+import { joinFiles, openCgroupTree, removeTreeIfEmpty } from "../cgroups/tree.ts";
 import type { Blueprint, Driver, DriverContext, Instance, LayeredRoot } from "../driver.ts";
 import { Boxes } from "./boxes.ts";
 import { containerInstance, startContainer } from "./container.ts";
@@ -44,7 +44,7 @@ export async function openOciDriver(
   const { warn } = context;
   const runtime = await findRuntime(options.runtime);
   const tree = openCgroupTree(context);
-  const homes = tree.folders("agents").map((it) => joinFile(tree.version, it));
+  const homes = joinFiles(tree, tree.folders("agents"));
   const launcher = await openLauncher(homes).catch((error: unknown) => {
     removeTreeIfEmpty(tree);
     throw error;

@@ -5,7 +5,7 @@ import { freemem } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { nowMs } from "../../time.ts";
 import { fullSpeed, limitsWithQos } from "../cgroups/qos.ts";
-import { type CgroupTree, joinFile, limitsOf, neededControllers } from "../cgroups/tree.ts";
+import { type CgroupTree, joinFiles, limitsOf, neededControllers } from "../cgroups/tree.ts";
 import type { Setting } from "../cgroups/tree.ts";
 import { type CgroupReader, openCgroupReader } from "../cgroups/usage.ts";
 import type { Blueprint } from "../driver.ts";
@@ -48,7 +48,7 @@ export class VmCgroup {
     for (const folder of this.#folders()) mkdirSync(folder);
     const limits = limitsOf(this.#tree, { memoryMiB, cpuMilli: 0, pids: maxThreads });
     for (const it of limits) if (it.controller !== "cpu") this.#set(it);
-    return this.#folders().map((it) => joinFile(this.#tree.version, it));
+    return joinFiles(this.#tree, this.#folders());
   }
 
   limitCpu(share: CpuShare): void {

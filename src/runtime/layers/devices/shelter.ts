@@ -1,7 +1,7 @@
 /** Keeps the layer service and its children, which every sandbox reads through, out of harm's way. */
-import { mkdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
+import { rmdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { folderOfMember, hierarchyOf } from "../../backends/cgroups/hierarchy.ts";
+import { makeRefuges } from "../../backends/cgroups/refuges.ts";
 
 /** The service works without any of this. */
 function succeeds(action: () => unknown): boolean {
@@ -21,16 +21,13 @@ function enter(cgroup: string): boolean {
 export function takeShelter(edgeName: string, service = "layers"): () => void {
   // It takes CAP_SYS_RESOURCE. Commands have the highest score, so they go first in any case.
   succeeds(() => writeFileSync("/proc/self/oom_score_adj", "-900"));
-  // On v2, systemd stops a service by killing its cgroup. Sandboxes have left that, and so must we.
-  const hierarchy = hierarchyOf("memory");
-  if (hierarchy?.version !== 2) return () => undefined;
-  const origin = folderOfMember(readFileSync("/proc/self/cgroup", "utf8"), "memory");
-  const own = join(hierarchy.mountPoint, `dsec-${edgeName}-${service}`);
-  succeeds(() => mkdirSync(own));
-  enter(own);
+  const refuges = makeRefuges(`dsec-${edgeName}-${service}`);
+  for (const { folder } of refuges) enter(folder);
   return () => {
-    // The top of a container's hierarchy may take no process, and our origin may be gone.
-    if (!enter(hierarchy.mountPoint) && origin !== null) enter(origin);
-    succeeds(() => rmdirSync(own));
+    for (const { hierarchy, folder, origin } of refuges) {
+      // Our origin may be gone, and the top of a container's hierarchy may take no process.
+      if (!enter(origin)) enter(hierarchy.mountPoint);
+      succeeds(() => rmdirSync(folder));
+    }
   };
 }
