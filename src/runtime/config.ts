@@ -20,7 +20,8 @@ const Size = aboveZero(SizeMiB);
 
 /** What is left out is measured at each start. */
 const NodeSettings = Schema.Struct({
-  name: Schema.optional(Schema.String.pipe(Schema.pattern(/^[a-z][\w.-]{0,252}$/i))),
+  /** Digits alone would pass for a node's number. Some clouds name nodes by their addresses. */
+  name: Schema.optional(Schema.String.pipe(Schema.pattern(/^(?!\d+$)[a-z\d][\w.-]{0,252}$/i))),
   cloud: withDefault(Schema.Boolean, false),
   cpu: Schema.optional(aboveZero(CpuMilli)),
   memory: Schema.optional(Size),
