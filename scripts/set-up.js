@@ -9,6 +9,7 @@ import { parseArgs } from "node:util";
 import { ensurePackages } from "./debian-packages.js";
 import { findCompiler } from "./find-compiler.js";
 import { ensureGuestKernel } from "./guest-kernel.js";
+import { ensureKubernetes } from "./kubernetes.js";
 import { ensureS3Server } from "./s3-server.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
