@@ -33,6 +33,7 @@ export const edge = define(inputs, async ({ join, port, host, ca, ...place }) =>
     (running) => {
       say(`dsec edge is ready as node ${running.node}, with /healthz on port ${running.port}`);
       Daemon.describeEdge(running);
+      say(`  store:    ${running.store}`);
     },
     (running) => running,
   );

@@ -1,8 +1,6 @@
 /** Gateways, edges and a PostgreSQL on loopback, with the busybox image, for one suite. */
 import { execFile } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { rmSync } from "node:fs";
 import { afterAll, beforeAll } from "vitest";
 import { Dsec } from "../../src/sdk/index.ts";
 import { describeLive } from "../live/machine.ts";
@@ -23,7 +21,6 @@ export class TestCluster {
 
   async start() {
     const { gateways, edges, hasDatabase } = this.options;
-    this.store = mkdtempSync(join(tmpdir(), "dsec-store-"));
     if (hasDatabase) this.postgres = await startPostgres({ settings: ["fsync=off"] });
     await Promise.all(Array.from({ length: gateways }, () => this.addGateway()));
     this.client = this.clientOf(this.gateways[0]);
@@ -34,13 +31,7 @@ export class TestCluster {
   addGateway({ flags = [], set = [], ...rest } = {}) {
     const gateway = new Member("gateway", {
       flags: [...(this.postgres ? ["--db", this.postgres.url] : []), ...flags],
-      set: [
-        `layers.store=${this.store}`,
-        "layers.onDemand=false",
-        "policy.placement=round-robin",
-        ...this.options.set,
-        ...set,
-      ],
+      set: ["layers.onDemand=false", "policy.placement=round-robin", ...this.options.set, ...set],
       ...rest,
     });
     this.gateways.push(gateway);
@@ -77,7 +68,7 @@ export class TestCluster {
 
   /** Runs the CLI. */
   dsec(args, env = {}) {
-    const all = { ...process.env, DSEC_URL: this.gateways[0].url, DSEC_API_KEY: apiKey, ...env };
+    const all = { ...process.env, DSEC_URL: this.gateways[0]?.url, DSEC_API_KEY: apiKey, ...env };
     return new Promise((resolve) => {
       execFile(
         process.execPath,
@@ -105,9 +96,7 @@ export class TestCluster {
       await Promise.all(this.gateways.map((it) => it.kill()));
       await this.postgres?.stop();
     }
-    for (const folder of [this.store, ...members.map((it) => it.folder)]) {
-      rmSync(folder, { recursive: true, force: true });
-    }
+    for (const { folder } of members) rmSync(folder, { recursive: true, force: true });
   }
 }
 

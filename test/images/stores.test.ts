@@ -8,6 +8,7 @@ import { gzipSync } from "node:zlib";
 import { describe, expect, it, vi } from "vitest";
 import { InputError } from "../../src/core/errors.ts";
 import { openRootCache } from "../../src/runtime/images/root-cache.ts";
+import { rootKeyOf } from "../../src/runtime/link/roots.ts";
 import { describeLive } from "../live/machine.ts";
 import { openLayerStore } from "./tar-store.ts";
 import { contentsOf, digestOf, file, folder, streamOf, tarOf, temporaryFolder } from "./tars.ts";
@@ -161,10 +162,11 @@ describeLive("the root cache", ["sync"], () => {
   it("removes unwanted images, beside callers that want them", async () => {
     const { root, add, cache } = await newCache();
     const [a, b, c] = [[await add(file("a"))], [await add(file("b"))], [await add(file("c"))]];
+    const keepA = () => cache.keepOnly([rootKeyOf(a)]);
     await Promise.all([cache.folderOf(a), cache.folderOf(b)]);
-    const results = await Promise.all([cache.folderOf(c), cache.keepOnly([a]), cache.folderOf(b)]);
+    const results = await Promise.all([cache.folderOf(c), keepA(), cache.folderOf(b)]);
     expect([contentsOf(results[0]), contentsOf(results[2])]).toEqual([{ c: "" }, { b: "" }]);
-    await Promise.all([cache.keepOnly([a]), cache.keepOnly([a])]);
+    await Promise.all([keepA(), keepA()]);
     expect(filesIn(root)).toEqual([expect.stringMatching(/\/a$/)]);
   });
 });

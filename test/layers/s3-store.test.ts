@@ -1,9 +1,12 @@
 import * as s3 from "@aws-sdk/client-s3";
+import * as Effect from "effect/Effect";
 import { buffer } from "node:stream/consumers";
 import { afterAll, afterEach, beforeAll, describe, expect, it, vi } from "vitest";
 import { findS3Server } from "../../scripts/s3-server.js";
 import { InputError } from "../../src/core/errors.ts";
+import { openEdgeStores } from "../../src/runtime/edge/store.ts";
 import { openStores } from "../../src/runtime/layers/store/open.ts";
+import { setOwner } from "../../src/runtime/layers/store/owner.ts";
 import { s3ClientOf, S3Source } from "../../src/runtime/layers/store/s3-source.ts";
 import { contentsOf, temporaryFolder } from "../images/tars.ts";
 import { startS3Server, users } from "./s3.ts";
@@ -91,6 +94,20 @@ describe.skipIf(!program)(`a store in S3${program ? "" : " (needs SeaweedFS)"}`,
     place.restore();
     const volume = await addTo(stores, noise(10));
     expect(await place.keys()).toEqual([volumeKeyOf(volume)]);
+  });
+
+  it.each([
+    [users.admin, /^s3:\/\/[^,]*$/],
+    [users.reader, /^s3:.*but written through the gateways$/],
+    ["nobody", /^through the gateways, and not s3:/],
+  ])("is used by an edge as far as %s may", async (user, way) => {
+    const { address: direct } = newPlace();
+    await setOwner((await openStores(direct, temporaryFolder())).objects, "ours");
+    vi.stubEnv("AWS_ACCESS_KEY_ID", user);
+    const gateways = () => ({ gateways: [], deployment: "ours" });
+    const opening = openEdgeStores({ direct, gateways, drafts: temporaryFolder() });
+    const expectWay = (it) => Effect.promise(() => vi.waitFor(() => expect(it.describe()).toMatch(way), 20_000));
+    await Effect.runPromise(Effect.scoped(Effect.flatMap(opening, expectWay)));
   });
 
   it.each([

@@ -1,4 +1,4 @@
-/** What holds for a store of either kind. */
+/** What holds for a store of any kind. */
 import { createCipheriv, createHash } from "node:crypto";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
@@ -56,11 +56,14 @@ function withFirstChunk(object, change) {
   return changed;
 }
 
-/** `newPlace` gives an empty store's address, ways to its objects, and `cut` and `restore`. */
+/**
+ * `newPlace` gives an empty store's address, ways to its objects, and `cut` and `restore`. It gives
+ * `stores` too if no address opens them, and no address if the layer service cannot read it.
+ */
 export function storeSuite(newPlace) {
   async function start() {
     const place = await newPlace();
-    return { place, stores: await openStores(place.address, temporaryFolder()) };
+    return { place, stores: place.stores ?? (await openStores(place.address, temporaryFolder())) };
   }
 
   async function startWithVolume() {
@@ -71,8 +74,9 @@ export function storeSuite(newPlace) {
   }
 
   it("gives a read-only store any run of a volume's chunks", async () => {
-    const { place, volume } = await startWithVolume();
-    const reader = await (await openVolumeStore(place.address)).open(volume);
+    const { place, stores, volume } = await startWithVolume();
+    const volumes = place.address ? await openVolumeStore(place.address) : stores.volumes;
+    const reader = await volumes.open(volume);
     const digests = [0, 1, 2, 3].map((at) =>
       digestOf(padded(content).subarray(at * MiB, (at + 1) * MiB)),
     );
@@ -241,7 +245,7 @@ export function storeSuite(newPlace) {
     const reader = await stores.volumes.open(volume);
     const tar = await tarOf(file("a"));
     await stores.tars.add(streamOf(tar));
-    place.cut();
+    await place.cut();
     const calls = [
       reader.read(0, 1),
       stores.volumes.open(volume),
@@ -252,7 +256,7 @@ export function storeSuite(newPlace) {
       buffer(stores.tars.read(digestOf(tar))),
     ];
     expect(await Promise.all(calls.map(faultOf))).toEqual(calls.map(() => "unreachable"));
-    place.restore();
+    await place.restore();
     expect(await faultOf(reader.read(0, 1, AbortSignal.abort()))).toBe("unreachable");
     await expectContent(reader, content);
   });

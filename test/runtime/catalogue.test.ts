@@ -4,8 +4,10 @@ import { join } from "node:path";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { Catalogue } from "../../src/runtime/gateway/catalogue.ts";
 import { Contents } from "../../src/runtime/gateway/contents.ts";
+import { collect } from "../../src/runtime/gateway/layers/collection.ts";
 import { migrations } from "../../src/runtime/gateway/tables.ts";
 import { openStores } from "../../src/runtime/layers/store/open.ts";
+import { rootKeyOf } from "../../src/runtime/link/roots.ts";
 import { deferred } from "../../src/runtime/promises.ts";
 import { migrate } from "../../src/runtime/store/migrate.ts";
 import { openSqlite } from "../../src/runtime/store/sqlite.ts";
@@ -13,21 +15,25 @@ import { file, streamOf, tarOf, temporaryFolder } from "../images/tars.ts";
 
 const hourMs = 3_600_000;
 
-async function openCatalogue(settings = {}) {
+/** `sql` and `stores` are another gateway's. */
+async function openCatalogue(settings = {}, { sql, stores } = {}) {
   const folder = temporaryFolder();
-  const sql = openSqlite(join(folder, "store.db"));
+  sql ??= openSqlite(join(folder, "store.db"));
   await migrate(sql, "the store", migrations);
-  const stores = await openStores({ folder: join(folder, "layers") }, join(folder, "drafts"));
-  const contents = new Contents(sql, stores);
+  stores ??= await openStores({ folder: join(folder, "layers") }, join(folder, "drafts"));
+  const contents = new Contents(sql, stores, hourMs);
   const catalogue = new Catalogue(sql, contents, { mergeBelow: 0, ...settings });
   onTestFinished(() => vi.useRealTimers());
   const add = async (name) =>
     (await contents.addLayer("p", streamOf(await tarOf(file(name, name))))).digest;
   return {
-    ...{ catalogue, contents, stores, add },
+    ...{ sql, catalogue, contents, stores, add },
     put: async (name, ...files) =>
       catalogue.put("p", name, { layers: await Promise.all(files.map(add)) }),
-    collect: (onEdges = []) => catalogue.collect({ askAll: async () => [onEdges] }, hourMs),
+    collect: (...asks) => {
+      const edges = { serving: () => [...asks.keys()], lineTo: (node) => ({ ask: asks[node] }) };
+      return collect({ catalogue, contents, edges }, hourMs);
+    },
     pathOf: ({ digest }) =>
       readdirSync(join(folder, "layers"), { recursive: true })
         .map((it) => join(folder, "layers", it))
@@ -41,6 +47,8 @@ async function openCatalogue(settings = {}) {
 }
 
 const digestsOf = ({ layers, stack }) => [...layers, ...stack].map((it) => it.digest);
+const edgeWith = (needed, roots = []) =>
+  vi.fn(async (name) => (name === "listRoots" ? roots : needed));
 const passHours = (hours) => vi.setSystemTime(Date.now() + hours * hourMs);
 
 describe("collection", () => {
@@ -52,7 +60,7 @@ describe("collection", () => {
     for (const name of ["running", "unused"]) await catalogue.remove("p", name);
     passHours(2);
     await contents.findLayer("p", fresh);
-    await collect(digestsOf(running));
+    await collect(edgeWith(digestsOf(running)));
     expect(stored()).toEqual([...digestsOf(named), ...digestsOf(running), fresh].sort());
   });
 
@@ -69,15 +77,64 @@ describe("collection", () => {
   });
 
   it("spares the first layers of a conversion that takes long", async () => {
-    const { stores, put, collect, stored } = await openCatalogue();
+    const { sql, stores, put, stored } = await openCatalogue();
+    const other = await openCatalogue({}, { sql, stores });
+    vi.useFakeTimers({ toFake: ["Date", "setInterval", "clearInterval"] });
     const { add } = stores.volumes;
     stores.volumes.add = async (...given) => {
-      passHours(2);
-      await collect();
+      await vi.advanceTimersByTimeAsync(2 * hourMs);
+      await other.collect();
       return add(...given);
     };
     const image = await put("slow", "a", "b");
     expect(stored()).toEqual(digestsOf(image).sort());
+  });
+
+  it("fails a conversion whose first layers were collected while its gateway stood still", async () => {
+    const { catalogue, stores, put, collect } = await openCatalogue();
+    const { add } = stores.volumes;
+    vi.spyOn(stores.volumes, "add")
+      .mockImplementationOnce(add)
+      .mockImplementationOnce((...given) => add(...given).finally(() => (passHours(2), collect())));
+    await expect(put("slow", "a", "b")).rejects.toThrow("was collected meanwhile");
+    expect(await catalogue.list("p")).toEqual([]);
+  });
+
+  it("asks edges only of what no image names, and removes nothing while one is silent", async () => {
+    const { catalogue, put, collect, stored } = await openCatalogue();
+    const [named, removed] = [await put("named", "a"), await put("removed", "b")];
+    await catalogue.remove("p", "removed");
+    passHours(2);
+    const edge = edgeWith([], [rootKeyOf(named.layers), rootKeyOf(removed.layers)]);
+    await expect(collect(edge, () => Promise.reject(new Error("silent")))).rejects.toThrow(
+      "silent",
+    );
+    expect(stored()).toHaveLength(4);
+    expect(edge).toHaveBeenLastCalledWith("keepImages", {
+      roots: [rootKeyOf(named.layers)],
+      digests: digestsOf(removed),
+    });
+  });
+
+  it("finishes a removal that was cut off", async () => {
+    const { stores, add, collect, stored } = await openCatalogue();
+    await add("a");
+    passHours(2);
+    vi.spyOn(stores.tars, "remove").mockRejectedValueOnce(new Error("cut off"));
+    await expect(collect()).rejects.toThrow("cut off");
+    passHours(1);
+    await collect();
+    expect(stored()).toEqual([]);
+  });
+
+  it("has an upload sent again if another gateway removed it as it was published", async () => {
+    const { sql, contents, stores, add } = await openCatalogue();
+    const other = await openCatalogue({}, { sql, stores });
+    const layer = await contents.findLayer("p", await add("a"));
+    passHours(2);
+    const adopting = contents.adoptLayer("p", () => other.collect().then(() => layer));
+    await expect(adopting).rejects.toMatchObject({ problem: { code: "unavailable" } });
+    expect(await contents.findLayer("p", layer.digest)).toBeUndefined();
   });
 
   it("removes damaged objects too", async () => {
@@ -108,7 +165,8 @@ describe("collection", () => {
   });
 
   it("has an upload sent again if its layer was being removed, and holds up no other", async () => {
-    const { contents, stores, add, collect, stored } = await openCatalogue();
+    const { sql, contents, stores, add, collect, stored } = await openCatalogue();
+    const second = await openCatalogue({}, { sql, stores });
     const digest = await add("a");
     passHours(2);
     const [reached, allowed] = [deferred(), deferred()];
@@ -118,8 +176,9 @@ describe("collection", () => {
       await allowed.promise;
       await remove(it);
     };
-    const collecting = collect();
+    const collecting = second.collect();
     await reached.promise;
+    await collect();
     await expect(add("a")).rejects.toMatchObject({ problem: { code: "unavailable" } });
     const other = await add("b");
     allowed.resolve();
@@ -128,6 +187,20 @@ describe("collection", () => {
     await add("a");
     expect(stored()).toEqual([digest, other].sort());
   });
+});
+
+it("gives one snapshot for one key, when two gateways save it at once", async () => {
+  const { sql, catalogue, stores, put } = await openCatalogue();
+  const other = await openCatalogue({}, { sql, stores });
+  const takenBy = { key: "k", fingerprint: "f" };
+  const [a, b] = [await put("a", "a"), await put("b", "b")].map((it) => ({ ...it, takenBy }));
+  for (const name of ["new", "a"]) {
+    const saved = await Promise.all([
+      catalogue.save("p", name, a),
+      other.catalogue.save("p", name, b),
+    ]);
+    expect(saved).toEqual(Array(2).fill(await catalogue.find("p", name)));
+  }
 });
 
 it("converts a base once, whichever images stand on it", async () => {

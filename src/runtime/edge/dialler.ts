@@ -33,12 +33,13 @@ interface Dialled {
 }
 
 export class Dialler {
+  /** The URL of each gateway, as last heard. */
+  known: readonly string[];
   private readonly uplinks: Uplinks;
   private readonly options: DiallerOptions;
   /** By URL. */
   private readonly dialled = new Map<string, Dialled>();
   private readonly timer: NodeJS.Timeout;
-  private known: readonly string[];
   private refusal: string | null = null;
   private isStopped = false;
 

@@ -9,13 +9,13 @@ import type { Driver, DriverContext } from "../backends/driver.ts";
 import { openFirecrackerDriver } from "../backends/firecracker/driver.ts";
 import { openOciDriver } from "../backends/oci/driver.ts";
 import { openQemuDriver } from "../backends/qemu/driver.ts";
-import type { LayerStore, RootCache } from "../images/types.ts";
+import type { LayerStore, Roots } from "../images/types.ts";
 import type { Devices } from "../layers/types.ts";
 import type { Surroundings } from "../resources.ts";
 
 export interface DriverParts extends DriverContext {
   readonly layers: LayerStore;
-  readonly roots: RootCache;
+  readonly roots: Roots;
   /** Null where images are unpacked. */
   readonly devices: Devices | null;
 }

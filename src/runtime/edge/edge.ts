@@ -76,6 +76,7 @@ export function startEdge(
       () => openDevicesIfWanted(config.layers, { edgeName, folder, warn }, stores.address),
       (it) => it?.close(),
     );
+    yield* every(beatMs, "follow the layer store", warn, () => devices?.readFrom(stores.address));
     const images = { layers: stores.tars, roots, devices };
     const drivers = yield* opened(
       () =>

@@ -1,20 +1,21 @@
 /** What an edge answers about images. */
 import type { LayerInfo } from "../../sdk/api/images.ts";
 import type { Driver } from "../backends/driver.ts";
-import type { RootCache } from "../images/types.ts";
+import type { RootCache, Roots } from "../images/types.ts";
 import type { Devices } from "../layers/types.ts";
 import type { Handlers } from "../link/link.ts";
 import type { edgeCalls } from "../link/messages.ts";
-import { digestsOf } from "../link/roots.ts";
+import { digestsOf, rootKeyOf } from "../link/roots.ts";
 import { nowMs } from "../time.ts";
 import type { LiveNode } from "./node.ts";
 
 type Layers = readonly LayerInfo[];
 
 /** Remembers which images were used of late, as a pool's spare containers still stand on them. */
-export class UsedRoots implements RootCache {
+export class UsedRoots implements Roots {
   private readonly cache: RootCache;
   private readonly graceMs: () => number;
+  /** By key. One that an earlier run unpacked is known by nothing else. */
   private readonly used = new Map<string, { layers: Layers; atMs: number }>();
 
   constructor(cache: RootCache, graceMs: () => number) {
@@ -23,13 +24,7 @@ export class UsedRoots implements RootCache {
   }
 
   note(layers: Layers): void {
-    this.used.set(layers.map(({ digest }) => digest).join(), { layers, atMs: nowMs() });
-  }
-
-  recent(): Layers[] {
-    for (const [key, { atMs }] of this.used)
-      if (nowMs() > atMs + this.graceMs()) this.used.delete(key);
-    return [...this.used.values()].map(({ layers }) => layers);
+    this.used.set(rootKeyOf(layers), { layers, atMs: nowMs() });
   }
 
   folderOf(layers: Layers): Promise<string> {
@@ -37,10 +32,18 @@ export class UsedRoots implements RootCache {
     return this.cache.folderOf(layers);
   }
 
-  keepOnly(images: readonly Layers[]): Promise<void> {
+  keys(): string[] {
+    return this.cache.keys();
+  }
+
+  /** Keeps those that were used of late too. Gives the layers of all. */
+  async keepOnly(keys: readonly string[]): Promise<LayerInfo[]> {
+    const { used } = this;
     // An image that is kept counts as used, since a warm pool needs no unpacking to go on.
-    for (const layers of images) this.note(layers);
-    return this.cache.keepOnly(this.recent());
+    for (const key of keys) used.set(key, { layers: used.get(key)?.layers ?? [], atMs: nowMs() });
+    for (const [key, { atMs }] of used) if (nowMs() > atMs + this.graceMs()) used.delete(key);
+    await this.cache.keepOnly([...used.keys()]);
+    return [...used.values()].flatMap(({ layers }) => layers);
   }
 }
 
@@ -49,20 +52,22 @@ export function imageRequests(
   drivers: readonly Driver[],
   roots: UsedRoots,
   devices: Devices | null,
-): Pick<Handlers<typeof edgeCalls>, "findEngineImage" | "keepImages"> {
+): Pick<Handlers<typeof edgeCalls>, "findEngineImage" | "listRoots" | "keepImages"> {
   return {
     findEngineImage: async ({ name }) =>
       (await drivers.find((it) => "findImage" in it)?.findImage?.(name)) ?? null,
-    async keepImages({ images }) {
+    listRoots: async () => roots.keys(),
+    async keepImages({ roots: named, digests }) {
       for (const { record } of node.sandboxes.values()) {
         if ("layers" in record.setup.root) roots.note(record.setup.root.layers);
       }
-      await roots.keepOnly(images);
-      const unpacked = roots.recent().flatMap((layers) => layers.map(({ digest }) => digest));
+      const unpacked = (await roots.keepOnly(named)).map(({ digest }) => digest);
+      if (digests.length === 0) return [];
       // A pool's spare containers hold devices too, and a paused VM holds none.
       const attached = (await devices?.list())?.attached ?? [];
       const live = [...node.sandboxes.values()].flatMap((it) => digestsOf(it.record.setup.root));
-      return [...new Set([...unpacked, ...attached, ...live])];
+      const needed = new Set([...unpacked, ...attached, ...live]);
+      return digests.filter((digest) => needed.has(digest));
     },
   };
 }

@@ -1,20 +1,22 @@
 /** `dsec edge`: an edge in a process of its own, which takes its policy and store from its cluster. */
 import * as Effect from "effect/Effect";
-import { basename } from "node:path";
+import { basename, join } from "node:path";
 import { attemptInput } from "../../core/errors.ts";
-import { addressOf, openStores } from "../layers/store/open.ts";
+import { addressOf } from "../layers/store/open.ts";
 import { hostOf } from "../link/dial.ts";
 import type { PolicyOrder } from "../link/membership.ts";
-import { trustOf } from "../link/tls.ts";
+import { readTrusted } from "../link/tls.ts";
+import { trustIn } from "../link/trust.ts";
 import type { Address } from "../listen.ts";
 import { blockOf, differencesBetween, hasPolicyBlock } from "../policy/block.ts";
-import { makePrivateFolder, type Opened, opened, type Surroundings } from "../resources.ts";
+import { type Opened, opened, type Surroundings } from "../resources.ts";
 import { Dialler } from "./dialler.ts";
 import { type Edge, startEdge } from "./edge.ts";
 import { openGatewayRelay } from "./gateway-relay.ts";
 import { openHealthPort } from "./health.ts";
 import { openHome } from "./home.ts";
 import { settleOnDemand } from "./layers.ts";
+import { openEdgeStores } from "./store.ts";
 
 export interface JoinOptions extends Surroundings, Address {
   readonly gatewayUrls: readonly string[];
@@ -23,6 +25,8 @@ export interface JoinOptions extends Surroundings, Address {
 
 export interface JoinedEdge extends Edge {
   readonly port: number;
+  /** How it reaches the layers. */
+  readonly store: string;
 }
 
 function warnOfOwnPolicy({ config, warn }: Surroundings, { version, policy }: PolicyOrder): void {
@@ -47,7 +51,8 @@ export function joinCluster(options: JoinOptions): Opened<JoinedEdge> {
     const home = yield* openHome(options);
     const health = yield* openHealthPort(options);
     const layers = yield* attemptInput(() => settleOnDemand(own));
-    const trust = yield* attemptInput(async () => trustOf(own.tls, seeds.map(hostOf)));
+    const trusted = yield* attemptInput(async () => readTrusted(own.tls, seeds.map(hostOf)));
+    const trust = trustIn(trusted);
     const memory = { remembered: home.rememberedGateways, remember: home.rememberGateways };
     const dialler = yield* opened(
       () => new Dialler(home.uplinks, { seeds, secret, trust, warn, ...memory }),
@@ -59,9 +64,16 @@ export function joinCluster(options: JoinOptions): Opened<JoinedEdge> {
     const network = { ...own.network, services: { ...shared.services, ...own.network.services } };
     const config = { ...own, layers, network };
     warnOfOwnPolicy(options, policy);
-    const stores = yield* attemptInput(async () => {
-      const address = layers.store === undefined ? shared.store : addressOf(layers, folder);
-      return openStores(address, makePrivateFolder(home.folder, "drafts"), warn);
+    const ownStore = yield* attemptInput(async () => addressOf(layers, folder));
+    const stores = yield* openEdgeStores({
+      direct: layers.store === undefined ? shared.store : ownStore,
+      isOwn: layers.store !== undefined,
+      gateways: () => ({
+        ...{ gateways: dialler.known, seeds, token: secret },
+        ...{ deployment: shared.deployment, trusted },
+      }),
+      drafts: join(home.folder, "drafts"),
+      warn,
     });
     const relay = yield* opened(
       () => openGatewayRelay(() => dialler.urls, trust),
@@ -69,6 +81,6 @@ export function joinCluster(options: JoinOptions): Opened<JoinedEdge> {
     );
     const edge = yield* startEdge({ config, folder, warn }, home, stores, relay.address);
     health.isReady = true;
-    return { ...edge, port: health.port };
+    return { ...edge, port: health.port, store: stores.describe() };
   });
 }

@@ -1,4 +1,5 @@
 /** Each project's images. */
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { InputError } from "../../core/errors.ts";
 import type * as Api from "../../sdk/api/images.ts";
 import { buildStack } from "../layers/erofs/stack.ts";
@@ -6,8 +7,8 @@ import type { LayerSettings } from "../layers/settings.ts";
 import { isSoundTar, isSoundVolume } from "../layers/soundness.ts";
 import { StoreFault } from "../layers/types.ts";
 import { fieldProblem, problem, type ProblemError, quoted } from "../problem.ts";
+import { checkSameCreate } from "./bindings.ts";
 import type { Contents } from "./contents.ts";
-import type { Edges } from "./edges.ts";
 import type { Store, Tables } from "./tables.ts";
 
 /** As it is stored. One from before EROFS layers has no `stack`. */
@@ -21,6 +22,8 @@ export interface Definition extends Pick<Api.ImageInfo, "layers" | "env" | "user
 
 type Row = Tables["images"];
 
+const imagesPerRead = 1000;
+
 const definitionOf = (row: Row): Definition => JSON.parse(row.definition) as Definition;
 
 function infoOf(row: Row): Api.ImageInfo {
@@ -29,7 +32,7 @@ function infoOf(row: Row): Api.ImageInfo {
   return { name, project, layers, stack, disk, env, user, cwd, createdAtMs, expiresAtMs };
 }
 
-function digestsOf({ layers, stack = [], disk }: Definition): string[] {
+export function digestsOf({ layers, stack = [], disk }: Definition): string[] {
   return [...layers, ...stack, ...(disk ? [disk] : [])].map(({ digest }) => digest);
 }
 
@@ -41,7 +44,6 @@ export class Catalogue {
   private readonly sql: Store;
   private readonly contents: Contents;
   private readonly settings: LayerSettings;
-  private readonly converting = new Set<{ readonly sinceMs: number }>();
 
   constructor(sql: Store, contents: Contents, settings: LayerSettings) {
     this.sql = sql;
@@ -81,32 +83,45 @@ export class Catalogue {
     await contents.touch(digests);
     if (this.settings.onDemand === false) return undefined;
     const request = { layers, kept, damaged, mergeBelowBytes: this.settings.mergeBelow * 2 ** 20 };
-    const conversion = { sinceMs: Date.now() };
-    this.converting.add(conversion);
     try {
-      const stack = await contents.converting((it) => buildStack(request, contents.stores, it));
-      await contents.touch([...digests, ...stack.map(({ digest }) => digest)]);
-      return stack;
+      return await contents.converting(digests, (it) => buildStack(request, contents.stores, it));
     } catch (error) {
       // Or else the next import would skip them as known, and fail in the same way.
       const isLoss = error instanceof StoreFault && error.kind !== "unreachable";
       const lost = isLoss ? await this.checkTars(layers) : [];
       throw lost.length > 0 ? lossOf(lost) : error;
-    } finally {
-      this.converting.delete(conversion);
     }
   }
 
-  /** The one step that makes an image appear, or replaces it. */
+  /**
+   * The one step that makes an image appear, or replaces it. A snapshot that its request has made
+   * already, through another gateway, stays and is the answer.
+   */
   async save(project: string, name: string, definition: Definition): Promise<Api.ImageInfo> {
-    await this.letGo(project, name);
+    const { takenBy } = definition;
+    const earlier = await this.findRow(project, name);
+    if (earlier !== undefined) {
+      const other = definitionOf(earlier);
+      if (takenBy !== undefined && other.takenBy?.key === takenBy.key) {
+        checkSameCreate({ project, ...takenBy }, other.takenBy.fingerprint);
+        return infoOf(earlier);
+      }
+      // A create that has just looked it up is on no edge yet.
+      await this.contents.touch(digestsOf(other));
+    }
     const changing = { definition: JSON.stringify(definition), created_at_ms: Date.now() };
-    await this.sql
+    const saved = await this.sql
       .insertInto("images")
       .values({ project, name, ...changing })
-      .onConflict((it) => it.columns(["project", "name"]).doUpdateSet(changing))
-      .execute();
-    return infoOf({ project, name, ...changing });
+      .onConflict((it) =>
+        it
+          .columns(["project", "name"])
+          .doUpdateSet(changing)
+          .where("images.definition", "=", earlier?.definition ?? ""),
+      )
+      .returningAll()
+      .executeTakeFirst();
+    return saved === undefined ? this.save(project, name, definition) : infoOf(saved);
   }
 
   async find(project: string, name: string): Promise<Api.ImageInfo | undefined> {
@@ -167,17 +182,22 @@ export class Catalogue {
     return { mended };
   }
 
-  /** Removes from the store what no image, no edge and no recent request needs. */
-  async collect(edges: Edges, graceMs: number): Promise<void> {
-    // First, so that whatever is touched while we look, or by a conversion under way, is recent.
-    const sinceMs = [...this.converting].reduce((ms, it) => Math.min(ms, it.sinceMs), Date.now());
-    const rows = await this.sql.selectFrom("images").selectAll().execute();
-    for (const row of rows) await this.removeIfExpired(row);
-    const all = rows.map(definitionOf);
-    const images = all.map(({ layers }) => layers);
-    const onEdges = await edges.askAll((link) => link.ask("keepImages", { images }));
-    const needed = new Set([...all.flatMap(digestsOf), ...onEdges.flat()]);
-    await this.contents.removeUnused(needed, sinceMs - graceMs);
+  /** Gives every image of every project, and removes those that have expired. */
+  async *review(): AsyncGenerator<Definition> {
+    const all = this.sql.selectFrom("images").selectAll().orderBy("project").orderBy("name");
+    for (let last = ["", ""]; ; await nextTurn()) {
+      const rows = await all
+        .where((it) => it(it.refTuple("project", "name"), ">", it.tuple(last[0]!, last[1]!)))
+        .limit(imagesPerRead)
+        .execute();
+      for (const row of rows) {
+        const definition = definitionOf(row);
+        if ((definition.expiresAtMs ?? Infinity) <= Date.now()) await this.removeExpired(row);
+        yield definition;
+        last = [row.project, row.name];
+      }
+      if (rows.length < imagesPerRead) return;
+    }
   }
 
   /** Gives the digests of those that are damaged or missing, which must be uploaded again. */
@@ -202,10 +222,8 @@ export class Catalogue {
     if (row !== undefined) await this.contents.touch(digestsOf(definitionOf(row)));
   }
 
-  private async removeIfExpired(row: Row): Promise<void> {
-    const definition = definitionOf(row);
-    if ((definition.expiresAtMs ?? Infinity) > Date.now()) return;
-    await this.contents.touch(digestsOf(definition));
+  private async removeExpired(row: Row): Promise<void> {
+    await this.contents.touch(digestsOf(definitionOf(row)));
     await this.sql
       .deleteFrom("images")
       .where("project", "=", row.project)

@@ -1,32 +1,18 @@
 /** What a gateway does unasked. */
 import * as Effect from "effect/Effect";
-import { StoreFault } from "../layers/types.ts";
 import { hasCode } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import { every, type Opened, opened, type Surroundings } from "../resources.ts";
-import { nowMs, within } from "../time.ts";
+import { nowMs } from "../time.ts";
 import { lookPeriodMs } from "./explain/waits.ts";
+import { collect } from "./layers/collection.ts";
 import type { Services } from "./services.ts";
 
 const cancelPeriodMs = 250;
 const jobPeriodMs = 500;
 const takeOverPeriodMs = 30_000;
 const tenantPeriodMs = 1000;
-const claimWaitMs = 3000;
 const housekeepingPeriodMs = 60_000;
-
-/** The default store is within the data folder, and so is nobody else's. */
-async function claim({ config }: Surroundings, { contents }: Services): Promise<void> {
-  if (config.layers.store !== undefined) await contents.claim();
-}
-
-/** An outage must not keep a daemon from its sandboxes. It claims the store before each collection. */
-export async function claimLayerStore(around: Surroundings, services: Services): Promise<void> {
-  const claiming = claim(around, services).catch((error: unknown) => {
-    if (!(error instanceof StoreFault)) throw error;
-  });
-  await within(claimWaitMs, claiming);
-}
 
 async function keepHouse(around: Surroundings, services: Services): Promise<void> {
   const { retention } = around.config;
@@ -41,9 +27,9 @@ async function keepHouse(around: Surroundings, services: Services): Promise<void
   await verifications.forgetOld(retention);
   await verifications.resume();
   await services.waitRows.forgetOld(retention);
-  await claim(around, services);
+  await services.stores.claim.renew();
   // A create may wait in the queue for an image that has been removed meanwhile.
-  await services.catalogue.collect(edges, retention.layers + cluster.policy.settings.queueTimeout);
+  await collect(services, retention.layers + cluster.policy.settings.queueTimeout);
 }
 
 /** The beat tells of an outage, and the next round makes up for it. */

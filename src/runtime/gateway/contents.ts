@@ -1,43 +1,33 @@
 /** What the layer store holds, who may use it, and when it was last asked for. */
-import { randomUUID } from "node:crypto";
 import type { Readable } from "node:stream";
-import type { DiskInfo, LayerInfo, VolumeInfo } from "../../sdk/api/images.ts";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { DiskInfo, LayerInfo, StackLayer, VolumeInfo } from "../../sdk/api/images.ts";
 import { addDisk } from "../layers/disks.ts";
 import type { Conversions } from "../layers/erofs/stack.ts";
 import type { Stores } from "../layers/types.ts";
 import { problem } from "../problem.ts";
+import { ignore } from "../promises.ts";
+import { repeat } from "../time.ts";
+import { type Kind, Removals } from "./layers/removals.ts";
 import type { Store } from "./tables.ts";
 
-type Table = "layers" | "volumes";
-
-const tables: readonly Table[] = ["layers", "volumes"];
-const digestsPerStatement = 500;
+const kinds: readonly Kind[] = ["layers", "volumes"];
+const digestsPerRead = 5000;
 /** No project has this name. */
 const nobody = "";
-
-/** Call it once the row is in. It fails if the object may have been removed since the work began. */
-type Confirm = (table: Table, digest: string) => Promise<void>;
 
 export class Contents {
   readonly stores: Stores;
   private readonly sql: Store;
-  /** For each piece of work under way, the digests that were being removed at some time during it. */
-  private readonly witnesses = new Set<Set<string>>();
-  private removing: string | null = null;
+  private readonly removals: Removals;
+  private readonly graceMs: number;
 
-  constructor(sql: Store, stores: Stores) {
+  /** Collection spares what was asked for within `graceMs`. */
+  constructor(sql: Store, stores: Stores, graceMs: number) {
     this.sql = sql;
     this.stores = stores;
-  }
-
-  /** Fails if the store is another deployment's, or is out of reach. */
-  async claim(): Promise<void> {
-    let row = await this.sql.selectFrom("deployment").selectAll().executeTakeFirst();
-    if (row === undefined) {
-      row = { id: randomUUID() };
-      await this.sql.insertInto("deployment").values(row).execute();
-    }
-    await this.stores.claim(row.id);
+    this.removals = new Removals(sql);
+    this.graceMs = graceMs;
   }
 
   addLayer(project: string, upload: Readable): Promise<LayerInfo> {
@@ -45,13 +35,11 @@ export class Contents {
   }
 
   /** `store` puts a tar in the store. */
-  adoptLayer(project: string, store: () => Promise<LayerInfo>): Promise<LayerInfo> {
-    return this.adding(async (confirm) => {
-      const layer = await store();
-      await this.saveLayer(project, layer);
-      await confirm("layers", layer.digest);
-      return layer;
-    });
+  async adoptLayer(project: string, store: () => Promise<LayerInfo>): Promise<LayerInfo> {
+    const layer = await store();
+    await this.secure("layers", layer.digest);
+    await this.saveLayer(project, layer);
+    return layer;
   }
 
   /** Asking keeps the layer for a while, as an import that asks is about to use it. */
@@ -65,85 +53,114 @@ export class Contents {
       .executeTakeFirst();
   }
 
-  addDisk(project: string, upload: Readable): Promise<DiskInfo> {
-    return this.adding(async (confirm) => {
-      const disk = await addDisk(upload, this.stores);
-      await this.saveVolume(`${project} ${disk.digest}`, disk);
-      await confirm("volumes", disk.digest);
-      return disk;
-    });
+  async addDisk(project: string, upload: Readable): Promise<DiskInfo> {
+    const disk = await addDisk(upload, this.stores);
+    await this.secure("volumes", disk.digest);
+    await this.saveVolume(`${project} ${disk.digest}`, disk);
+    return disk;
   }
 
   findDisk(project: string, digest: string): Promise<DiskInfo | undefined> {
     return this.findVolume(`${project} ${digest}`);
   }
 
-  /** Lets `convert` reuse the EROFS layers of earlier images. */
-  converting<A>(convert: (conversions: Conversions) => Promise<A>): Promise<A> {
-    return this.adding((confirm) =>
-      convert({
-        find: (key) => this.findVolume(key),
-        save: async (key, volume) => {
-          await this.saveVolume(key, volume);
-          await confirm("volumes", volume.digest);
-        },
-      }),
-    );
+  /**
+   * Lets `convert` reuse the EROFS layers of earlier images. However long it takes, `sources` and the
+   * volumes that it has found or made are kept, and then for a while more.
+   */
+  async converting(
+    sources: readonly string[],
+    convert: (conversions: Conversions) => Promise<StackLayer[]>,
+  ): Promise<StackLayer[]> {
+    const held = [...sources];
+    const stop = repeat(this.graceMs / 4, () => this.touch(held).then(ignore), ignore);
+    const stack = await convert({
+      find: async (key) => {
+        const volume = await this.findVolume(key);
+        if (volume !== undefined) held.push(volume.digest);
+        return volume;
+      },
+      save: async (key, volume) => {
+        held.push(volume.digest);
+        await this.secure("volumes", volume.digest);
+        await this.saveVolume(key, volume);
+      },
+    }).finally(stop);
+    // This gateway may have been cut off from the database for long.
+    const [gone] = await this.touch([...sources, ...stack.map(({ digest }) => digest)]);
+    if (gone !== undefined) throw problem("unavailable", `${gone} was collected meanwhile`);
+    return stack;
   }
 
   /** For a damaged one, so that the next import or conversion writes it anew. */
-  async forget(table: Table, digest: string): Promise<void> {
-    await this.sql.deleteFrom(table).where("digest", "=", digest).execute();
-    // A row that nobody can find, by which collection still removes the object.
-    if (table === "layers") await this.saveLayer(nobody, { digest, bytes: 0 });
-    else await this.saveVolume(`${nobody} ${digest}`, { digest, bytes: 0 });
+  async forget(kind: Kind, digest: string): Promise<void> {
+    await this.sql.deleteFrom(kind).where("digest", "=", digest).execute();
+    await this.saveForNobody(kind, digest);
   }
 
-  /** Keeps these for a while, whoever else needs them. */
-  async touch(digests: readonly string[]): Promise<void> {
-    for (let at = 0; at < digests.length; at += digestsPerStatement) {
-      const some = digests.slice(at, at + digestsPerStatement);
-      for (const table of tables) {
-        const rows = this.sql.updateTable(table).where("digest", "in", some);
-        await rows.set({ used_at_ms: Date.now() }).execute();
+  /** Keeps these for a while, whoever else needs them. Gives those that it has no row of. */
+  async touch(digests: readonly string[]): Promise<string[]> {
+    const unknown = new Set(digests);
+    // One a statement: two gateways that locked several rows in different orders could deadlock.
+    for (const digest of unknown) {
+      for (const kind of kinds) {
+        const rows = this.sql.updateTable(kind).where("digest", "=", digest);
+        const touched = await rows.set({ used_at_ms: Date.now() }).executeTakeFirstOrThrow();
+        if (touched.numUpdatedRows > 0n && unknown.delete(digest)) break;
       }
     }
+    return [...unknown];
   }
 
-  /** Removes what is not needed, and was last asked for before that time. */
-  async removeUnused(needed: ReadonlySet<string>, beforeMs: number): Promise<void> {
-    for (const table of tables) {
-      const old = this.sql.selectFrom(table).where("used_at_ms", "<", beforeMs);
-      for (const { digest } of await old.select("digest").distinct().execute()) {
-        if (needed.has(digest)) continue;
-        this.removing = digest;
-        for (const seen of this.witnesses) seen.add(digest);
-        await this.remove(table, digest, beforeMs).finally(() => (this.removing = null));
+  /** What nobody has asked for since that time, by digest. */
+  async findUnused(beforeMs: number): Promise<Map<string, Kind>> {
+    const unused = new Map((await this.removals.lapsed()).map((it) => [it.digest, it.kind]));
+    for (const kind of kinds) {
+      for (let last: string | undefined = ""; last !== undefined; await nextTurn()) {
+        const page: { digest: string }[] = await this.sql
+          .selectFrom(kind)
+          .select("digest")
+          .where("digest", ">", last)
+          .groupBy("digest")
+          .having((it) => it.fn.max("used_at_ms"), "<", beforeMs)
+          .orderBy("digest")
+          .limit(digestsPerRead)
+          .execute();
+        for (const { digest } of page) unused.set(digest, kind);
+        last = page[digestsPerRead - 1]?.digest;
       }
     }
+    return unused;
   }
 
-  private async remove(table: Table, digest: string, beforeMs: number): Promise<void> {
-    const rows = this.sql.deleteFrom(table).where("digest", "=", digest);
-    await rows.where("used_at_ms", "<", beforeMs).execute();
-    const users = this.sql.selectFrom(table).select("digest").where("digest", "=", digest);
-    if ((await users.executeTakeFirst()) !== undefined) return;
-    await (table === "layers" ? this.stores.tars : this.stores.volumes).remove(digest);
+  /** Unless it has been asked for since that time. */
+  remove(kind: Kind, digest: string, beforeMs: number): Promise<void> {
+    const isUnused = async (): Promise<boolean> => {
+      const rows = this.sql.deleteFrom(kind).where("digest", "=", digest);
+      await rows.where("used_at_ms", "<", beforeMs).execute();
+      const users = this.sql.selectFrom(kind).select("digest").where("digest", "=", digest);
+      return (await users.executeTakeFirst()) === undefined;
+    };
+    return this.removals.run({ kind, digest }, isUnused, () => this.storeOf(kind).remove(digest));
+  }
+
+  private storeOf(kind: Kind): Stores["tars" | "volumes"] {
+    return kind === "layers" ? this.stores.tars : this.stores.volumes;
   }
 
   /** A digest is known only once its object is published, which may be just as that is removed. */
-  private async adding<A>(work: (confirm: Confirm) => Promise<A>): Promise<A> {
-    const seen = new Set(this.removing === null ? [] : [this.removing]);
-    this.witnesses.add(seen);
-    try {
-      return await work(async (table, digest) => {
-        if (!seen.has(digest)) return;
-        await this.forget(table, digest);
-        throw problem("unavailable", `an old copy of ${digest} was being removed`);
-      });
-    } finally {
-      this.witnesses.delete(seen);
+  private async secure(kind: Kind, digest: string): Promise<void> {
+    await this.saveForNobody(kind, digest);
+    if ((await this.removals.isUnderWay(digest)) || !(await this.storeOf(kind).has(digest))) {
+      throw problem("unavailable", `an old copy of ${digest} was being removed`);
     }
+  }
+
+  /** A row that no request can find, by which collection still knows of the object. */
+  private saveForNobody(kind: Kind, digest: string): Promise<void> {
+    const empty = { digest, bytes: 0 };
+    if (kind === "layers") return this.saveLayer(nobody, empty);
+    return this.saveVolume(`${nobody} ${digest}`, empty);
   }
 
   private async findVolume<Info extends VolumeInfo>(key: string): Promise<Info | undefined> {

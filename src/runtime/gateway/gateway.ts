@@ -2,20 +2,20 @@
 import * as Effect from "effect/Effect";
 import { setTimeout as sleep } from "node:timers/promises";
 import { attemptInput } from "../../core/errors.ts";
-import { addressOf, openStores } from "../layers/store/open.ts";
 import type { Stores } from "../layers/types.ts";
 import type { Transport } from "../link/link.ts";
 import { namesIn, readCredentials, trustOf } from "../link/tls.ts";
 import type { Address } from "../listen.ts";
 import { LiveCore } from "../live-core.ts";
-import { every, makePrivateFolder, type Opened, opened, type Surroundings } from "../resources.ts";
+import { every, type Opened, opened, type Surroundings } from "../resources.ts";
 import { nowMs } from "../time.ts";
 import { fromOtherMachines, fromThisMachine, urlOf } from "./address.ts";
-import { claimLayerStore, doChores } from "./chores.ts";
+import { doChores } from "./chores.ts";
 import { Cluster } from "./cluster/cluster.ts";
 import { settleSecret } from "./first-secrets.ts";
 import { makeRouter } from "./http/router.ts";
 import { FrontDoor } from "./http/server.ts";
+import { openLayerStore } from "./layers/open.ts";
 import { openStore } from "./open-store.ts";
 import { makeServices, type Services } from "./services.ts";
 
@@ -62,9 +62,7 @@ export function startGateway(options: GatewayOptions): Opened<Gateway> {
   return Effect.gen(function* () {
     // First, as its lock keeps a second daemon away from all the rest.
     const sql = yield* openStore(folder, databaseUrl);
-    const stores = yield* attemptInput(async () =>
-      openStores(addressOf(config.layers, folder), makePrivateFolder(folder, "drafts"), warn),
-    );
+    const stores = yield* openLayerStore(options, sql, databaseUrl);
     const tls = yield* attemptInput(async () => readCredentials(config.tls));
     const trust = yield* attemptInput(async () =>
       trustOf(config.tls, tls ? namesIn(tls.cert) : []),
@@ -73,7 +71,7 @@ export function startGateway(options: GatewayOptions): Opened<Gateway> {
       () => new LiveCore(options, { settings: config.policy, module: options.policyModule }),
       (it) => it.close(),
     );
-    const shared = { store: stores.address, services: config.network.services };
+    const shared = { ...stores.shared, services: config.network.services };
     const cluster = new Cluster(options, { sql, live, shared, trust, objects: stores.objects });
     yield* opened(
       () => cluster.policy.start(),
@@ -84,7 +82,6 @@ export function startGateway(options: GatewayOptions): Opened<Gateway> {
       (it) => it.placing.stop(),
     );
     yield* attemptInput(async () => {
-      await claimLayerStore(options, services);
       await Promise.all([cluster.joinTokens.load(), cluster.roster.refresh()]);
       await Promise.all([services.projects.load(), services.keys.load()]);
       const isWholeCluster = options.hasOwnEdge && !databaseUrl && cluster.roster.rows.size <= 1;

@@ -1,5 +1,4 @@
 /** What the HTTP API is a face of. */
-import type { Stores } from "../layers/types.ts";
 import type { LiveCore } from "../live-core.ts";
 import type { NetworkSettings } from "../network/settings.ts";
 import type { Warn } from "../problem.ts";
@@ -17,6 +16,8 @@ import { WaitRows } from "./explain/wait-rows.ts";
 import { Jobs } from "./jobs.ts";
 import { Keys } from "./keys.ts";
 import { Nodes } from "./monitor/nodes.ts";
+import { StoreDoor } from "./layers/door.ts";
+import type { ClaimedStores } from "./layers/open.ts";
 import { Placing } from "./placing.ts";
 import { RolloutRows } from "./rollout-rows.ts";
 import { Rollouts } from "./rollouts.ts";
@@ -28,7 +29,7 @@ import { Verifications } from "./verifications.ts";
 
 export interface Foundations {
   readonly sql: Store;
-  readonly stores: Stores;
+  readonly stores: ClaimedStores;
   readonly live: LiveCore;
   readonly cluster: Cluster;
 }
@@ -36,6 +37,8 @@ export interface Foundations {
 export interface Services {
   readonly cluster: Cluster;
   readonly links: LinkDoor;
+  readonly stores: ClaimedStores;
+  readonly storeDoor: StoreDoor;
   readonly edges: Edges;
   readonly nodes: Nodes;
   readonly keys: Keys;
@@ -68,7 +71,7 @@ export function makeServices(
   const projects = new Projects({ sql, revisions, live, usage: () => ledger.liveUsage() });
   // A key that is made after a quota must never be ahead of it.
   const [keys, bindings] = [new Keys(sql, revisions, projects.refresh), new Bindings(sql)];
-  const contents = new Contents(sql, stores);
+  const contents = new Contents(sql, stores, config.retention.layers);
   const catalogue = new Catalogue(sql, contents, config.layers);
   const placer = live.keep(
     "placer",
@@ -96,6 +99,12 @@ export function makeServices(
     explanations: new Explanations({ ...parts, cluster, waits: placing.waits, rows: waitRows }),
     links: new LinkDoor(cluster),
     nodes: new Nodes(cluster, placing.reports),
+    stores,
+    storeDoor: new StoreDoor({
+      ...{ objects: stores.objects, deployment: stores.shared.deployment },
+      isJoinToken: (secret) => cluster.joinTokens.isValid(secret),
+      gatewayUrls: () => cluster.gateways.addresses.map(({ url }) => url),
+    }),
     snapshots: new Snapshots(catalogue, contents, edges),
     verifications: new Verifications(sql, { ...parts, contents }),
     creates: new Creates(parts),

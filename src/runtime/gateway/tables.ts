@@ -4,11 +4,12 @@ import type { Migration } from "../store/migrate.ts";
 import { addArchive, type ArchiveTables } from "./cluster/archive-tables.ts";
 import { addCluster, type ClusterTables } from "./cluster/tables.ts";
 import { addTakeOvers } from "./job-tables.ts";
+import { addSharedLayers, type LayerTables } from "./layers/tables.ts";
 import { addWaits, type WaitTables } from "./explain/tables.ts";
 import { addPolicies, type PolicyTables } from "./policy/tables.ts";
 import { addTenants, type DelegationColumns, type TenantTables } from "./tenants/tables.ts";
 
-export interface Tables extends TenantTables, ClusterTables, ArchiveTables, PolicyTables, WaitTables {
+export interface Tables extends TenantTables, ClusterTables, LayerTables, ArchiveTables, PolicyTables, WaitTables {
   api_keys: DelegationColumns & {
     id: string;
     /** SHA-256 of the secret. */
@@ -56,8 +57,6 @@ export interface Tables extends TenantTables, ClusterTables, ArchiveTables, Poli
     /** Once it has one, its command must not begin. */
     fate: "cancelled" | "abandoned" | null;
   };
-  /** One row, which tells this deployment from any other. */
-  deployment: { id: string };
   /** A create's idempotency key, and the sandboxes that it stands for, as JSON. */
   bindings: {
     project: string;
@@ -215,4 +214,5 @@ export const migrations: readonly Migration[] = [
   addTenants,
   addPolicies,
   addWaits,
+  addSharedLayers,
 ];

@@ -55,6 +55,16 @@ async function findTests(
   return roots;
 }
 
+/** An edge that unpacks images names no stack, and the verifier may run on one that needs it. */
+async function stacked(catalogue: Catalogue, root: LayeredRoot): Promise<LayeredRoot> {
+  if (root.stack !== undefined) return root;
+  const stack = await catalogue.convert(root.layers).catch((error: unknown) => {
+    if (error instanceof InputError) return undefined;
+    throw error;
+  });
+  return { ...root, stack };
+}
+
 /** Alone, so that the layers below are neither read nor converted again. */
 async function rootOfChanges(catalogue: Catalogue, layer: LayerInfo): Promise<LayeredRoot> {
   const stack = await catalogue.convert([layer]).catch((error: unknown) => {
@@ -103,7 +113,11 @@ export async function planVerification(
     taken = await link.ask("packWorkspace", { ...target, ...wishes, tests: hidden });
     return taken.changes;
   });
-  const root = joined([taken.root, ...tests, await rootOfChanges(catalogue, changes)]);
+  const root = joined([
+    await stacked(catalogue, taken.root),
+    ...tests,
+    await rootOfChanges(catalogue, changes),
+  ]);
   if ((root.stack?.length ?? 0) > limits.sandboxStack) {
     const cause = `with the sandbox's and its workspace, there are ${root.stack!.length} EROFS layers, and a verifier takes ${limits.sandboxStack}`;
     throw fieldProblem("layers", cause, "too-large");

@@ -80,6 +80,7 @@ export function tarStore(objects: ObjectStore, bounds: LayerLimits = limits): La
     },
     read: (digest) =>
       Readable.from(verified(objects, keyOf(digest), digest), { objectMode: false }),
+    has: async (digest) => objects.has(keyOf(digest)),
     remove: async (digest) => objects.remove(keyOf(digest)),
   };
 }

@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { createHash, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import { chmod, mkdir, readdir, rename } from "node:fs/promises";
 import { join } from "node:path";
 import { finished } from "node:stream/promises";
@@ -9,14 +9,9 @@ import { extractTar } from "../../archive/extract.ts";
 import { removeFolder } from "../../archive/remove-folder.ts";
 import { InputError } from "../../core/errors.ts";
 import type { LayerInfo } from "../../sdk/api/images.ts";
+import { rootKeyOf } from "../link/roots.ts";
 import { type Layout, openLayout, syncFolder } from "./disk.ts";
 import type { LayerStore, RootCache } from "./types.ts";
-
-/** Shorter than a draft's name, so that no path that could be written is too long to remove. */
-function keyOf(image: readonly LayerInfo[]): string {
-  const digests = image.map((layer) => layer.digest).join(" ");
-  return createHash("sha256").update(digests).digest("hex").slice(0, 32);
-}
 
 async function apply(layers: LayerStore, { digest }: LayerInfo, root: string): Promise<void> {
   try {
@@ -45,15 +40,19 @@ class FolderCache implements RootCache {
   }
 
   folderOf(image: readonly LayerInfo[]): Promise<string> {
-    const key = keyOf(image);
+    const key = rootKeyOf(image);
     const root = this.roots.get(key) ?? this.unpack(key, image);
     this.roots.set(key, root);
     return root;
   }
 
+  keys(): string[] {
+    return [...this.roots.keys()];
+  }
+
   /** An image that is being unpacked stays, since someone is waiting to use it. */
-  async keepOnly(images: readonly (readonly LayerInfo[])[]): Promise<void> {
-    const kept = new Set([...images.map(keyOf), ...this.unpacking]);
+  async keepOnly(keys: readonly string[]): Promise<void> {
+    const kept = new Set([...keys, ...this.unpacking]);
     const unwanted = [...this.roots.keys()].filter((key) => !kept.has(key));
     await Promise.all(unwanted.map((key) => this.discard(key)));
   }

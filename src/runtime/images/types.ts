@@ -7,13 +7,19 @@ export interface LayerStore {
   add(upload: Readable): Promise<LayerInfo>;
   /** The stream fails at its end if the bytes do not match the digest. */
   read(digest: string): Readable;
+  has(digest: string): Promise<boolean>;
   remove(digest: string): Promise<void>;
 }
 
 /** Images unpacked on a node, to serve as the lower folder of an overlay. */
-export interface RootCache {
+export interface Roots {
   /** Unpacks the image once, however many ask. The folder must not be written to. */
   folderOf(layers: readonly LayerInfo[]): Promise<string>;
+}
+
+export interface RootCache extends Roots {
+  /** The `rootKeyOf` each image that it has. */
+  keys(): string[];
   /** Removes every unpacked image but these. */
-  keepOnly(images: readonly (readonly LayerInfo[])[]): Promise<void>;
+  keepOnly(keys: readonly string[]): Promise<void>;
 }

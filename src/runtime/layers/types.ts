@@ -1,10 +1,10 @@
 /** A volume is a read-only disk that is kept in chunks: an EROFS layer, or the disk of a full VM. */
 import type { VolumeInfo } from "../../sdk/api/images.ts";
 import type { LayerStore } from "../images/types.ts";
+import type { Trusted } from "../link/trust.ts";
 import type { ObjectStore } from "./store/objects.ts";
 
-/** Plain data, so that another process can open the same store. */
-export type StoreAddress =
+export type DirectAddress =
   | { readonly folder: string }
   | {
       readonly bucket: string;
@@ -12,6 +12,19 @@ export type StoreAddress =
       readonly endpoint?: string | undefined;
       readonly region?: string | undefined;
     };
+
+export interface GatewaysAddress {
+  /** The URL of each, as last heard. Their answers keep this fresh. */
+  readonly gateways: readonly string[];
+  /** Each may lead to any gateway. */
+  readonly seeds: readonly string[];
+  readonly token: string;
+  readonly deployment: string;
+  readonly trusted: Trusted;
+}
+
+/** Plain data, so that another process can open the same store. It may hold a secret. */
+export type StoreAddress = DirectAddress | GatewaysAddress | { readonly database: true };
 
 /** The store is out of reach, or what it gave is missing or damaged. Never the task's doing. */
 export class StoreFault extends Error {
@@ -40,8 +53,8 @@ export interface VolumeStore {
   remove(digest: string): Promise<void>;
 }
 
-/** Gateways write it, and edges read it. */
 export interface Stores {
+  /** An edge's changes as it runs. */
   readonly address: StoreAddress;
   /** What the two below keep their objects in. */
   readonly objects: ObjectStore;
@@ -49,8 +62,6 @@ export interface Stores {
   readonly volumes: VolumeStore;
   /** A local, private folder for work in progress, which is emptied at start-up. */
   readonly drafts: string;
-  /** Takes a store that nobody has. Throws an `InputError` if it is another deployment's. */
-  claim(deployment: string): Promise<void>;
 }
 
 /** A node's volumes as block devices, which are read on demand and outlive the daemon. */
@@ -74,6 +85,8 @@ export interface Devices {
   faultSince(volumes: readonly VolumeInfo[], sinceMs: number, takenMs?: number): string | null;
   /** The digests of the volumes that have a device, and of those with chunks in the cache. */
   list(): Promise<{ readonly attached: string[]; readonly cached: string[] }>;
+  /** Reads from there from now on. Cheap if that is no change. */
+  readFrom(address: StoreAddress): void;
   /** Devices that are in use keep working. */
   close(): Promise<void>;
 }

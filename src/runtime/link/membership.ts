@@ -41,7 +41,11 @@ export type Hello = typeof Hello.Type;
 
 /** What an edge takes from its cluster, so that it needs no configuration of its own. */
 const SharedSettings = Struct({
+  /** What the owner of its layer store is called. */
+  deployment: Text,
+  /** Null if only the gateways can reach it. */
   store: Schema.Union(
+    Schema.Null,
     Struct({ folder: Text }),
     Struct({
       ...{ bucket: Text, prefix: Text },

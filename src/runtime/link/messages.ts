@@ -256,9 +256,11 @@ export const edgeCalls = {
     request: Struct({ name: Text }),
     reply: NullOr(Struct({ id: Text, env: TextMap, user: NullOr(Text), cwd: NullOr(Text) })),
   },
-  /** The edge drops its copies of all other images. It answers with the digests that it needs. */
+  /** The keys of the images that it has unpacked. */
+  listRoots: { request: Schema.Void, reply: Schema.Array(Text) },
+  /** It drops the other `roots` once they are idle, and answers with the `digests` that it needs. */
   keepImages: {
-    request: Struct({ images: Schema.Array(Schema.Array(LayerInfo)) }),
+    request: Struct({ roots: Schema.Array(Text), digests: Schema.Array(Text) }),
     reply: Schema.Array(Text),
   },
 };

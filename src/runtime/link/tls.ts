@@ -1,17 +1,18 @@
 /** Certificates: the one that a gateway shows, and those that its callers trust. */
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { checkServerIdentity, type ConnectionOptions, createSecureContext } from "node:tls";
+import { createSecureContext } from "node:tls";
 import { refuse } from "../../archive/errors.ts";
 import type { TlsSettings } from "../config.ts";
 import { messageOf } from "../problem.ts";
+import { type Trust, type Trusted, trustIn } from "./trust.ts";
 
 export interface Credentials {
   readonly cert: string;
   readonly key: string;
 }
 
-export type Trust = Pick<ConnectionOptions, "ca" | "checkServerIdentity" | "rejectUnauthorized">;
+export type { Trust };
 
 function readPem(setting: string, path: string): string {
   try {
@@ -41,20 +42,14 @@ export function namesIn(cert: string): string[] {
   return [...names.matchAll(/(?:DNS|IP Address):([^\s,"]+)/g)].map(([, name]) => name!);
 }
 
-/**
- * Each gateway is dialled at its own address, which a certificate that they share rarely lists. So
- * one for any of `names` will do as well.
- */
-export function trustOf({ ca }: TlsSettings, names: readonly string[]): Trust {
+export function readTrusted({ ca }: TlsSettings, names: readonly string[]): Trusted {
   const authorities = ca === undefined ? undefined : readPem("ca", ca);
   if (authorities?.includes("BEGIN CERTIFICATE") === false) {
     refuse(`tls.ca: ${ca} holds no certificate in PEM`);
   }
-  return {
-    ca: authorities,
-    checkServerIdentity: (host, cert) =>
-      names.some((name) => checkServerIdentity(name, cert) === undefined)
-        ? undefined
-        : checkServerIdentity(host, cert),
-  };
+  return { authorities, names };
+}
+
+export function trustOf(settings: TlsSettings, names: readonly string[]): Trust {
+  return trustIn(readTrusted(settings, names));
 }

@@ -1,7 +1,7 @@
 /** Containers and function calls on crun or runc: the dense, fast path. */
 import { resolve } from "node:path";
 import { InputError } from "../../../core/errors.ts";
-import type { RootCache } from "../../images/types.ts";
+import type { Roots } from "../../images/types.ts";
 import type { Devices } from "../../layers/types.ts";
 import { joinFiles, openCgroupTree, removeTreeIfEmpty } from "../cgroups/tree.ts";
 import type { Blueprint, Driver, DriverContext, Instance, LayeredRoot } from "../driver.ts";
@@ -39,7 +39,7 @@ function checkedRoot({ id, backend, root }: Blueprint): LayeredRoot {
  */
 export async function openOciDriver(
   context: DriverContext,
-  options: { roots: RootCache; devices?: Devices | null; runtime?: string },
+  options: { roots: Roots; devices?: Devices | null; runtime?: string },
 ): Promise<Driver> {
   const { warn } = context;
   const runtime = await findRuntime(options.runtime);

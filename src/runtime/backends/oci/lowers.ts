@@ -2,7 +2,7 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { StackLayer } from "../../../sdk/api/images.ts";
-import type { RootCache } from "../../images/types.ts";
+import type { Roots } from "../../images/types.ts";
 import { type Devices, StoreFault } from "../../layers/types.ts";
 import type { LayeredRoot } from "../driver.ts";
 
@@ -46,7 +46,7 @@ function stacked(stack: readonly StackLayer[], devices: Devices): Lower {
 
 export async function lowerOf(
   { layers, stack = [] }: LayeredRoot,
-  roots: RootCache,
+  roots: Roots,
   devices: Devices | null,
 ): Promise<Lower> {
   if (devices !== null && stack.length > 0) return stacked(stack, devices);

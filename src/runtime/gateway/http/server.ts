@@ -9,6 +9,7 @@ import {
 import { createServer as createTlsServer, type Server as TlsServer } from "node:https";
 import type { Socket } from "node:net";
 import { heartbeatMs } from "../../../sdk/api/limits.ts";
+import { doorPath } from "../../layers/store/door.ts";
 import type { Credentials } from "../../link/tls.ts";
 import { type Address, listen } from "../../listen.ts";
 import { problem } from "../../problem.ts";
@@ -81,8 +82,13 @@ export class FrontDoor {
   }
 
   private async answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    this.checkReady();
     const url = request.url!;
+    // Running sandboxes wait for these, so they are served while the gateway starts.
+    if (url.startsWith(doorPath)) {
+      if (request.headers["x-dsec-heartbeat"] === "1") beatUntilAnswered(response);
+      return this.services.storeDoor.answer(request, response);
+    }
+    this.checkReady();
     const [path] = url.split("?", 1);
     if (path === "/healthz") return sendJson(response, 200, { ready: true });
     if (path === "/openapi.json")

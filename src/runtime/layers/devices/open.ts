@@ -1,13 +1,14 @@
 /** The daemon's side of `Devices`. The work is done by the layer service, which outlives it. */
 import { mkdirSync } from "node:fs";
 import { resolve } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { messageOf, type Warn } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
 import { within } from "../../time.ts";
 import { type Devices, type StoreAddress, StoreFault } from "../types.ts";
 import { awaitExit, Connection, reachService } from "./connection.ts";
 import { Faults } from "./faults.ts";
-import { protocolVersion } from "./protocol.ts";
+import { protocolVersion, type Request } from "./protocol.ts";
 
 export interface DeviceOptions {
   /** The service's own. Its path may be long, and hold any character. */
@@ -26,10 +27,14 @@ interface Session {
 
 const leaveTimeoutMs = 10_000;
 
-async function openSession(options: DeviceOptions, faults: Faults): Promise<Session> {
-  const { folder, edgeName, address, cacheMiB, patienceMs, warn } = options;
+function helloOf({ address, cacheMiB, patienceMs }: DeviceOptions): Request & { action: "hello" } {
   const variables = Object.entries(process.env).filter(([name]) => name.startsWith("AWS_"));
   const settings = { address, cacheMiB, patienceMs, awsEnv: Object.fromEntries(variables) };
+  return { action: "hello", version: protocolVersion, settings };
+}
+
+async function openSession(options: DeviceOptions, faults: Faults): Promise<Session> {
+  const { folder, edgeName, warn } = options;
   for (let triesLeft = 3; ; triesLeft--) {
     let isGreeted = false;
     const socket = await reachService(folder, edgeName, () => faults.recordLossOfAll());
@@ -39,8 +44,7 @@ async function openSession(options: DeviceOptions, faults: Faults): Promise<Sess
       faults.recordLossOfAll();
     });
     try {
-      const hello = connection.ask({ action: "hello", version: protocolVersion, settings });
-      const { pid } = await hello.result;
+      const { pid } = await connection.ask(helloOf(options)).result;
       isGreeted = true;
       return { connection, pid };
     } catch (error) {
@@ -98,6 +102,12 @@ export async function openDevices(given: DeviceOptions): Promise<Devices> {
     },
     faultSince: faults.faultSince.bind(faults),
     list: async () => (await session()).connection.ask({ action: "list" }).result,
+    readFrom(address) {
+      if (isDeepStrictEqual(address, options.address)) return;
+      options.address = address;
+      // Where this fails, the next session's greeting brings it.
+      latest?.then(({ connection }) => connection.ask(helloOf(options)).result).catch(ignore);
+    },
     close: () => (closing ??= close()),
   };
 }

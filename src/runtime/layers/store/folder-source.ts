@@ -40,16 +40,20 @@ export class FolderSource implements ObjectSource {
   }
 
   async read(key: string, startByte: number, bytes: number, signal?: AbortSignal): Promise<Buffer> {
+    const range = await this.readPiece(key, startByte, bytes, signal);
+    if (range.length < bytes) throw damaged(this.placeOf(key), "it is cut short");
+    return range;
+  }
+
+  readPiece(key: string, startByte: number, bytes: number, signal?: AbortSignal): Promise<Buffer> {
     const readRange = async (): Promise<Buffer> => {
       // Opened each time, as a file that is held open would hide one that mends it.
       const file = await open(this.placeOf(key), "r");
       return readAt(file, startByte, bytes).finally(() => file.close());
     };
-    const range = await unlessAborted(readRange, signal).catch(async (error: unknown) => {
+    return unlessAborted(readRange, signal).catch(async (error: unknown) => {
       throw await this.faultOf(key, error);
     });
-    if (range.length < bytes) throw damaged(this.placeOf(key), "it is cut short");
-    return range;
   }
 
   async *stream(key: string): AsyncGenerator<Buffer> {

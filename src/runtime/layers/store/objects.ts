@@ -4,8 +4,10 @@ import { StoreFault } from "../types.ts";
 export interface ObjectSource {
   /** The object's path or URL, for messages. */
   placeOf(key: string): string;
-  /** Exactly these bytes, in one request. An object that ends before them is damaged. */
+  /** Exactly these bytes. An object that ends before them is damaged. */
   read(key: string, startByte: number, bytes: number, signal?: AbortSignal): Promise<Buffer>;
+  /** As `read`, but gives fewer bytes at the object's end, and none past it. For a few MiB. */
+  readPiece(key: string, startByte: number, bytes: number, signal?: AbortSignal): Promise<Buffer>;
   stream(key: string): AsyncIterable<Buffer>;
   has(key: string): Promise<boolean>;
 }

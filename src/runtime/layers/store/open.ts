@@ -7,10 +7,9 @@ import { quoted, type Warn } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
 import { within } from "../../time.ts";
 import type { LayerSettings } from "../settings.ts";
-import { type StoreAddress, StoreFault, type Stores } from "../types.ts";
+import { type DirectAddress, type StoreAddress, StoreFault, type Stores } from "../types.ts";
 import { FolderStore } from "./folder.ts";
 import type { ObjectStore } from "./objects.ts";
-import { claimStore } from "./owner.ts";
 import { volumeStore } from "./volumes.ts";
 
 export { openVolumeStore } from "./read-only.ts";
@@ -31,7 +30,7 @@ function checkEndpoint(endpoint: string): void {
 export function addressOf(
   { store, s3Endpoint, s3Region }: Pick<LayerSettings, "store" | "s3Endpoint" | "s3Region">,
   dataFolder: string,
-): StoreAddress {
+): DirectAddress {
   const expected = "give a folder, or s3://BUCKET/PREFIX";
   if (store === "") refuse(`layers.store is empty: ${expected}`);
   if (store === undefined || !/^(s3:|[a-z][a-z\d+.-]*:\/\/)/i.test(store)) {
@@ -53,7 +52,21 @@ export function addressOf(
   return { bucket, prefix: parts.join("/"), endpoint: s3Endpoint, region: s3Region };
 }
 
-async function emptyPrivateFolder(folder: string): Promise<void> {
+export function nameOf(address: DirectAddress): string {
+  return "folder" in address ? address.folder : `s3://${address.bucket}/${address.prefix}`;
+}
+
+/** Touches nothing yet. */
+export async function objectsAt(address: DirectAddress, drafts: string): Promise<ObjectStore> {
+  if ("folder" in address) return new FolderStore(address.folder);
+  return new (await import("./s3.ts")).S3Store(address, drafts);
+}
+
+export function storesOn(objects: ObjectStore, address: StoreAddress, drafts: string): Stores {
+  return { address, objects, tars: tarStore(objects), volumes: volumeStore(objects), drafts };
+}
+
+export async function emptyPrivateFolder(folder: string): Promise<void> {
   try {
     await removeFolder(folder);
     await mkdir(folder, { recursive: true });
@@ -77,18 +90,13 @@ async function outageOf(objects: ObjectStore): Promise<string | null> {
 
 /** Empties `drafts`. Refuses a store that is set up wrongly, and only warns of an outage. */
 export async function openStores(
-  address: StoreAddress,
+  address: DirectAddress,
   drafts: string,
   warn: Warn = ignore,
 ): Promise<Stores> {
   await emptyPrivateFolder(drafts);
-  const objects =
-    "folder" in address
-      ? new FolderStore(address.folder)
-      : new (await import("./s3.ts")).S3Store(address, drafts);
+  const objects = await objectsAt(address, drafts);
   const outage = await outageOf(objects);
   if (outage !== null) warn(`${outage}; what needs it will fail until it is back`);
-  const claim = (deployment: string): Promise<void> => claimStore(objects, deployment);
-  const [tars, volumes] = [tarStore(objects), volumeStore(objects)];
-  return { address, objects, tars, volumes, drafts, claim };
+  return storesOn(objects, address, drafts);
 }

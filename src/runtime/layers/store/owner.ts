@@ -1,18 +1,24 @@
 /** Which deployment a store belongs to. Two would each collect layers that the other uses. */
-import { refuse } from "../../../archive/errors.ts";
-import { layoutVersion, type ObjectStore } from "./objects.ts";
+import { StoreFault } from "../types.ts";
+import { layoutVersion, type ObjectSource, type ObjectStore } from "./objects.ts";
 
-const key = `${layoutVersion}/owner`;
+export const ownerKey = `${layoutVersion}/owner`;
 
-export async function claimStore(objects: ObjectStore, deployment: string): Promise<void> {
-  const name = Buffer.from(deployment);
-  if (!(await objects.has(key))) {
-    await objects.put(
-      (write) => write(name, 0),
-      () => key,
-    );
+const mostBytes = 256;
+
+/** Null if nobody has claimed it. */
+export async function ownerOf(objects: ObjectSource): Promise<string | null> {
+  try {
+    return (await objects.readPiece(ownerKey, 0, mostBytes)).toString().trim();
+  } catch (error) {
+    if (error instanceof StoreFault && error.kind === "missing") return null;
+    throw error;
   }
-  if (name.equals(await objects.read(key, 0, name.length))) return;
-  const remedy = `give this one another, or delete ${objects.placeOf(key)} if that one is gone for good`;
-  refuse(`layers.store belongs to another deployment: ${remedy}`);
+}
+
+export function setOwner(objects: ObjectStore, deployment: string): Promise<void> {
+  return objects.put(
+    (write) => write(Buffer.from(deployment), 0),
+    () => ownerKey,
+  );
 }

@@ -67,6 +67,10 @@ export class S3Source implements ObjectSource {
     return range.bytes;
   }
 
+  async readPiece(...range: Parameters<ObjectSource["readPiece"]>): Promise<Buffer> {
+    return (await this.readRange(...range)).bytes;
+  }
+
   /** In ranges, one ahead: on a single response, a slow consumer would look like a silent server. */
   async *stream(key: string): AsyncGenerator<Buffer> {
     let next = this.readRange(key, 0, streamPieceBytes);
