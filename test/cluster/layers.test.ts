@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { afterAll, beforeAll, expect, it } from "vitest";
+import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { file, tarOf, temporaryFolder } from "../images/tars.ts";
 import { MiB, noise } from "../layers/store-suite.ts";
 import { startDaemon } from "../live/daemon.ts";
@@ -92,29 +92,29 @@ describeLive("layers across machines", ["crun", "nbdfuse", postgresProgram], () 
   it("are read on when a gateway is killed amid cold reads, while the edge is dead", async () => {
     const [edge] = cluster.edges;
     const { layers, sum } = await importData(24);
-    const { id } = await cluster.createOn(edge, { layers });
-    const box = cluster.clientOf(await cluster.addGateway()).sandbox(id);
+    cluster.client = cluster.clientOf(await cluster.addGateway());
+    const box = await cluster.createOn(edge, { layers });
     await box.run("head -c 2000000 /data > /dev/null");
     const { pid, mark } = await plant(box);
     const wait = "while pidof sleep >/dev/null; do usleep 20000; done";
     const reader = await box.start(`${wait}; md5sum < /data; true # ${mark}`);
     await edge.kill();
     // So that it dies with reads under way.
-    cluster.gateways[0].process.kill("SIGSTOP");
+    const victim = cluster.gateways.shift();
+    onTestFinished(() => victim.kill());
+    victim.process.kill("SIGSTOP");
     process.kill(pid, "SIGKILL");
     await sleep(1000);
     expect(pidsWith(mark)).not.toEqual([]);
-    await cluster.gateways[0].kill();
+    await victim.kill();
     await expect.poll(() => pidsWith(mark), { timeout: 15_000 }).toEqual([]);
-    await edge.start();
+    await edge.start("layers.onDemand=false");
     expect(await reader.wait()).toMatchObject({ outcome: "exited", stdout: sum });
-    await cluster.gateways[0].start();
   });
 
   it("pass between edges that read on demand and edges that unpack", async () => {
-    const [lazy, unpacking] = cluster.edges;
-    await unpacking.kill("SIGTERM");
-    await unpacking.start("layers.onDemand=false");
+    const [unpacking, lazy] = cluster.edges;
+    await expect.poll(() => unpacking.log).toContain("unpacked whole");
     await expectSnapshotToMove(unpacking, lazy);
     await expectSnapshotToMove(lazy, unpacking);
   });
