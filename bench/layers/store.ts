@@ -37,7 +37,8 @@ async function measureReads(way: string, address: StoreAddress, volume: VolumeIn
   for (let round = 0; round < rounds; round++) {
     let next = 0;
     const readOn = async (): Promise<void> => {
-      while (next < mebibytes) await reader.read((next += chunksPerRead) - chunksPerRead, chunksPerRead);
+      while (next < mebibytes)
+        await reader.read((next += chunksPerRead) - chunksPerRead, chunksPerRead);
     };
     whole.push(await timeMs(() => Promise.all(Array.from({ length: readsAtOnce }, readOn))));
   }
@@ -47,7 +48,9 @@ async function measureReads(way: string, address: StoreAddress, volume: VolumeIn
 }
 
 async function measureGateway(database?: { url: string; sql: Store }): Promise<void> {
-  const gateway = await new Member("gateway", { flags: database ? ["--db", database.url] : [] }).start();
+  const gateway = await new Member("gateway", {
+    flags: database ? ["--db", database.url] : [],
+  }).start();
   const dsec = new Dsec({ url: gateway.url, apiKey });
   try {
     const volume = (await dsec.images.import("data", join(scratch, "image"))).stack[0]!;
@@ -81,9 +84,15 @@ async function measureCollection(sql: Store): Promise<void> {
     const definitions = some.map(({ name, ...it }) => ({ name, definition: JSON.stringify(it) }));
     const tars = some.flatMap((it) => it.layers).map((it) => ({ project, ...it, ...old }));
     const volumes = some.flatMap((it) => it.stack).map(({ digest }) => ({ key: digest, digest }));
-    await sql.insertInto("images").values(definitions.map((it) => ({ project, ...it, created_at_ms: 0 }))).execute();
+    await sql
+      .insertInto("images")
+      .values(definitions.map((it) => ({ project, ...it, created_at_ms: 0 })))
+      .execute();
     await sql.insertInto("layers").values(tars).execute();
-    await sql.insertInto("volumes").values(volumes.map((it) => ({ ...it, info: "", ...old }))).execute();
+    await sql
+      .insertInto("volumes")
+      .values(volumes.map((it) => ({ ...it, info: "", ...old })))
+      .execute();
   }
   const stores = await openStores({ folder: join(scratch, "store") }, join(scratch, "drafts"));
   const contents = new Contents(sql, stores, 3_600_000);

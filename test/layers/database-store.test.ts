@@ -189,7 +189,9 @@ describe.skipIf(!hasServer)(`PostgreSQL${hasServer ? "" : " (needs its server)"}
       return catalogue.list("p");
     });
     expect(await run(copyToDatabase(anew(), url))).toMatchObject({ layers: { objects: 4 } });
-    await expect(asGateway({ folder: anew() })).rejects.toThrow("the store was copied to the database");
+    await expect(asGateway({ folder: anew() })).rejects.toThrow(
+      "the store was copied to the database",
+    );
     await expect(run(copyToDatabase(anew(), url))).rejects.toThrow("holds this store already");
 
     const expectAll = async ({ sql, catalogue }) => {

@@ -37,8 +37,9 @@ async function startDoors() {
     isJoinToken: async (it) => it === "token",
   });
   async function addGateway(tls) {
-    const gateway = await serve((request, response) =>
-      door.answer(request, response).catch((it) => sendError(response, it, expect.fail)),
+    const gateway = await serve(
+      (request, response) =>
+        door.answer(request, response).catch((it) => sendError(response, it, expect.fail)),
       tls,
     );
     urls.push(gateway.url);

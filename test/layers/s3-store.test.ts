@@ -106,7 +106,8 @@ describe.skipIf(!program)(`a store in S3${program ? "" : " (needs SeaweedFS)"}`,
     vi.stubEnv("AWS_ACCESS_KEY_ID", user);
     const gateways = () => ({ gateways: [], deployment: "ours" });
     const opening = openEdgeStores({ direct, gateways, drafts: temporaryFolder() });
-    const expectWay = (it) => Effect.promise(() => vi.waitFor(() => expect(it.describe()).toMatch(way), 20_000));
+    const expectWay = (it) =>
+      Effect.promise(() => vi.waitFor(() => expect(it.describe()).toMatch(way), 20_000));
     await Effect.runPromise(Effect.scoped(Effect.flatMap(opening, expectWay)));
   });
 

@@ -9,7 +9,8 @@ import { addWaits, type WaitTables } from "./explain/tables.ts";
 import { addPolicies, type PolicyTables } from "./policy/tables.ts";
 import { addTenants, type DelegationColumns, type TenantTables } from "./tenants/tables.ts";
 
-export interface Tables extends TenantTables, ClusterTables, LayerTables, ArchiveTables, PolicyTables, WaitTables {
+export interface Tables
+  extends TenantTables, ClusterTables, LayerTables, ArchiveTables, PolicyTables, WaitTables {
   api_keys: DelegationColumns & {
     id: string;
     /** SHA-256 of the secret. */
