@@ -2,7 +2,9 @@
 import { cpSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
+import { WaitRows } from "../../src/runtime/gateway/explain/wait-rows.ts";
 import { replayRecordings } from "../../src/runtime/recording/replay.ts";
+import { openPostgres } from "../../src/runtime/store/postgres.ts";
 import { readScenario } from "../../src/sim/scenario/load.ts";
 import { failureOf, importBusybox } from "../live/rig.ts";
 import { tempFolder } from "../sim/run.ts";
@@ -89,6 +91,9 @@ describeCluster("a cluster's policy", { set, edgeSet }, (cluster) => {
     ]) {
       expect((await failureOf(asking())).code).toBe(code);
     }
+    const sql = openPostgres(cluster.postgres.url);
+    await new WaitRows(sql).forgetOld({ age: 1e6, sandboxes: 0 }).finally(() => sql.destroy());
+    expect((await failureOf(guest.explain(createId))).code).toBe("not-found");
     await client.removeMany({ all: true });
   });
 
@@ -101,6 +106,7 @@ describeCluster("a cluster's policy", { set, edgeSet }, (cluster) => {
       await cluster.createOn(edge, large),
     ];
     const [[older, newer], others] = [await pairOn(tried), await pairOn(spared)];
+    await older.start("x=$(yes | head -c 3000000); sleep 999; :");
     for (const box of [newer, others[1]])
       await box.start("x=$(yes | head -c 60000000); sleep 999; :");
 
@@ -135,7 +141,7 @@ describeCluster("a cluster's policy", { set, edgeSet }, (cluster) => {
     expect(sandbox.story.causes).toMatchObject([
       { policyVersion: 5, cause: { step: "evict", threshold: 0.08, nodeMiB: 512, rank: 1 } },
     ]);
-    expect(text.join()).toContain('"newest" made it number 1');
+    expect(text.join()).toContain('"newest" made it number 1 of 2');
     for (const box of [older, ...others]) expect((await box.run("true")).exitCode).toBe(0);
 
     await cluster.client.removeMany({ all: true });

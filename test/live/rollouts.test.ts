@@ -83,7 +83,7 @@ describeLive("a hosted rollout", ["crun", "nft"], () => {
       job: "scoped",
       rollout: "one",
     };
-    const open = ["/v1/sandboxes", "/v1/calls", "/healthz", "/v1/keys/self"];
+    const open = ["/v1/sandboxes", "/v1/calls", "/healthz", "/v1/keys/self", "/v1/explanations"];
     for (const [template, methods] of Object.entries(paths).filter(([it]) => !open.includes(it))) {
       for (const [method, { operationId = "" }] of Object.entries(methods)) {
         for (const id of [theirs.id, trainers.id, one.worker.id]) {
@@ -99,7 +99,7 @@ describeLive("a hosted rollout", ["crun", "nft"], () => {
             },
           );
           const isHidden =
-            /^\/v1\/(sandboxes|creates)/.test(template) || operationId === "images.remove";
+            /^\/v1\/(sandboxes|creates|explanations)/.test(template) || operationId === "images.remove";
           expect(status, `${method} ${path}`).toBe(isHidden ? 404 : 403);
         }
       }

@@ -81,6 +81,16 @@ describe("a gateway's policy", () => {
       expect(history.join()).toBe("rollback 3,rollback 1,rollback 2,apply 3,apply 2,configure 1");
     }));
 
+  it("takes --set alone as a change of what is in force", () =>
+    withGateway(tempFolder(), ["policy.queueLimit=7"], async (policy) => {
+      const set = ["policy.placement.name=random", "policy.pressure.evictAt=99%"];
+      const { differences } = await policy.apply(await readWantedPolicy(policy, undefined, set));
+      expect(differences.map((it) => `${it.setting} ${it.to} ${it.actsOn}`)).toEqual([
+        ...["placement.k null gateways", "placement.name random gateways"],
+        ...["placement.weight null gateways", "pressure.evictAt 0.99 edges"],
+      ]);
+    }));
+
   it("refuses what is wrong before anything changes", async () => {
     const folder = tempFolder();
     await withGateway(folder, [], async (policy) => {

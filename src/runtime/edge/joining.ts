@@ -35,9 +35,9 @@ function warnOfOwnPolicy({ config, warn }: Surroundings, { version, policy }: Po
     ...config.policy,
     module: config.policy.module && basename(config.policy.module),
   });
-  const settings = differencesBetween(policy, own).map(({ setting }) => setting);
-  if (settings.length === 0) return;
-  const some = settings.slice(0, 5).join(", ") + (settings.length > 5 ? " and more" : "");
+  const keys = differencesBetween(policy, own).map(({ setting }) => setting.split(".")[0]);
+  if (keys.length === 0) return;
+  const some = [...new Set(keys)].join(", ");
   warn(
     `this edge's own policy block is not used: it runs the cluster's version ${version}, which ` +
       `differs in ${some}; dsec policy apply FILE --edges NAME tries a block on one edge`,

@@ -55,7 +55,7 @@ function leavesOf(block: PolicyBlock, prefix = ""): [string, string][] {
 
 export function differencesBetween(before: PolicyBlock, after: PolicyBlock): Difference[] {
   const [old, next] = [new Map(leavesOf(before)), new Map(leavesOf(after))];
-  return [...new Set([...next.keys(), ...old.keys()])].flatMap((setting) => {
+  return [...new Set([...next.keys(), ...old.keys()])].sort().flatMap((setting) => {
     const [from, to] = [old.get(setting) ?? null, next.get(setting) ?? null];
     const actsOn = readers[setting] ?? readers[setting.split(".")[0]!] ?? "edges";
     return from === to ? [] : [{ setting, from, to, actsOn }];

@@ -5,6 +5,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Look } from "../../../sdk/api/explanations.ts";
 import type { Retention } from "../../config.ts";
 import { hasCode } from "../../problem.ts";
+import { nowMs } from "../../time.ts";
 import type { Store } from "../tables.ts";
 import { answers, type WaitQuery, type WaitRecord } from "./wait-record.ts";
 
@@ -12,6 +13,7 @@ import { answers, type WaitQuery, type WaitRecord } from "./wait-record.ts";
 const namesPerBatch = 1000;
 /** While the store is down. Later ones are dropped. */
 const maxUnwritten = 100_000;
+const retryMs = 10_000;
 export const triesShown = 10;
 
 interface Batch {
@@ -36,6 +38,7 @@ export class WaitRows {
   private readonly sql: Store;
   /** Each stays here until the store has it. */
   private readonly unwritten: WaitRecord[] = [];
+  private retryAtMs = 0;
   private writing: Promise<void> | null = null;
 
   constructor(sql: Store) {
@@ -81,11 +84,15 @@ export class WaitRows {
   }
 
   private async writeAll(): Promise<void> {
+    if (nowMs() < this.retryAtMs) return;
     try {
       // What comes meanwhile is left for the next time, or a steady flow would make tiny batches.
       for (let left = this.unwritten.length; left > 0; await nextTurn()) left -= await this.write();
     } catch (error) {
-      if (!hasCode(error, "unavailable")) throw error;
+      if (hasCode(error, "unavailable")) return;
+      // Such as a full disk, of which the operator need not hear four times a second.
+      this.retryAtMs = nowMs() + retryMs;
+      throw error;
     }
   }
 

@@ -12,7 +12,7 @@ import { readJson } from "./input.ts";
 const storeWaitMs = 1000;
 
 function signed<Request>({ key }: Exchange, request: Request): Request & { author: string } {
-  return { ...request, author: `key ${key.id} of ${key.project}` };
+  return { ...request, author: `${key.id} of ${key.project}` };
 }
 
 export function policyRoutes({ cluster }: Services): GroupLayer<"policy"> {

@@ -1,4 +1,5 @@
 /** This gateway's copy of what is in force, which it follows itself and hands on to the edges. */
+import { hostname } from "node:os";
 import { isDeepStrictEqual } from "node:util";
 import type { PolicySettings } from "../../../core/settings.ts";
 import type { Following, PolicyStatus, PolicyVersion } from "../../../sdk/api/policy.ts";
@@ -100,7 +101,7 @@ export class ClusterPolicy {
       [...said.values()].flatMap(({ edges }) => edges.map((it) => [it.node, it.following])),
     );
     const { revision, version, trial } = this.copy!.entry;
-    const all = [{ id, url: gateways.url ?? "this gateway" }, ...gateways.living];
+    const all = [{ id, url: gateways.url ?? hostname() }, ...gateways.living];
     const edges = listedRows(roster).filter((row) => !isLost(row));
     return {
       ...{ revision, version, trial },
