@@ -1,6 +1,6 @@
 import { rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, it } from "vitest";
+import { describe, expect, it } from "vitest";
 import { collect, failureOf } from "../live/rig.ts";
 import { describeCluster, small } from "./rig.ts";
 
@@ -10,11 +10,9 @@ const set = ["cluster.lostAfter=4s"];
 const edgeSet = ["cluster.shipPeriod=500ms", "retention.age=1s"];
 const stateOf = async (it) => (await it.inspect()).state;
 const nodeOf = (id) => Number(id.split("-")[1]);
-// These restart a daemon.
-const slowIt = process.env.DSEC_SLOW ? it : (name) => it.skip(`${name} (needs DSEC_SLOW=1)`);
 const beside = ({ id }) => ({ ...small, network: { allow: [`${id}:80`] } });
 
-describeCluster("jobs on two gateways and two edges", { set, edgeSet }, (cluster) => {
+function suite(cluster) {
   const clients = () => cluster.gateways.map((it) => cluster.clientOf(it));
   const oneOnEach = async (job, options) => [
     await cluster.createOn(cluster.edges[0], { job, ...options }),
@@ -72,27 +70,24 @@ describeCluster("jobs on two gateways and two edges", { set, edgeSet }, (cluster
     await one.remove();
   });
 
-  slowIt(
-    "tell an edge that was away of a pause and a removal, which spares what came later",
-    async () => {
-      const [[, paused], [, removed]] = [await oneOnEach("paused"), await oneOnEach("removed")];
-      await cluster.edges[1].kill("SIGTERM");
-      const other = clients()[1];
-      expect(await other.job("paused").pause()).toMatchObject({
-        sandboxes: { paused: 1, running: 1 },
-        unchanged: [{ sandbox: paused.id, reason: expect.stringContaining("out of reach") }],
-      });
-      expect((await other.job("removed").remove()).state).toBe("removed");
-      const later = await other.create({ ...small, job: "removed" });
-      await cluster.edges[1].start();
-      await expect
-        .poll(() => Promise.all([paused, removed, later].map(stateOf)), slowly)
-        .toEqual(["paused", "ended", "running"]);
-      await Promise.all(["paused", "removed"].map((it) => other.job(it).remove()));
-    },
-  );
+  it("tell an edge that was away of a pause and a removal, which spares what came later", async () => {
+    const [[, paused], [, removed]] = [await oneOnEach("paused"), await oneOnEach("removed")];
+    await cluster.edges[1].kill("SIGTERM");
+    const other = clients()[1];
+    expect(await other.job("paused").pause()).toMatchObject({
+      sandboxes: { paused: 1, running: 1 },
+      unchanged: [{ sandbox: paused.id, reason: expect.stringContaining("out of reach") }],
+    });
+    expect((await other.job("removed").remove()).state).toBe("removed");
+    const later = await other.create({ ...small, job: "removed" });
+    await cluster.edges[1].start();
+    await expect
+      .poll(() => Promise.all([paused, removed, later].map(stateOf)), slowly)
+      .toEqual(["paused", "ended", "running"]);
+    await Promise.all(["paused", "removed"].map((it) => other.job(it).remove()));
+  });
 
-  slowIt("lapse no lease in an outage of the database, and ship what ended in it", async () => {
+  it("lapse no lease in an outage of the database, and ship what ended in it", async () => {
     const [kept, ended] = await oneOnEach("leased");
     const lease = await cluster.client.job("leased").lease({ leaseMs: 2500 });
     await cluster.postgres.kill();
@@ -159,4 +154,8 @@ describeCluster("jobs on two gateways and two edges", { set, edgeSet }, (cluster
     expect([sandboxes.length, new Set(sandboxes.map(nodeOf)).size]).toEqual([6, 2]);
     expect(await cluster.client.list({ job: job.name })).toEqual([]);
   });
-});
+}
+
+const name = "jobs on two gateways and two edges";
+if (process.env.DSEC_SLOW) describeCluster(name, { set, edgeSet }, suite);
+else describe.skip(`${name} (needs DSEC_SLOW=1)`, () => it("runs", () => {}));
