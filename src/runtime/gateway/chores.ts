@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect";
 import { hasCode } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import { every, type Opened, opened, type Surroundings } from "../resources.ts";
-import { nowMs } from "../time.ts";
+import { nowMs, within } from "../time.ts";
 import { lookPeriodMs } from "./explain/waits.ts";
 import { collect } from "./layers/collection.ts";
 import type { Services } from "./services.ts";
@@ -12,6 +12,7 @@ const cancelPeriodMs = 250;
 const jobPeriodMs = 500;
 const takeOverPeriodMs = 30_000;
 const tenantPeriodMs = 1000;
+const flushWaitMs = 3000;
 const housekeepingPeriodMs = 60_000;
 
 async function keepHouse(around: Surroundings, services: Services): Promise<void> {
@@ -68,7 +69,7 @@ export function doChores(around: Surroundings, services: Services): Opened<unkno
     ),
     every(tenantPeriodMs, "write the audit log", warn, () => services.audit.keepUp()),
     every(cancelPeriodMs, "cancel creates", warn, () => placing.cancelUnwanted()),
-    opened(ignore, () => within(claimWaitMs, services.waitRows.flush().catch(ignore))),
+    opened(ignore, () => within(flushWaitMs, services.waitRows.flush().catch(ignore))),
     every(lookPeriodMs, "look at the queue", warn, () => placing.waits.look()),
     every(lookPeriodMs, "store why creates waited", warn, () => services.waitRows.flush()),
     every(jobPeriodMs, "watch over jobs", warn, () => jobs.keepUp().catch(unlessOutage)),
