@@ -15,8 +15,8 @@ import type { WaitQuery, WaitRecord, Whose } from "./wait-record.ts";
 
 export const lookPeriodMs = 250;
 export const createsListed = 100;
-// With thousands of lines, looks thin out so as to take no more than this share of the time.
-const shareOfTime = 0.02;
+// With thousands of lines, looks thin out.
+const restMsPerLine = 0.5;
 const looksPerLine = 6;
 /** Past this many rejections between two looks, alike ones share their reasons. */
 const ownReasonsPerLook = 64;
@@ -82,7 +82,7 @@ export class Waits {
     if (startMs < this.nextLookMs) return;
     const { placer, ledger } = this.parts;
     const seen = explainQueue(placer.bare, ledger(), startMs, (it) => this.noted.has(it));
-    this.nextLookMs = startMs + (nowMs() - startMs) / shareOfTime;
+    this.nextLookMs = startMs + restMsPerLine * seen.length;
     const lines = new Map<string, Look[]>();
     for (const { line, holdup, newcomers } of seen) {
       const [first, looks] = [this.stamp(holdup), this.lines.get(line) ?? []];
