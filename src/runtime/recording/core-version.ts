@@ -5,7 +5,7 @@ export interface CoreVersion {
   readonly hash: string;
 }
 
-const { version } = createRequire(import.meta.url)("../../../package.json") as { version: string };
+const { version } = createRequire(import.meta.url)("dsec-ts/package.json") as { version: string };
 
 /**
  * The hash is of the files in src/core. It is written out because a build has no such files, and a
