@@ -170,7 +170,7 @@ function suite(open) {
     });
     const cutOff = call({ id: "k1", project: "g" });
     await audit.begin(cutOff);
-    await times(250, () => audit.refuse(call({ id: "k2", project: "g/h" }), "forbidden"));
+    await times(250, () => audit.refuse("k2", () => call({ id: "k2", project: "g/h" })));
     const viewer = { project: "g", admin: false };
     const first = await audit.list(viewer, { limit: 60 });
     const rest = await audit.list(viewer, { after: first.next });

@@ -1,4 +1,4 @@
-import { once } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import { beforeAll, describe, expect, it } from "vitest";
 import { rules } from "../../src/runtime/gateway/http/rules.ts";
 import { dial } from "../../src/runtime/link/dial.ts";
@@ -146,6 +146,7 @@ describeCluster("tenants on two gateways", { edges: 1, set }, (cluster) => {
     await Promise.all([x, y].map(({ dsec }) => importBusybox(dsec)));
 
     const leave = new AbortController();
+    setMaxListeners(0, leave.signal);
     const options = { ...small, cpu: 0.5, signal: leave.signal };
     const ask = ({ via }, count) =>
       Array.from({ length: count }, (_, at) => codeOf(via[at % 2].create(options)));

@@ -15,8 +15,8 @@ const a = { project: "a" };
 const mapOf = (limits) => new Map(Object.entries(limits));
 
 /** As a live cluster: only gateways' machines hear of stored quotas, and maybe not all at once. */
-function changing(limits, placerOptions = {}) {
-  const rig = cluster(8, { queueing: { name: "fair-share" } }, { reportsEveryChange: true });
+function changing(limits, { protocol = {}, ...placerOptions } = {}) {
+  const rig = cluster(8, { queueing: { name: "fair-share" }, protocol }, { reportsEveryChange: true });
   rig.placers.forEach(
     (host, id) => (host.machine = rig.core.placer({ id, seed: 1, ...placerOptions })),
   );
@@ -34,12 +34,13 @@ function changing(limits, placerOptions = {}) {
 
 describe("a quota that changes", () => {
   it("counts what ran before it appeared, also what a placer started while it had not heard", () => {
-    const it = changing({});
+    const it = changing({}, { protocol: { leaseBlock: 0 } });
+    const limits = { a: { sandboxes: 9 } };
     it.createMany(2, a);
-    it.set({ a: { sandboxes: 3000 } }, [it.ledger, it.placers[0]]);
+    it.set(limits, [it.ledger, it.placers[0]]);
     it.create(a);
     it.createMany(4, a, { placer: 1 });
-    it.set({ a: { sandboxes: 9 } });
+    it.set(limits);
     expect(accepted(it.createMany(5, a, { placer: 1 }))).toHaveLength(2);
   });
 

@@ -47,10 +47,8 @@ async function refuse(
   error: unknown,
 ): Promise<never> {
   if (rule.audits !== "none") {
-    await services.audit.refuse(
-      callOf(services, rule, exchange.request, exchange.key),
-      "forbidden",
-    );
+    const { request, key } = exchange;
+    await services.audit.refuse(key.id, () => callOf(services, rule, request, key));
   }
   throw error;
 }
@@ -89,7 +87,7 @@ export async function auditStranger(
     ? guessRule(request.method!, request.url!)
     : undefined;
   if (rule !== undefined && rule.audits !== "none") {
-    await services.audit.refuse(callOf(services, rule, request, null), "unauthorized");
+    await services.audit.refuse(undefined, () => callOf(services, rule, request, null));
   }
   throw error;
 }

@@ -24,11 +24,15 @@ const sequenceLimit = 16 ** 6;
 interface Refusals {
   count: number;
   /** The last one that was only counted. */
-  last: Call | null;
+  last: (() => Call) | null;
 }
 
 function timePrefix(atMs: number): string {
   return Math.max(0, Math.floor(atMs)).toString(16).padStart(14, "0");
+}
+
+function refusalOf(keyId: string | undefined): string {
+  return keyId === undefined ? "unauthorized" : "forbidden";
 }
 
 export class Audit {
@@ -72,11 +76,11 @@ export class Audit {
   }
 
   /** For a call that its key may not make. Past a rate these are only counted, as anyone can send them. */
-  async refuse(call: Call, result: string): Promise<void> {
-    const refusals = this.refusals.get(call.key?.id) ?? { count: 0, last: null };
-    this.refusals.set(call.key?.id, refusals);
-    if (++refusals.count <= refusalsPerWindow) await this.end(call, result);
-    else refusals.last = call;
+  async refuse(keyId: string | undefined, describe: () => Call): Promise<void> {
+    const refusals = this.refusals.get(keyId) ?? { count: 0, last: null };
+    this.refusals.set(keyId, refusals);
+    if (++refusals.count <= refusalsPerWindow) await this.end(describe(), refusalOf(keyId));
+    else refusals.last = describe;
   }
 
   /** About every second. */
@@ -109,14 +113,11 @@ export class Audit {
   }
 
   private closeWindow(): void {
-    for (const { count, last } of this.refusals.values()) {
+    for (const [keyId, { count, last }] of this.refusals) {
       if (last === null) continue;
       const detail = JSON.stringify({ refusalsNotListed: count - refusalsPerWindow });
-      this.unstored.set(last.id, {
-        ...last,
-        detail,
-        result: last.key ? "forbidden" : "unauthorized",
-      });
+      const call = last();
+      this.unstored.set(call.id, { ...call, detail, result: refusalOf(keyId) });
     }
     this.refusals.clear();
     this.windowAtMs = nowMs();
