@@ -46,6 +46,8 @@ export function casesFor({ digest }) {
     "screens.send": [hidden, { actions: [{ type: "click" }] }],
     "trajectories.read": [hidden],
     ports: [hidden],
+    "explanations.explain": [hidden],
+    "explanations.listWaiting": [refused, undefined, `?project=${owner}`],
     "images.list": [own],
     "images.inspect": [hidden],
     "images.check": [hidden],

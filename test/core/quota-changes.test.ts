@@ -16,7 +16,11 @@ const mapOf = (limits) => new Map(Object.entries(limits));
 
 /** As a live cluster: only gateways' machines hear of stored quotas, and maybe not all at once. */
 function changing(limits, { protocol = {}, ...placerOptions } = {}) {
-  const rig = cluster(8, { queueing: { name: "fair-share" }, protocol }, { reportsEveryChange: true });
+  const rig = cluster(
+    8,
+    { queueing: { name: "fair-share" }, protocol },
+    { reportsEveryChange: true },
+  );
   rig.placers.forEach(
     (host, id) => (host.machine = rig.core.placer({ id, seed: 1, ...placerOptions })),
   );

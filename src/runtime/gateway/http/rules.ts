@@ -26,7 +26,10 @@ function readRules(): Rule[] {
     onGroup: () => undefined,
     onEndpoint: ({ group, endpoint: { name, method, path }, mergedAnnotations }) => {
       const action = `${group.identifier}.${name}`;
-      const needs = Option.getOrThrowWith(Context.getOption(mergedAnnotations, Needs), () => new Error(`the route ${action} names no permission; annotate it with Needs`));
+      const needs = Option.getOrThrowWith(
+        Context.getOption(mergedAnnotations, Needs),
+        () => new Error(`the route ${action} names no permission; annotate it with Needs`),
+      );
       const isManagement = !ofDailyWork.includes(needs);
       const isChange = isManagement && method !== "GET" && !ofReading.includes(needs);
       const isAudited = Option.getOrElse(
