@@ -69,6 +69,9 @@ async function load(dsec: Dsec, sizes: Sizes, pids: Record<string, number>): Pro
   const live = (await dsec.jobs()).reduce((sum, it) => sum + it.sandboxes.running, 0);
   if (live !== ids.size) throw new Error(`${ids.size} were acknowledged, and ${live} are live`);
   showAtLeast(`Live after ${sizes.holdSeconds} s, as the edges count`, live, 380_000);
+  const askedAtMs = performance.now();
+  show("Of them in the overview", (await dsec.overview()).totals.running);
+  show("  Its answer, ms", performance.now() - askedAtMs);
   const some = [...ids].filter((_, at) => at % 100 === 0);
   await forEachAtOnce(some, 16, async (id) => void (await dsec.sandbox(id).inspect()));
   const beyond = await dsec.create({ ...request, queueMs: 0 }).then(

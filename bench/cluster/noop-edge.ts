@@ -8,6 +8,8 @@ import type { NodeCommand, NodeEvent, SandboxUse } from "../../src/core/protocol
 import type { LiveConfig } from "../../src/runtime/config.ts";
 import { LiveMachine } from "../../src/runtime/drive.ts";
 import { Dialler } from "../../src/runtime/edge/dialler.ts";
+import { EdgeMeter } from "../../src/runtime/edge/monitor/meter.ts";
+import { summaryRequests } from "../../src/runtime/edge/monitor/summary.ts";
 import { infoOf, type SandboxRecord } from "../../src/runtime/edge/record.ts";
 import { Uplinks } from "../../src/runtime/edge/uplinks.ts";
 import { formatId, noSuchSandbox } from "../../src/runtime/link/ids.ts";
@@ -102,9 +104,12 @@ export async function startNoopEdge({ name, url, joinToken, config }: NoopOption
     }
     return Promise.resolve([...counts].map(([job, running]) => ({ job, running, paused: 0 })));
   };
+  const usage = { cpu: use.cpuMilli / 1000, memoryMiB: use.memoryMiB };
+  const sandboxes = { values: () => Array.from(records.values(), (record) => ({ record, usage })) };
+  const summary = summaryRequests({ sandboxes, meter: new EdgeMeter(warn, () => joined.epoch) });
   uplinks.serve(
     {
-      handlers: { awaitReady: inspect, inspect, countJobs },
+      handlers: { awaitReady: inspect, inspect, countJobs, ...summary },
       hear(notice) {
         if (notice._tag === "Proposal") offered = notice.setup;
         controller.send(notice._tag === "Proposal" ? notice.offer : notice);

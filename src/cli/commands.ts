@@ -13,6 +13,8 @@ export const commands: readonly Entry[] = [
     async () => (await import("./gateway.ts")).gateway),
   entry("edge", "Run sandboxes on this machine for a cluster.",
     async () => (await import("./edge.ts")).edge),
+  entry("top", "Watch nodes, jobs, the queue and outcomes.",
+    async () => (await import("./top.ts")).top),
   entry("node ls", "List a cluster's nodes and gateways.",
     async () => (await import("./node.ts")).nodeList),
   entry("node drain", "Keep new sandboxes off nodes. Those that they have run on.",

@@ -5,9 +5,13 @@ import type { LiveConfig } from "../runtime/config.ts";
 import type { Edge } from "../runtime/edge/edge.ts";
 import type { Gateway } from "../runtime/gateway/gateway.ts";
 import type { Opened } from "../runtime/resources.ts";
+import { inform, logFailure, logsJson } from "./daemon-log.ts";
 import { flag, type Parameter, parsed } from "./definition.ts";
+import { reportFailure } from "./failure.ts";
 import { say } from "./print.ts";
 import { runEffect } from "./run-effect.ts";
+
+export { inform, logFormatFlag, startLog, warn } from "./daemon-log.ts";
 
 export function portFlag(usual: number): Parameter<number | undefined> {
   return parsed(
@@ -42,10 +46,6 @@ export function fromEnvironment(name: string): string | undefined {
   return process.env[name]?.trim() || undefined;
 }
 
-export function warn(message: string): void {
-  say(`${new Date().toISOString()} warning: ${message}`);
-}
-
 export function describeEdge(edge: Edge): void {
   const { cpuMilli, memoryMiB, maxSandboxes, backends } = edge.spec;
   const adopted = edge.countSandboxes();
@@ -78,19 +78,37 @@ const stopAsked = Effect.async<void>((resume) => {
   }
 });
 
+/** What the JSON log says in place of a greeting. */
+interface Whereabouts {
+  readonly url?: string;
+  readonly keyFile?: string | null;
+  readonly joinFile?: string | null;
+  readonly node?: number;
+  readonly port?: number;
+}
+
+function logReady({ url, keyFile, joinFile, node, port }: Whereabouts): void {
+  inform("ready", { event: "ready", url, keyFile, joinFile, node, port });
+}
+
 /** Runs it until a signal comes, and ends the process. */
-export async function runDaemon<Running>(
+export async function runDaemon<Running extends Whereabouts>(
   daemon: Opened<Running>,
   greet: (running: Running) => void,
   edgeOf?: (running: Running) => Edge,
 ): Promise<never> {
   const serve = Effect.gen(function* () {
     const running = yield* daemon;
-    yield* Effect.all([stopAsked, Effect.sync(() => greet(running))], { concurrency: 2 });
+    const announce = Effect.sync(() => (logsJson() ? logReady : greet)(running));
+    yield* Effect.all([stopAsked, announce], { concurrency: 2 });
     return edgeOf?.(running).countSandboxes() ?? 0;
   });
-  const left = await runEffect(Effect.scoped(serve));
-  if (left > 0) say(`${left} sandbox(es) left running. The next start will adopt them.`);
+  const left = await runEffect(Effect.scoped(serve)).catch((error: unknown) => {
+    if (!logsJson()) throw error;
+    return process.exit(reportFailure(error, {}, logFailure));
+  });
+  if (logsJson()) inform("stopped", { event: "stopped", sandboxes: left });
+  else if (left > 0) say(`${left} sandbox(es) left running. The next start will adopt them.`);
   // Requests that were cut off still hold timers.
   process.exit();
 }

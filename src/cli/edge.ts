@@ -15,10 +15,12 @@ const inputs = {
   port: Daemon.portFlag(defaultPort),
   host: Daemon.hostFlag,
   ca: Daemon.caFlag,
+  logFormat: Daemon.logFormatFlag,
 };
 
-export const edge = define(inputs, async ({ join, port, host, ca, ...place }) => {
+export const edge = define(inputs, async ({ join, port, host, ca, logFormat, ...place }) => {
   const { folder, config } = readDaemonInputs(place);
+  Daemon.startLog("edge", logFormat, config);
   const urls = join.flatMap((it) => it.split(",")).map((it) => it.trim());
   const joining = joinCluster({
     gatewayUrls: urls.map((it) => checkGatewayUrl("--join", it)),
@@ -27,6 +29,7 @@ export const edge = define(inputs, async ({ join, port, host, ca, ...place }) =>
       refuse("set DSEC_JOIN_TOKEN to the gateway's, which is in join.env if it made one"),
     config: Daemon.withTlsFlags(config, { ca }),
     ...{ folder, host: host ?? "127.0.0.1", port: port ?? defaultPort, warn: Daemon.warn },
+    inform: Daemon.inform,
   });
   await Daemon.runDaemon(
     joining,

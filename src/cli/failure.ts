@@ -24,20 +24,20 @@ function inOwnWords({ message, field = "" }: DsecError, parameters: Parameters):
   return parameters[key]!.name + message.slice(key.length);
 }
 
-export function reportFailure(error: unknown, parameters: Parameters): number {
+export function reportFailure(error: unknown, parameters: Parameters, tell = say): number {
   const { _tag, code, message } = Object(error) as Record<string, unknown>;
   if (error instanceof Interrupted) return exitCodes.failure;
   if (code === "EPIPE") return exitCodes.brokenPipe;
   if (error instanceof DsecError) {
-    say(inOwnWords(error, parameters));
+    tell(inOwnWords(error, parameters));
     if (error.platformFault) return exitCodes.platformFault;
     return sandboxFaults.includes(error.code) ? exitCodes.failure : exitCodes.badInput;
   }
   // By its tag, as the class would load Effect.
   if (error instanceof UsageError || _tag === "InputError") {
-    say(String(message));
+    tell(String(message));
     return exitCodes.badInput;
   }
-  say(`This is a bug in dsec:\n${inspect(error)}`);
+  tell(`This is a bug in dsec:\n${inspect(error)}`);
   return exitCodes.failure;
 }

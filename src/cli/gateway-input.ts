@@ -11,6 +11,7 @@ export const gatewayInputs = {
   port: Daemon.portFlag(defaultPort),
   host: Daemon.hostFlag,
   ...Daemon.certificateFlags,
+  logFormat: Daemon.logFormatFlag,
 };
 
 export async function readGatewayInputs(
@@ -27,5 +28,6 @@ export async function readGatewayInputs(
     adminKey: Daemon.fromEnvironment("DSEC_API_KEY"),
     joinToken: Daemon.fromEnvironment("DSEC_JOIN_TOKEN"),
     warn: Daemon.warn,
+    inform: Daemon.inform,
   };
 }

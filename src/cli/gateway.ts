@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect";
 import { startGateway } from "../runtime/gateway/gateway.ts";
 import { checkGatewayUrl } from "../runtime/link/dial.ts";
-import { caFlag, describeGateway, fromEnvironment, runDaemon } from "./daemon.ts";
+import { caFlag, describeGateway, fromEnvironment, runDaemon, startLog } from "./daemon.ts";
 import { define, flag } from "./definition.ts";
 import { gatewayInputs, readGatewayInputs } from "./gateway-input.ts";
 import { say } from "./print.ts";
@@ -19,6 +19,7 @@ export const gateway = define(inputs, async ({ ca, db, advertise, ...values }) =
     databaseUrl: db ?? fromEnvironment("DSEC_DB"),
     advertisedUrl: advertise === undefined ? undefined : checkGatewayUrl("--advertise", advertise),
   };
+  startLog("gateway", values.logFormat, options.config);
   await runDaemon(
     Effect.tap(startGateway(options), (it) => it.serve),
     (running) => {

@@ -70,6 +70,8 @@ const ClusterSettings = Schema.Struct({
 });
 export type ClusterSettings = typeof ClusterSettings.Type;
 
+const LogSettings = Schema.Struct({ format: withDefault(Schema.Literal("text", "json"), "text") });
+
 /** Paths of PEM files. */
 const TlsSettings = Schema.Struct({
   cert: Schema.optional(Schema.String),
@@ -101,6 +103,7 @@ export const LiveConfig = Schema.Struct({
   network: withDefault(NetworkSettings, {}),
   vm: withDefault(VmSettings, {}),
   policy: withDefault(PolicySettings, oneMachinePolicy),
+  log: withDefault(LogSettings, {}),
   retention: withDefault(Retention, {}),
   /** For each of the core's three machines. Zero records nothing. */
   recording: withDefault(SizeMiB, "64MiB"),

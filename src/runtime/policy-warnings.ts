@@ -11,6 +11,6 @@ export function warnOfFaults(warn: Warn, nowMs: () => number): OnFault {
     if (last !== undefined && nowMs() < last.atMs + quietMs) return void last.unsaid++;
     said.set(subject, { atMs: nowMs(), unsaid: 0 });
     const more = last?.unsaid ? ` (${last.unsaid} more since the last warning)` : "";
-    warn(`${subject} ${cause}; ${remedy}${more}`);
+    warn(`${subject} ${cause}; ${remedy}${more}`, { event: "policy-fault" });
   };
 }

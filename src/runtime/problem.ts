@@ -34,13 +34,15 @@ export function fieldProblem(
 export function surpriseProblem(error: unknown, warn: Warn): Problem {
   const message = messageOf(error);
   if (error instanceof StoreFault) {
-    warn(`a request failed: ${message}`);
+    warn(`a request failed: ${message}`, { event: "request-failed" });
     return { code: error.kind === "unreachable" ? "unavailable" : "internal", message };
   }
   const isDiskFull = /^(SQLITE_FULL|SQLITE_IOERR|ENOSPC)/.test(
     String((error as { code?: unknown } | null)?.code),
   );
-  warn(`a request failed: ${error instanceof Error && !isDiskFull ? error.stack : message}`);
+  warn(`a request failed: ${error instanceof Error && !isDiskFull ? error.stack : message}`, {
+    event: "request-failed",
+  });
   return { code: isDiskFull ? "unavailable" : "internal", message };
 }
 
@@ -49,5 +51,14 @@ export function quoted(text: string): string {
   return JSON.stringify(text.length > 200 ? `${text.slice(0, 200)}...` : text);
 }
 
+/** What a line of the JSON log has beside its message. */
+export interface LogDetail {
+  readonly event: string;
+  readonly [field: string]: string | number | boolean | null | undefined;
+}
+
 /** Where the daemon tells its operator of trouble that no client hears of. */
-export type Warn = (message: string) => void;
+export type Warn = (message: string, detail?: LogDetail) => void;
+
+/** The same for what is notable, and no trouble. */
+export type Inform = (message: string, detail: LogDetail) => void;

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import type { PolicyModule } from "../config/policy-module.ts";
 import { attemptInput, InputError } from "../core/errors.ts";
 import type { LiveConfig } from "./config.ts";
-import { messageOf, type Warn } from "./problem.ts";
+import { type Inform, messageOf, type Warn } from "./problem.ts";
 import { repeat } from "./time.ts";
 
 export type Opened<A> = Effect.Effect<A, InputError, Scope.Scope>;
@@ -19,6 +19,7 @@ export interface Surroundings {
   /** The data folder, which exists. */
   readonly folder: string;
   readonly warn: Warn;
+  readonly inform?: Inform | undefined;
 }
 
 export function opened<A>(open: () => A | Promise<A>, close: (resource: A) => unknown): Opened<A> {

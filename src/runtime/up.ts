@@ -38,6 +38,7 @@ export function startDaemon(options: UpOptions): Opened<Daemon> {
         )
       : { address: { host: hostOf(url), port: Number(new URL(url).port || 80) } };
     const edge = yield* startEdge(around, home, gateway.stores, relay.address);
+    gateway.services.monitor.metrics.push(edge.metrics);
     yield* gateway.serve;
     return { ...gateway, edge };
   });

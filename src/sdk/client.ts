@@ -2,6 +2,7 @@
 import type { AuditEntry } from "./api/audit.ts";
 import type { Explanation, WaitingCreate, WaitingList } from "./api/explanations.ts";
 import type { JobInfo, JobList } from "./api/jobs.ts";
+import type { Overview } from "./api/overview.ts";
 import type { Removed, SandboxInfo, SandboxList } from "./api/sandboxes.ts";
 import { callFunction, type CallOptions } from "./call.ts";
 import type { Images } from "./catalogue.ts";
@@ -112,6 +113,11 @@ export class Dsec implements AsyncDisposable {
   /** The sandboxes and rollouts of this name, whoever made them. Sends no request. */
   job(name: string): Job {
     return new SpreadJob(this.#clusters, name, this);
+  }
+
+  /** What `dsec top` shows: the whole cluster if the key may monitor it, or else its project's part. */
+  overview(): Promise<Overview> {
+    return this.#transport.json({ method: "GET", path: "/overview" });
   }
 
   async jobs(): Promise<JobInfo[]> {

@@ -8,6 +8,7 @@ import type { Explanation } from "./api/explanations.ts";
 import type { ImageCheck, ImageInfo } from "./api/images.ts";
 import type { JobInfo } from "./api/jobs.ts";
 import type { NodeInfo, NodeList } from "./api/nodes.ts";
+import type { Overview } from "./api/overview.ts";
 import type { SandboxInfo } from "./api/sandboxes.ts";
 import type { TrajectoryEntry } from "./api/trajectories.ts";
 import type { CallOptions as PlainCall } from "./call.ts";
@@ -82,6 +83,7 @@ export interface DsecService extends Tenants {
   /** One that was created before. No scope removes it. */
   sandbox(id: string): Sandbox;
   job(name: string): Job;
+  overview(): Request<Overview>;
   jobs(): Request<JobInfo[]>;
   list(options?: ListOptions): Request<SandboxInfo[]>;
   removeMany(which: Selector | { readonly all: true }): Request<string[]>;
@@ -122,6 +124,7 @@ function serviceOf(plain: PlainDsec): DsecService {
     createMany,
     sandbox: (id) => sandboxOf(plain.sandbox(id)),
     job: (name) => jobOf(plain.job(name)),
+    overview: () => request(() => plain.overview()),
     jobs: () => request(() => plain.jobs()),
     list: (options) => request(() => plain.list(options)),
     removeMany: (which) => request(() => plain.removeMany(which)),

@@ -8,6 +8,7 @@ export type { JobChange, JobInfo, RolloutSummary } from "./api/jobs.ts";
 export type { KeyInfo } from "./api/keys.ts";
 export type { NetworkRules } from "./api/network.ts";
 export type { NodeInfo } from "./api/nodes.ts";
+export type { Overview } from "./api/overview.ts";
 export type { ProjectInfo } from "./api/projects.ts";
 export type { SandboxInfo } from "./api/sandboxes.ts";
 export type { InputAction } from "./api/screen.ts";

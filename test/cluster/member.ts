@@ -57,11 +57,13 @@ export class Member {
     this.process = child;
     const from = this.log.length;
     const ready = /is ready (?:at (\S+)|as node (\d+), .* port (\d+))\n/;
+    const readyInJson = /"event":"ready".*?(?:"url":"([^"]+)"|"node":(\d+),"port":(\d+)).*\n/;
     const [, url, node = -1, ownPort] = await new Promise<RegExpExecArray>((resolve, reject) => {
       let said: RegExpExecArray | null = null;
       child.stderr.setEncoding("utf8").on("data", (text: string) => {
         this.log += text;
-        if ((said ??= ready.exec(this.log.slice(from))) !== null) resolve(said);
+        said ??= ready.exec(this.log.slice(from)) ?? readyInJson.exec(this.log.slice(from));
+        if (said !== null) resolve(said);
       });
       child.on("close", () =>
         reject(new Error(`dsec ${this.role} ended:\n${this.log.slice(from)}`)),

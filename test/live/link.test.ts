@@ -60,6 +60,7 @@ async function useEveryCall(dsec) {
     box.inspect(),
     dsec.explain(box.id),
     dsec.list(),
+    dsec.overview(),
   ]);
   await box.snapshot("copy");
   await box.verify("cat test", { workspace: "/file", ignore: ["/file"], files: { test: "" } });

@@ -104,7 +104,8 @@ export class Dialler {
         waitMs = this.uplinks.linked.length > 0 ? twinRetryMs : 0;
         return;
       }
-      if (state.complaint !== null) warn(`linked to the gateway at ${url}`);
+      if (state.complaint !== null)
+        warn(`linked to the gateway at ${url}`, { event: "gateway-reached", url });
       Object.assign(state, { socket, failingSinceMs: null, complaint: null });
       await socket.closed;
       waitMs = 0;
@@ -130,6 +131,6 @@ export class Dialler {
     const isLasting = isFirst || nowMs() - state.failingSinceMs > complainAfterMs;
     if (!isLasting || complaint === state.complaint) return;
     state.complaint = complaint;
-    this.options.warn(`${complaint}; trying on`);
+    this.options.warn(`${complaint}; trying on`, { event: "gateway-unreachable", url });
   }
 }

@@ -11,6 +11,7 @@ import type { Stores } from "../layers/types.ts";
 import { parseId } from "../link/ids.ts";
 import type { Handlers } from "../link/link.ts";
 import { type edgeCalls, nodeLabel } from "../link/messages.ts";
+import type { MetricSource } from "../metrics.ts";
 import { openNetwork } from "../network/open.ts";
 import type { NetworkContext } from "../network/types.ts";
 import { every, type Opened, opened, type Surroundings } from "../resources.ts";
@@ -25,6 +26,9 @@ import { imageRequests, UsedRoots } from "./images.ts";
 import { jobRequests } from "./job-requests.ts";
 import { faultsWithoutDevices, layerLister, openDevicesIfWanted } from "./layers.ts";
 import { machineRequests } from "./machine-requests.ts";
+import { edgeMetrics } from "./monitor/gauges.ts";
+import { EdgeMeter } from "./monitor/meter.ts";
+import { summaryRequests } from "./monitor/summary.ts";
 import { LiveNode } from "./node.ts";
 import { openEdgeCore } from "./policy.ts";
 import { insideRequests } from "./requests.ts";
@@ -45,6 +49,7 @@ export interface Edge {
   readonly spec: NodeSpec;
   readonly drivers: readonly DriverName[];
   readonly readsOnDemand: boolean;
+  readonly metrics: MetricSource;
   countSandboxes(): number;
   archiveLagMs(): number;
 }
@@ -55,6 +60,13 @@ function keepWatch(node: LiveNode): void {
     inside?.line.checkPulse();
     inside?.transfers.closeAbandoned();
   }
+}
+
+function tellOfDrain({ inform }: Surroundings, node: number, isDraining: boolean): void {
+  const message = isDraining
+    ? `this node takes no sandboxes until dsec node undrain ${node}`
+    : "this node takes sandboxes again";
+  inform?.(message, { event: isDraining ? "draining" : "undrained", node });
 }
 
 /** Done once it has adopted what runs, and has reported. A gateway must have let it in. */
@@ -125,6 +137,7 @@ export function startEdge(
           drivers,
           faults: devices ?? faultsWithoutDevices({ edgeName, folder, warn }),
           gateways: uplinks,
+          meter: new EdgeMeter(warn, () => uplinks.standing!.epoch),
           readsOnDemand: devices !== null,
           network,
           warn,
@@ -141,6 +154,7 @@ export function startEdge(
       ...insideRequests(node),
       ...explaining,
       ...jobRequests(node),
+      ...summaryRequests(node),
       ...trajectoryRequests(node),
       ...imageRequests(node, drivers, roots, devices),
       ...machineRequests(node, stores),
@@ -149,7 +163,10 @@ export function startEdge(
       {
         handlers,
         hear: (notice) => node.hear(notice),
-        send: (event) => node.send(event),
+        send(event) {
+          if (event._tag === "Drain") tellOfDrain(around, id, event.isDraining);
+          node.send(event);
+        },
         changePolicy: (order) => void follower.follow(order),
       },
       joined,
@@ -176,13 +193,15 @@ export function startEdge(
         if (cutLogs > 0) warn(`the journal is full, so ${cutLogs} logs were dropped unshipped`);
       },
     );
+    const archiveLagMs = (): number => shipper?.lagMs ?? 0;
     return {
       node: id,
       spec,
       drivers: drivers.map(({ name }) => name),
       readsOnDemand: devices !== null,
+      metrics: edgeMetrics(node, uplinks, archiveLagMs),
       countSandboxes: () => node.sandboxes.size,
-      archiveLagMs: () => shipper?.lagMs ?? 0,
+      archiveLagMs,
     };
   });
 }

@@ -7,6 +7,7 @@ import { AgentLine } from "./agent-line.ts";
 import { Commands } from "./commands.ts";
 import { noteHits } from "./hits.ts";
 import type { Journal } from "./journal.ts";
+import type { EdgeMeter } from "./monitor/meter.ts";
 import type { Plug } from "./plug.ts";
 import type { SandboxRecord } from "./record.ts";
 import type { Trajectory } from "./trajectory.ts";
@@ -21,6 +22,7 @@ export interface Inside {
 
 export interface Surroundings {
   readonly journal: Journal;
+  readonly meter: EdgeMeter;
   readonly warn: Warn;
   /** Whether the file system that holds the sandboxes' disks is full at this moment. */
   readonly isDiskFull: () => boolean;
@@ -55,6 +57,7 @@ export function openInside(
     log: surroundings.journal.commands,
     trajectory,
     noteEvents: async (command, result) => {
+      surroundings.meter.noteCommand(record, command, result.end);
       await Promise.all([plug.flush().catch(ignore), noteHits(trajectory, command, result)]);
     },
     concluded,

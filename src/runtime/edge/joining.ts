@@ -79,7 +79,9 @@ export function joinCluster(options: JoinOptions): Opened<JoinedEdge> {
       () => openGatewayRelay(() => dialler.urls, trust),
       (it) => it.close(),
     );
-    const edge = yield* startEdge({ config, folder, warn }, home, stores, relay.address);
+    const around = { config, folder, warn, inform: options.inform };
+    const edge = yield* startEdge(around, home, stores, relay.address);
+    health.metrics.push(edge.metrics);
     health.isReady = true;
     return { ...edge, port: health.port, store: stores.describe() };
   });

@@ -24,6 +24,7 @@ import { ignore } from "../promises.ts";
 import { nowMs } from "../time.ts";
 import { endingOf } from "./endings.ts";
 import type { Journal } from "./journal.ts";
+import type { EdgeMeter } from "./monitor/meter.ts";
 import { blueprintOf, type SandboxRecord } from "./record.ts";
 import { Sandbox, type SandboxContext } from "./sandbox.ts";
 import type { FromPlacer, Uplinks } from "./uplinks.ts";
@@ -42,6 +43,7 @@ export interface NodeParts {
   readonly machine: NodeMachine;
   readonly reservationTtlMs: () => number;
   readonly journal: Journal;
+  readonly meter: EdgeMeter;
   /** The preferred one first. */
   readonly drivers: readonly Driver[];
   readonly readsOnDemand: boolean;
@@ -66,6 +68,7 @@ export class LiveNode implements SandboxContext {
   /** From their commit until the core forgets them, by serial. */
   readonly sandboxes = new Map<number, Sandbox>();
   readonly journal: Journal;
+  readonly meter: EdgeMeter;
   readonly network: Network;
   readonly warn: Warn;
   readonly isDiskFull: () => boolean;
@@ -77,6 +80,7 @@ export class LiveNode implements SandboxContext {
   constructor(parts: NodeParts) {
     this.parts = parts;
     this.journal = parts.journal;
+    this.meter = parts.meter;
     this.network = parts.network;
     this.warn = parts.warn;
     this.isDiskFull = parts.isDiskFull;
@@ -137,6 +141,7 @@ export class LiveNode implements SandboxContext {
             ? "it was gone when the daemon came back"
             : `the daemon came back without the ${record.driver} driver`;
       await new Sandbox(record, this).stop({ outcome: "lost", reason });
+      this.meter.noteEnd(record);
     }
   }
 
@@ -190,8 +195,9 @@ export class LiveNode implements SandboxContext {
         if (cause._tag === "Commit" && command.verdict === "committed")
           this.committed(cause.serial);
         return gateways.tell(command);
-      case "Refuse":
       case "Report":
+        return gateways.tell((this.meter.report = command));
+      case "Refuse":
       case "NodeUsage":
         return gateways.tell(command);
       case "Start":
@@ -251,13 +257,16 @@ export class LiveNode implements SandboxContext {
     const { record } = sandbox;
     const driver = this.parts.drivers.find(({ name }) => name === record.driver)!;
     this.done(serial, "start", await sandbox.start(() => driver.start(blueprintOf(record))));
+    this.meter.noteStart(record);
   }
 
   private async operate({ serial, operation, outcome = "stopped" }: Operate): Promise<void> {
     const sandbox = this.sandboxes.get(serial)!;
+    const sinceMs = nowMs();
     const ok = await (operation === "stop"
       ? sandbox.stop(endingOf(outcome, sandbox))
       : sandbox[operation]());
+    this.meter.noteOperation(operation, ok, sinceMs);
     if (operation === "resume" && sandbox.pauses.state === "paused") {
       return this.send({ _tag: "Done", serial, operation, ok, memoryMiB: 0, isRolledBack: true });
     }
@@ -274,6 +283,7 @@ export class LiveNode implements SandboxContext {
     const sandbox = this.sandboxes.get(serial)!;
     // One that ends before its start gets no order to stop.
     if (sandbox.record.end === null) await sandbox.stop(endingOf(outcome, sandbox));
+    this.meter.noteEnd(sandbox.record);
     sandbox.forget();
     // Until then, only this record knows how it ended.
     while (!(await sandbox.saveEnd())) await sleep(retryMs);

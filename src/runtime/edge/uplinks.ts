@@ -193,7 +193,11 @@ export class Uplinks {
   }
 
   private fence(epoch: number): void {
-    this.warn("the cluster has declared this node lost, so its sandboxes are removed");
+    this.warn("the cluster has declared this node lost, so its sandboxes are removed", {
+      event: "fenced",
+      node: this.standing!.node,
+      epoch,
+    });
     this.standing = { ...this.standing!, epoch };
     this.close("its epoch has ended");
     this.served?.send({ _tag: "Fence", epoch });

@@ -11,6 +11,7 @@ import type { Caller } from "./caller.ts";
 import type { Archive } from "./cluster/archive.ts";
 import type { Environment } from "./environment.ts";
 import { type IsWanted, JointRequests } from "./joint.ts";
+import type { GatewayMeter } from "./monitor/meter.ts";
 import { orderOf, type OrderSources } from "./orders.ts";
 import type { Order, Placing } from "./placing.ts";
 import { rejectionProblem } from "./rejections.ts";
@@ -18,6 +19,7 @@ import { rejectionProblem } from "./rejections.ts";
 export interface CreateParts extends OrderSources {
   readonly bindings: Bindings;
   readonly placing: Placing;
+  readonly meter: GatewayMeter;
   readonly archive: Archive;
 }
 
@@ -36,7 +38,7 @@ export function keyOf(
 }
 
 async function place(
-  { bindings, placing, edges, archive }: CreateParts,
+  { bindings, placing, edges, archive, meter }: CreateParts,
   order: Order,
   bound: Binding | undefined,
   isWanted: IsWanted,
@@ -47,7 +49,7 @@ async function place(
   }
   // An edge that has dropped their records would say that they never ran.
   if (bound !== undefined && (await archive.hasAll(bound.sandboxes))) return bound.sandboxes;
-  const placed = await placing.place(order, bound, isWanted);
+  const placed = await meter.watchPlacing(placing.place(order, bound, isWanted));
   if (typeof placed !== "string") return placed;
   // If they may have started, the key must go on standing for them.
   if (placed === "unconfirmed" && bound !== undefined) return bound.sandboxes;
@@ -59,7 +61,7 @@ async function place(
 }
 
 /** An `environment` takes the place of the images that the request names. */
-export async function makeSandboxes(
+async function make(
   parts: CreateParts,
   key: CreateKey,
   request: CreateRequest,
@@ -112,6 +114,9 @@ export async function makeSandboxes(
   await archive.add(key, sandboxes);
   return sandboxes;
 }
+
+export const makeSandboxes: typeof make = (parts, key, request, isWanted, environment) =>
+  parts.meter.watchCreate(make(parts, key, request, isWanted, environment), isWanted);
 
 export class Creates {
   private readonly parts: CreateParts;

@@ -87,6 +87,10 @@ export class Placing implements EdgeListener {
     return answer.promise;
   }
 
+  listWaiting(): Iterable<Pick<Waiting, "order" | "sinceMs">> {
+    return this.waiting.values();
+  }
+
   cancelUnwanted(): void {
     for (const [request, { isWanted, untilMs }] of this.waiting) {
       if (!isWanted() || nowMs() >= untilMs) this.placer.send({ _tag: "Cancel", request });

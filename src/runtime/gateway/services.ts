@@ -15,7 +15,7 @@ import { Explanations } from "./explain/explanations.ts";
 import { WaitRows } from "./explain/wait-rows.ts";
 import { Jobs } from "./jobs.ts";
 import { Keys } from "./keys.ts";
-import { Nodes } from "./monitor/nodes.ts";
+import { makeMonitor, type Monitor } from "./monitor/monitor.ts";
 import { StoreDoor } from "./layers/door.ts";
 import type { ClaimedStores } from "./layers/open.ts";
 import { Placing } from "./placing.ts";
@@ -40,7 +40,7 @@ export interface Services {
   readonly stores: ClaimedStores;
   readonly storeDoor: StoreDoor;
   readonly edges: Edges;
-  readonly nodes: Nodes;
+  readonly monitor: Monitor;
   readonly keys: Keys;
   readonly projects: Projects;
   readonly audit: Audit;
@@ -62,7 +62,7 @@ export interface Services {
 }
 
 export function makeServices(
-  { config, warn }: Surroundings,
+  { config, warn, inform }: Surroundings,
   { sql, stores, live, cluster }: Foundations,
 ): Services {
   const { defaults, network } = config;
@@ -81,7 +81,17 @@ export function makeServices(
   const keepWait = waitRows.add.bind(waitRows);
   const placing = new Placing({ placer, live, keepWait, cluster, bindings, warn });
   const edges = new Edges(cluster, placing.reports);
-  const parts = { catalogue, edges, bindings, placing, archive, defaults, network };
+  const monitor = makeMonitor({ sql, cluster, placing, edges, inform });
+  const parts = {
+    meter: monitor.meter,
+    catalogue,
+    edges,
+    bindings,
+    placing,
+    archive,
+    defaults,
+    network,
+  };
   const rolloutRows = new RolloutRows(sql);
   const rollouts = new Rollouts({
     ...parts,
@@ -98,7 +108,7 @@ export function makeServices(
     waitRows,
     explanations: new Explanations({ ...parts, cluster, waits: placing.waits, rows: waitRows }),
     links: new LinkDoor(cluster),
-    nodes: new Nodes(cluster, placing.reports),
+    monitor,
     stores,
     storeDoor: new StoreDoor({
       ...{ objects: stores.objects, deployment: stores.shared.deployment },

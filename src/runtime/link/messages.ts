@@ -13,6 +13,7 @@ import { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { InputAction } from "../../sdk/api/screen.ts";
 import { TrajectoryEntry } from "../../sdk/api/trajectories.ts";
 import { Dropped } from "../../sdk/api/verifications.ts";
+import { JobLoad } from "./loads.ts";
 import { DrainOrder, GatewayList, PolicyNews, PolicyOrder } from "./membership.ts";
 
 const { Struct, TaggedStruct: Tagged, String: Text, Number: Real, NullOr } = Schema;
@@ -156,6 +157,8 @@ export const edgeCalls = {
     request: Struct({ project: Text }),
     reply: Schema.Array(Struct({ job: Text, running: Real, paused: Real })),
   },
+  /** All projects' live sandboxes and recent outcomes, with only the largest jobs named. */
+  summarise: { request: Struct({ maxJobs: Real }), reply: Schema.Array(JobLoad) },
   /** Answers with those of these serials that it has a record of, live or ended. */
   findSerials: { request: Struct({ serials: Schema.Array(Real) }), reply: Schema.Array(Real) },
 

@@ -8,7 +8,7 @@ import { explanations } from "./routes/explanations.ts";
 import { files, screens } from "./routes/files.ts";
 import { images } from "./routes/images.ts";
 import { jobs } from "./routes/jobs.ts";
-import { nodes } from "./routes/nodes.ts";
+import { nodes, overview } from "./routes/nodes.ts";
 import { joinTokens, keys } from "./routes/keys.ts";
 import { audit, projects } from "./routes/projects.ts";
 import { policy } from "./routes/policy.ts";
@@ -25,6 +25,7 @@ export const api = HttpApi.make("dsec")
   .add(policy)
   .add(images)
   .add(nodes)
+  .add(overview)
   .add(keys)
   .add(projects)
   .add(audit)

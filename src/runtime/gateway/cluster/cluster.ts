@@ -8,7 +8,7 @@ import type { LiveCore } from "../../live-core.ts";
 import { messageOf, type Warn } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
 import { every, type Opened, opened, type Surroundings } from "../../resources.ts";
-import { within } from "../../time.ts";
+import { nowMs, within } from "../../time.ts";
 import { ClusterPolicy } from "../policy/cluster-policy.ts";
 import type { Store } from "../tables.ts";
 import { Archive } from "./archive.ts";
@@ -48,18 +48,20 @@ export class Cluster {
   readonly archive: Archive;
   /** Why the last beat failed, if it did. */
   outage: string | null = null;
+  /** When a beat last went through. */
+  answeredAtMs = nowMs();
   private readonly warn: Warn;
   private toldAddresses = "";
 
   constructor(around: Surroundings, { sql, live, shared, trust, objects }: ClusterParts) {
-    const { config, warn } = around;
+    const { config, warn, inform } = around;
     this.warn = warn;
     this.roster = new Roster(sql);
     this.gateways = new GatewayRows(sql, this.id);
     this.revisions = new Revisions(sql);
     this.joinTokens = new JoinTokens(sql, this.revisions);
     this.links = new EdgeLinks({
-      ...{ gatewayId: this.id, roster: this.roster, warn },
+      ...{ gatewayId: this.id, roster: this.roster, warn, inform },
       shipments: () => this.archive.shipments,
       restartWindowMs: config.cluster.restartWindow,
       ordersFor: ({ node }) => ({
@@ -113,11 +115,13 @@ export class Cluster {
       await this.read();
       await this.losses.look();
       await this.revisions.poll();
-      if (this.outage !== null) this.warn("the store answers again");
+      if (this.outage !== null) this.warn("the store answers again", { event: "database-up" });
+      this.answeredAtMs = nowMs();
       this.outage = null;
     } catch (error) {
       this.losses.distrust();
-      if (this.outage === null) this.warn(`${messageOf(error)}; running sandboxes stay usable`);
+      if (this.outage === null)
+        this.warn(`${messageOf(error)}; running sandboxes stay usable`, { event: "database-down" });
       this.outage = messageOf(error);
     }
   }

@@ -4,7 +4,7 @@ import { gatewayCalls, type Hello, type PolicyNews, type Welcome } from "../../l
 import { Link, type LinkToEdge, type Transport } from "../../link/link.ts";
 import type { ToGateway } from "../../link/messages.ts";
 import type { SocketTransport } from "../../link/socket.ts";
-import { hasCode, messageOf, problem, type Warn } from "../../problem.ts";
+import { hasCode, type Inform, messageOf, problem, type Warn } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
 import { nowMs, within } from "../../time.ts";
 import { checkSecret, type EdgeRow, isLost, type Roster } from "./roster.ts";
@@ -31,6 +31,7 @@ export interface EdgeLinkParts {
   readonly restartWindowMs: number;
   readonly ordersFor: (row: EdgeRow) => Pick<Welcome, "shared" | "policy" | "gateways">;
   readonly warn: Warn;
+  readonly inform?: Inform | undefined;
 }
 
 export interface EdgeListener {
@@ -79,6 +80,7 @@ export class EdgeLinks {
         this.connections.get((node = row.node))?.socket?.close("it has dialled again");
         this.connections.set(node, { link, socket, epoch: row.epoch, run: hello.run });
         this.excusedUntilMs.delete(node);
+        if (socket !== null) this.tellOf(node, "node-joined", `has joined, in epoch ${row.epoch}`);
         const place = { gateway: this.parts.gatewayId, node, epoch: row.epoch };
         return { ...place, drain: drainOrderOf(row), ...this.parts.ordersFor(row) };
       },
@@ -94,6 +96,7 @@ export class EdgeLinks {
       if (!isCurrent()) return;
       this.connections.delete(node);
       this.listener.noteUnreachable(node);
+      this.tellOf(node, "node-unlinked", `is no longer linked: ${cause}`);
     });
   }
 
@@ -153,6 +156,7 @@ export class EdgeLinks {
     if (skewMs > notableSkewMs) {
       warn(
         `the clock of ${hello.name} is ${Math.round(skewMs / 1000)} s off; quotas may refuse it`,
+        { event: "clock-skew", name: hello.name, skewMs: Math.round(skewMs) },
       );
     }
     const joined = await within(storeWaitMs, roster.join(hello)).catch((error: unknown) => {
@@ -173,12 +177,18 @@ export class EdgeLinks {
     const { roster, restartWindowMs } = this.parts;
     const { joins } = roster.rows.get(node)!;
     this.excusedUntilMs.set(node, nowMs() + restartWindowMs);
+    this.tellOf(node, "node-restarting", "is restarting, and its sandboxes run on");
     const awayUntilMs = Date.now() + restartWindowMs;
     const storing = roster
       .change(node, (row) => (row.joins === joins ? { ...row, awayUntilMs } : row))
       .then(() => this.excusedUntilMs.delete(node), ignore);
     await within(storeWaitMs, storing);
     return restartWindowMs;
+  }
+
+  private tellOf(node: number, event: string, news: string): void {
+    const { name, epoch, dsecVersion: version } = this.parts.roster.rows.get(node)!;
+    this.parts.inform?.(`node ${node} (${name}) ${news}`, { event, node, name, epoch, version });
   }
 
   private follow(row: EdgeRow, before: EdgeRow | undefined): void {

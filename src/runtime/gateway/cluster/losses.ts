@@ -50,13 +50,16 @@ export class Losses {
     const { lostAfterMs, trustedSinceMs } = this;
     const verdict = judgeSilence(sightings, { lostAfterMs, trustedSinceMs }, nowMs());
     if (verdict.isDoubtful && !this.isDoubtful) {
-      this.warn("most edges are silent, so none is declared lost; dsec node rm does that by hand");
+      this.warn("most edges are silent, so none is declared lost; dsec node rm does that by hand", {
+        event: "losses-suspended",
+      });
     }
     ({ trustedSinceMs: this.trustedSinceMs, isDoubtful: this.isDoubtful } = verdict);
     for (const row of rows.filter(({ node }) => verdict.lost.includes(node))) {
       if ((await roster.swap(asLost(row))) === null) continue;
       this.warn(
         `node ${row.node} (${row.name}) is lost, with its sandboxes: no gateway reaches it`,
+        { event: "node-lost", node: row.node, name: row.name, epoch: row.epoch },
       );
     }
   }

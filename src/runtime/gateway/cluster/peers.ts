@@ -144,7 +144,10 @@ export class Peers {
       const failures = (this.failedDials.get(id) ?? 0) + 1;
       this.failedDials.set(id, failures);
       if (failures === 15 && gateways.isAlive(id)) {
-        warn(`cannot reach the gateway at ${url} (${messageOf(error)}); check its --advertise`);
+        warn(`cannot reach the gateway at ${url} (${messageOf(error)}); check its --advertise`, {
+          event: "gateway-unreachable",
+          url,
+        });
       }
     }
     this.peers.delete(id);

@@ -1,5 +1,6 @@
 /** Figures and states in words, alike in a terminal and in a browser, where this runs as it is. */
-import type { NodeInfo } from "../../../sdk/api/nodes.ts";
+import type { NodeInfo, Resources } from "../../../sdk/api/nodes.ts";
+import type { JobOverview } from "../../../sdk/api/overview.ts";
 
 /** Three significant digits, except that the whole part is never rounded. */
 export function formatAmount(value: number): string {
@@ -28,3 +29,43 @@ export function describeState(info: NodeInfo): string {
   if (state === "ready") return load?.isAdmitting === false ? "ready, full" : state;
   return isDraining ? `${state}, draining` : state;
 }
+
+const urgency: Record<NodeInfo["state"], number> = {
+  ...{ unreachable: 0, lost: 1, restarting: 2 },
+  ...{ draining: 3, ready: 4 },
+};
+
+/** So that those in trouble are on the first screen. */
+export function byUrgency(a: NodeInfo, b: NodeInfo): number {
+  return urgency[a.state] - urgency[b.state] || a.node - b.node;
+}
+
+/** Such as `158 ready, 2 draining`. */
+export function describeStates(all: readonly { readonly state: string }[]): string {
+  const counts = new Map([["ready", 0]]);
+  for (const { state } of all) counts.set(state, (counts.get(state) ?? 0) + 1);
+  return [...counts].map(([state, count]) => `${formatAmount(count)} ${state}`).join(", ");
+}
+
+export function formatWait(waitMs: number): string {
+  const seconds = Math.floor(waitMs / 1000);
+  if (seconds < 1) return `${Math.round(waitMs)} ms`;
+  return seconds < 120 ? `${seconds} s` : `${formatAmount(Math.floor(seconds / 60))} min`;
+}
+
+export function nameOfJob({ job }: JobOverview): string {
+  return job === null ? "(other jobs)" : job || "(no job)";
+}
+
+export interface ResourceWords {
+  readonly key: keyof Resources;
+  readonly title: string;
+  readonly format: (amount: number) => string;
+}
+
+export const cpuWords: ResourceWords = { key: "cpu", title: "Cores", format: formatAmount };
+export const memoryWords: ResourceWords = {
+  key: "memoryMiB",
+  title: "Memory",
+  format: formatMemory,
+};

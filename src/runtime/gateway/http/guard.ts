@@ -8,6 +8,7 @@ import * as Exit from "effect/Exit";
 import type { IncomingMessage } from "node:http";
 import { hasCode } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
+import { nameRoute } from "../monitor/meter.ts";
 import type { Services } from "../services.ts";
 import { problemOf } from "./answers.ts";
 import { callOf, withDetail } from "./auditing.ts";
@@ -61,6 +62,7 @@ export function guard<E, R>(
     const rule = rules.find((it) => it.method === method && it.path === path)!;
     const checked = Effect.flatMap(HttpServerRequest, (request) => {
       const exchange = exchangeOf(request);
+      nameRoute(exchange.request, rule.action);
       try {
         if (rule.needs !== "any") demand(exchange, rule.needs);
       } catch (error) {

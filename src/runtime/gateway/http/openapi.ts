@@ -50,6 +50,16 @@ const health = {
   get: { security: [], responses: { 200: { description: "It is ready." }, 503: failure } },
 };
 
+const metrics = {
+  get: {
+    description: "For Prometheus. It needs the permission monitor.",
+    responses: {
+      200: { description: "The metrics.", content: { "text/plain": {} } },
+      default: failure,
+    },
+  },
+};
+
 export function openApiDocument(): object {
   const { paths, components, ...rest } = structuredClone(OpenApi.fromApi(api));
   for (const operation of Object.values(paths).flatMap((it) => Object.values(it))) {
@@ -73,6 +83,7 @@ export function openApiDocument(): object {
         methods.map((it) => [it, portOperation]),
       ),
       "/healthz": health,
+      "/metrics": metrics,
     },
     components: {
       securitySchemes: { apiKey: { type: "http", scheme: "bearer" } },

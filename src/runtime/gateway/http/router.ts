@@ -25,7 +25,7 @@ import { guard } from "./guard.ts";
 import { imageRoutes } from "./image-routes.ts";
 import { issueProblem } from "./input.ts";
 import { jobRoutes } from "./job-routes.ts";
-import { nodeRoutes } from "./node-routes.ts";
+import { nodeRoutes, overviewRoutes } from "./node-routes.ts";
 import { joinTokenRoutes, keyRoutes } from "./key-routes.ts";
 import { auditRoutes, projectRoutes } from "./project-routes.ts";
 import { policyRoutes } from "./policy-routes.ts";
@@ -59,7 +59,7 @@ export function makeRouter(services: Services): Effect.Effect<RequestListener, n
       return answered;
     });
   const groups = Layer.mergeAll(
-    nodeRoutes(services),
+    ...([nodeRoutes(services), overviewRoutes(services)] as const),
     ...([sandboxRoutes(services), commandRoutes(services), fileRoutes(services)] as const),
     ...([policyRoutes(services), explainRoutes(services)] as const),
     ...([screenRoutes(services), imageRoutes(services), keyRoutes(services)] as const),

@@ -12,17 +12,21 @@ import { heartbeatMs } from "../../../sdk/api/limits.ts";
 import { doorPath } from "../../layers/store/door.ts";
 import type { Credentials } from "../../link/tls.ts";
 import { type Address, listen } from "../../listen.ts";
+import { sendMetrics } from "../../metrics.ts";
 import { problem } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
+import { isDashboard, sendDashboard } from "../dashboard/page.ts";
+import { nameRoute } from "../monitor/meter.ts";
 import type { Services } from "../services.ts";
 import { sendError, sendJson } from "./answers.ts";
-import { authenticate } from "./exchange.ts";
+import { authenticate, demand } from "./exchange.ts";
 import { auditStranger } from "./guard.ts";
 import { headersOf, headOf } from "./heads.ts";
 import { openApiDocument } from "./openapi.ts";
 import { forward, portPattern, tunnel } from "./ports.ts";
 
 const keepAliveTimeout = 75_000;
+const ownPaths = ["/healthz", "/openapi.json", "/metrics"];
 
 /** Lets a client tell a long wait from a dead gateway. Not every client can take these, so it asks. */
 function beatUntilAnswered(response: ServerResponse): void {
@@ -82,22 +86,32 @@ export class FrontDoor {
   }
 
   private async answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { meter, metrics } = this.services.monitor;
     const url = request.url!;
+    const [path = ""] = url.split("?", 1);
+    const isPort = portPattern.test(url);
+    meter.watchRequest(request, response);
+    if (isPort || ownPaths.includes(path)) nameRoute(request, isPort ? "ports" : path.slice(1));
     // Running sandboxes wait for these, so they are served while the gateway starts.
     if (url.startsWith(doorPath)) {
+      nameRoute(request, "store");
       if (request.headers["x-dsec-heartbeat"] === "1") beatUntilAnswered(response);
       return this.services.storeDoor.answer(request, response);
     }
     this.checkReady();
-    const [path] = url.split("?", 1);
+    if (isDashboard(path)) return sendDashboard(request, response, path);
     if (path === "/healthz") return sendJson(response, 200, { ready: true });
     if (path === "/openapi.json")
       return sendJson(response, 200, (this.document ??= openApiDocument()));
     const exchange = await authenticate(this.services.keys, request, response).catch((error) =>
       auditStranger(this.services, request, error),
     );
+    if (path === "/metrics") {
+      demand(exchange, "monitor");
+      return sendMetrics(response, metrics);
+    }
     if (request.headers["x-dsec-heartbeat"] === "1") beatUntilAnswered(response);
-    if (portPattern.test(url)) await forward(this.services.edges, exchange);
+    if (isPort) await forward(this.services.edges, exchange);
     else this.router(request, response);
   }
 

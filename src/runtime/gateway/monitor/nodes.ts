@@ -2,7 +2,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Report } from "../../../core/protocol.ts";
 import type { GatewayInfo, NodeInfo, NodeList, NodeLoad } from "../../../sdk/api/nodes.ts";
-import { problem } from "../../problem.ts";
+import { loadOf } from "../../link/loads.ts";
+import { type Inform, problem } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
 import { coreVersion } from "../../recording/core-version.ts";
 import { nowMs, within } from "../../time.ts";
@@ -26,16 +27,10 @@ interface Sight {
 
 interface Reach extends Omit<GatewayInfo, "nodes">, Pick<Sight, "linked" | "loads"> {}
 
-export function loadOf(report: Report): NodeLoad {
-  const { spec } = report;
-  return {
-    cloud: spec.cloud,
-    capacity: { cpu: spec.cpuMilli / 1000, memoryMiB: spec.memoryMiB },
-    requested: { cpu: report.cpuRequestedMilli / 1000, memoryMiB: report.memoryRequestedMiB },
-    used: { cpu: report.cpuUsedMilli / 1000, memoryMiB: report.memoryUsedMiB },
-    sandboxes: report.sandboxes,
-    isAdmitting: report.openSlots > 0,
-  };
+export function loadsWithinReach(nodes: readonly NodeInfo[]): NodeLoad[] {
+  return nodes.flatMap(({ load, gateways }) =>
+    load !== null && gateways.length > 0 ? [load] : [],
+  );
 }
 
 function stateOf(row: EdgeRow, isReached: boolean): NodeInfo["state"] {
@@ -46,13 +41,15 @@ function stateOf(row: EdgeRow, isReached: boolean): NodeInfo["state"] {
 
 export class Nodes {
   private readonly cluster: Cluster;
+  private readonly inform: Inform;
   private readonly reports: ReadonlyMap<number, Report>;
   private readonly askPeers: (
     reached: readonly number[],
     waitMs: number,
   ) => Promise<Map<number, Sight>>;
 
-  constructor(cluster: Cluster, reports: ReadonlyMap<number, Report>) {
+  constructor(cluster: Cluster, reports: ReadonlyMap<number, Report>, inform: Inform) {
+    this.inform = inform;
     this.cluster = cluster;
     this.reports = reports;
     this.askPeers = cluster.peers.share("sight", (reached: readonly number[]) => this.see(reached));
@@ -76,8 +73,10 @@ export class Nodes {
   async setDraining(written: string, isDraining: boolean): Promise<NodeInfo> {
     const { roster } = this.cluster;
     await roster.refresh();
-    const { node } = resolveNode(roster, written);
+    const { node, name } = resolveNode(roster, written);
     await roster.change(node, (row) => ({ ...row, isDraining }));
+    const deed = isDraining ? "draining" : "undrained";
+    this.inform(`node ${node} (${name}) is ${deed}`, { event: `node-${deed}`, node, name });
     for (const untilMs = nowMs() + heedWaitMs; ; await sleep(heedPollMs)) {
       const reaches = await this.gather();
       const info = this.describe([roster.rows.get(node)!], reaches)[0]!;
@@ -99,6 +98,7 @@ export class Nodes {
       }
       return { ...asLost(row), isRemoved: true, awayUntilMs: 0 };
     });
+    this.inform(`node ${node} (${name}) is removed`, { event: "node-removed", node, name });
   }
 
   private see(reachedByAsker: readonly number[]): Sight {

@@ -1,7 +1,9 @@
 import * as Endpoint from "@effect/platform/HttpApiEndpoint";
 import * as Group from "@effect/platform/HttpApiGroup";
+import { Description } from "@effect/platform/OpenApi";
 import * as Schema from "effect/Schema";
 import { NodeInfo, NodeList } from "../nodes.ts";
+import { Overview } from "../overview.ts";
 import { Needs } from "../permissions.ts";
 
 const OfNode = Schema.Struct({
@@ -14,3 +16,13 @@ export const nodes = Group.make("nodes")
   .add(Endpoint.post("undrain", "/nodes/:node/undrain").setPath(OfNode).addSuccess(NodeInfo))
   .add(Endpoint.del("remove", "/nodes/:node").setPath(OfNode))
   .annotate(Needs, "operate");
+
+export const overview = Group.make("overview").add(
+  Endpoint.get("get", "/overview")
+    .addSuccess(Overview)
+    .annotate(Needs, "any")
+    .annotate(
+      Description,
+      "The whole cluster with the permission monitor. With read, the key's project's part.",
+    ),
+);

@@ -1,0 +1,33 @@
+/** A node's part of the cluster's overview. */
+import type { Handlers } from "../../link/link.ts";
+import { JobTallies } from "../../link/loads.ts";
+import type { edgeCalls } from "../../link/messages.ts";
+import type { Sandbox } from "../sandbox.ts";
+import type { EdgeMeter } from "./meter.ts";
+
+interface Summed {
+  readonly sandboxes: { values(): Iterable<Pick<Sandbox, "record" | "usage">> };
+  readonly meter: EdgeMeter;
+}
+
+export function summaryRequests(
+  node: Summed,
+): Pick<Handlers<typeof edgeCalls>, "summarise"> {
+  return {
+    summarise({ maxJobs }) {
+      const tallies = new JobTallies().addAll(node.meter.recentOutcomes());
+      for (const { record, usage } of node.sandboxes.values()) {
+        if (record.end !== null) continue;
+        const { project, job, cpuMilli, memoryMiB } = record.spec;
+        const tally = tallies.of(project, job);
+        if (record.pausedAtMs === null) tally.running++;
+        else tally.paused++;
+        tally.cpuRequested += cpuMilli / 1000;
+        tally.memoryRequestedMiB += memoryMiB;
+        tally.cpuUsed += usage?.cpu ?? 0;
+        tally.memoryUsedMiB += usage?.memoryMiB ?? 0;
+      }
+      return Promise.resolve(tallies.largest(maxJobs));
+    },
+  };
+}
