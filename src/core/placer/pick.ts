@@ -63,6 +63,12 @@ function bestForUser(placer: Placer, views: View[], spec: SandboxSpec): View | n
   return bestOf(placer, owned, spec) ?? bestOf(placer, views, spec);
 }
 
+/** By requests. Sparse disks promise far more than is free, which would make an empty node look full. */
+function diskLoad({ spec: node, report, pending }: View, spec: SandboxSpec): number {
+  if (spec.diskMiB > (report.diskFreeMiB ?? Infinity)) return 1;
+  return 1 - (node.diskMiB - report.diskRequestedMiB - pending.diskMiB) / node.diskMiB;
+}
+
 /** The mean load of the own nodes that suit the sandbox. One that is not heard from is full. */
 function ownLoad(placer: Placer, spec: SandboxSpec): number {
   let load = 0;
@@ -70,7 +76,7 @@ function ownLoad(placer: Placer, spec: SandboxSpec): number {
   for (const view of placer.state.ownViews) {
     if (!suits(view.spec, spec)) continue;
     count++;
-    const disk = spec.diskMiB > 0 ? 1 - view.diskRoomMiB / view.spec.diskMiB : 0;
+    const disk = spec.diskMiB > 0 ? diskLoad(view, spec) : 0;
     const gpus = spec.gpuMilli > 0 ? 1 - view.gpuRoomMilli / view.spec.gpuMilli : 0;
     load += placer.nowMs < view.staleAtMs ? Math.max(view.load, disk, gpus) : 1;
   }
