@@ -202,6 +202,8 @@ describeCluster("watching a cluster", { gateways: 1, edges: 0, set }, (cluster) 
       } finally {
         await cluster.postgres.start();
       }
+      const states = async () => (await dsec.nodes.list()).gateways.map(({ state }) => state);
+      await expect.poll(states, slowly).toEqual(["ready", "ready"]);
     });
 
     it("gives up on a node by hand, and fences it if it returns", async () => {
