@@ -75,6 +75,7 @@ export function casesFor({ digest }) {
     "projects.set": [unlessParent(refused, 200), { sandboxes: 100 }],
     "projects.remove": [unlessParent(refused, 409)],
     "audit.list": [own],
+    "overview.get": [own],
     "keys.revoke": [unlessParent(hidden, 204)],
     "sandboxes.remove": [hidden],
     "sandboxes.removeMany": [own, undefined, "?all=true"],

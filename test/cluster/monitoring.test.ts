@@ -235,7 +235,9 @@ describeCluster("watching a cluster", { gateways: 1, edges: 0, set }, (cluster) 
       });
     });
 
-    it("has logged it all, as JSON or as text, without a secret", () => {
+    it("has logged it all, as JSON or as text, without a secret", async () => {
+      expect((await cluster.dsec(["policy", "apply", "--set", "policy.queueTimeout=3m"])).code).toBe(0);
+      await expect.poll(() => cloud.log, slowly).toContain('"event":"policy-changed"');
       const [ofGateway, ofEdge] = [linesOf(second), linesOf(cloud)];
       const events = [
         "ready",

@@ -35,7 +35,7 @@ describeCluster("tenants on two gateways", { edges: 1, set }, (cluster) => {
       return Isolation.send(url, secret, operation, { ...made.values, id }, cases[operation.name]);
     };
     const needsOf = ({ name }) =>
-      name === "ports" ? "run" : rules.find((it) => it.action === name).needs;
+      ({ ports: "run", metrics: "monitor" })[name] ?? rules.find((it) => it.action === name).needs;
 
     beforeAll(async () => {
       url = cluster.gateways[1].url;

@@ -275,5 +275,13 @@ describeLive("the HTTP API", ["crun"], () => {
     expect(await send("POST", path, body)).toMatchObject({ status, message: expect.stringContaining(words) });
   });
 
+  it("has its edge's metrics beside its own, each once", async () => {
+    const headers = { authorization: `Bearer ${rig.daemon.apiKey}` };
+    const text = await (await fetch(`${rig.daemon.url}/metrics`, { headers })).text();
+    const names = [...text.matchAll(/^# TYPE (\w+)/gm)].map(([, name]) => name);
+    expect(names).toEqual(expect.arrayContaining(["dsec_creates_total", "dsec_node_sandboxes"]));
+    expect(names).toEqual([...new Set(names)]);
+  });
+
   it("has warned of nothing", () => expect(rig.daemon.log).not.toContain("warning"));
 });

@@ -21,6 +21,7 @@ export class PolicyFollower {
   /** It holds each module that has run, as recordings name them. */
   readonly folder: string;
   private readonly around: Surroundings;
+  private readonly role: "gateway" | "edge";
   private readonly live: LiveCore;
   private readonly turns = new Turns();
   private wanted: OrderedPolicy | null = null;
@@ -29,6 +30,7 @@ export class PolicyFollower {
 
   constructor(around: Surroundings, role: "gateway" | "edge", live: LiveCore) {
     this.around = around;
+    this.role = role;
     this.live = live;
     this.folder = join(around.folder, role, "policies");
     live.onFault = (fault) => this.report({ fault });
@@ -42,7 +44,12 @@ export class PolicyFollower {
       clearTimeout(this.retry);
       const { version } = wanted;
       try {
-        if (version !== this.live.policy.version) await this.take(wanted);
+        if (version !== this.live.policy.version) {
+          await this.take(wanted);
+          if (this.status.tried !== 0) {
+            this.around.inform?.(`policy version ${version} is in force on this ${this.role}`, { event: "policy-changed", version });
+          }
+        }
         this.report({ tried: version, failure: null });
       } catch (error) {
         await this.fallBack(wanted, messageOf(error).replaceAll(/\S*\/policies\/\w{16}\//g, ""));
@@ -76,7 +83,7 @@ export class PolicyFollower {
     if (status.tried !== wanted.version || status.failure !== failure) {
       const { version = null } = live.policy;
       const kept = version === null ? "built-in policies" : `version ${version}`;
-      this.around.warn(`cannot take policy version ${wanted.version}, so runs ${kept}: ${failure}`);
+      this.around.warn(`cannot take policy version ${wanted.version}, so runs ${kept}: ${failure}`, { event: "policy-refused", version: wanted.version });
     }
     this.report({ tried: wanted.version, failure });
     if (this.wanted === wanted) this.retry = setTimeout(() => void this.follow(wanted), retryMs);

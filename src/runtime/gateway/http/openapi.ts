@@ -52,6 +52,7 @@ const health = {
 
 const metrics = {
   get: {
+    tags: ["metrics"],
     description: "For Prometheus. It needs the permission monitor.",
     responses: {
       200: { description: "The metrics.", content: { "text/plain": {} } },
