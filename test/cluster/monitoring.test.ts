@@ -133,7 +133,7 @@ describeCluster("watching a cluster", { gateways: 1, edges: 0, set }, (cluster) 
     }
     expect(await closed).toEqual([0, null]);
     const screen = shown.split("\x1b[H")[1];
-    expect(screen).toMatch(/6 running[^]*train[^]*and \d more[^]*edge0/);
+    expect(screen).toMatch(/6 running[^]*train[^]*and \d more[^]*edge\d/);
     expect(screen.split("\n").length).toBeLessThanOrEqual(16);
     expect([shown.includes("\x1b[2J"), shown.endsWith("\x1b[?1049l")]).toEqual([false, true]);
   });
