@@ -16,7 +16,9 @@ export function resolveNode(roster: Pick<Roster, "rows">, written: string): Edge
   const rows = listedRows(roster);
   const numbered = rows.find(({ node }) => String(node) === written);
   if (numbered !== undefined) return numbered;
-  const named = rows.filter(({ name }) => name === written);
+  // The number of one that was removed must not come to mean a node of that name.
+  const isNumber = String(Number(written)) === written && roster.rows.has(Number(written));
+  const named = isNumber ? [] : rows.filter(({ name }) => name === written);
   if (named.length === 1) return named[0]!;
   if (named.length > 1) {
     const numbers = named.map(({ node }) => node).join(", ");
