@@ -171,7 +171,7 @@ function nodeMap(nodes: readonly NodeInfo[]): PageNode {
 }
 
 function nodesCard({ nodes, gateways }: NodeList): PageNode {
-  const note = `${Words.describeStates(nodes)}. Used / requested / capacity`;
+  const note = `${Words.describeStates(nodes)}. Cells show memory; bars, used / requested / capacity`;
   const rows = nodes.toSorted(Words.byUrgency);
   return card(
     "nodes",
