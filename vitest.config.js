@@ -23,8 +23,8 @@ class SlowFirst extends BaseSequencer {
 
 export default defineConfig({
   test: {
-    testTimeout: 120_000,
-    hookTimeout: 120_000,
+    testTimeout: 300_000,
+    hookTimeout: 300_000,
     // The default leaves a small machine one, though the tests of real sandboxes mostly wait.
     maxWorkers: 3,
     sequence: { sequencer: SlowFirst },

@@ -99,7 +99,10 @@ async function measureCollection(sql: Store): Promise<void> {
   const catalogue = new Catalogue(sql, contents, {} as LayerSettings);
   let sentBytes = 0;
   const line: Line = {
-    ask: async (_, request) => ((sentBytes += JSON.stringify(request ?? "").length), [] as never),
+    ask(_, request) {
+      sentBytes += JSON.stringify(request ?? "").length;
+      return Promise.resolve([] as never);
+    },
   };
   const edges = { serving: () => [...Array(edgeCount).keys()], lineTo: () => line };
   const [before, heldBytes] = [process.cpuUsage(), process.memoryUsage.rss()];

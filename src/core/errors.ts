@@ -11,9 +11,9 @@ export class CheckpointError extends Data.TaggedError("CheckpointError")<{
 
 /** Bad input is a failure; anything else that is thrown is a bug. */
 export function attemptInput<A>(
-  task: (signal: AbortSignal) => Promise<A>,
+  task: (signal: AbortSignal) => A | Promise<A>,
 ): Effect.Effect<A, InputError> {
-  return Effect.promise(task).pipe(
+  return Effect.promise(async (signal) => task(signal)).pipe(
     Effect.catchAllDefect((error) =>
       error instanceof InputError ? Effect.fail(error) : Effect.die(error),
     ),

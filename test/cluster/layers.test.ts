@@ -12,7 +12,7 @@ import { describeLive } from "../live/machine.ts";
 import { importBusybox } from "../live/rig.ts";
 import { joinToken } from "./member.ts";
 import { postgresProgram, startPostgres } from "./postgres.ts";
-import { small, TestCluster } from "./rig.ts";
+import { TestCluster } from "./rig.ts";
 
 const onDemand = ["layers.onDemand=true"];
 

@@ -27,7 +27,8 @@ describeCluster("watching a cluster", { gateways: 1, edges: 0, set }, (cluster) 
     await importBusybox(tenant.client);
     const isHeardBy = async (client) =>
       (await client.nodes.list()).nodes.every((it) => it.gateways.length === 2 && it.load);
-    for (const it of [dsec, cluster.clientOf(second)]) await vi.waitUntil(() => isHeardBy(it), slowly);
+    for (const it of [dsec, cluster.clientOf(second)])
+      await vi.waitUntil(() => isHeardBy(it), slowly);
   });
 
   const listed = async ({ node }) => (await dsec.nodes.list()).nodes.find((it) => it.node === node);
@@ -236,7 +237,9 @@ describeCluster("watching a cluster", { gateways: 1, edges: 0, set }, (cluster) 
     });
 
     it("has logged it all, as JSON or as text, without a secret", async () => {
-      expect((await cluster.dsec(["policy", "apply", "--set", "policy.queueTimeout=3m"])).code).toBe(0);
+      expect(
+        (await cluster.dsec(["policy", "apply", "--set", "policy.queueTimeout=3m"])).code,
+      ).toBe(0);
       await expect.poll(() => cloud.log, slowly).toContain('"event":"policy-changed"');
       const [ofGateway, ofEdge] = [linesOf(second), linesOf(cloud)];
       const events = [

@@ -7,7 +7,6 @@ import { tmpdir } from "node:os";
 import { text } from "node:stream/consumers";
 import { describe, expect, it } from "vitest";
 import { limits } from "../../src/sdk/api/limits.ts";
-import { Dsec } from "../../src/sdk/index.ts";
 import { describeLive } from "./machine.ts";
 import { drivers, failureOf, useRig } from "./rig.ts";
 

@@ -99,7 +99,8 @@ describeLive("a hosted rollout", ["crun", "nft"], () => {
             },
           );
           const isHidden =
-            /^\/v1\/(sandboxes|creates|explanations)/.test(template) || operationId === "images.remove";
+            /^\/v1\/(sandboxes|creates|explanations)/.test(template) ||
+            operationId === "images.remove";
           expect(status, `${method} ${path}`).toBe(isHidden ? 404 : 403);
         }
       }

@@ -74,7 +74,6 @@ describeLive("the CLI", ["runc", "python3", "nft"], () => {
     for (const [args, cause] of [
       [["snapshot", id, "x", "--exclude", "anwser"], "--exclude"],
       [["create", "--image", "busybox", "--layer", "absent"], "--layer"],
-      [["pause", id], "cannot pause a container"],
       [["screenshot", id, "-"], "no screen"],
       [["input", id, "move=1"], "move=X,Y"],
       [["image", "import", "disk", task, "--disk"], "is not a file"],

@@ -51,7 +51,11 @@ async function noteEnds(world, history) {
         const entries = [];
         for await (const entry of client.sandbox(id).trajectory()) entries.push(entry);
         const commands = entries.filter(({ type }) => type === "command").map((it) => it.command);
-        return { commands, isCut: entries.some(({ type }) => type === "cut"), lastEntry: entries.at(-1).type };
+        return {
+          commands,
+          isCut: entries.some(({ type }) => type === "cut"),
+          lastEntry: entries.at(-1).type,
+        };
       });
     }
   }

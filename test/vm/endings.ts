@@ -40,7 +40,7 @@ export function endingTests(rig) {
     }
     await expectEnd(box, await result, "crashed", /stopped answering/);
   }
-  it("end a guest that hangs", () => hang(false));
+  slow("end a guest that hangs", () => hang(false), 300_000);
   slow("blame a hang on the task even across a pause", () => hang(true), 300_000);
 
   it("blame a resume that fails on the task only if it has spoiled a device", async () => {

@@ -24,7 +24,7 @@ export interface Home {
   readonly journal: Journal;
   readonly uplinks: Uplinks;
   readonly rememberedGateways: readonly string[];
-  rememberGateways(urls: readonly string[]): void;
+  readonly rememberGateways: (urls: readonly string[]) => void;
 }
 
 function save(file: string, membership: Membership): Membership {
@@ -47,13 +47,13 @@ function readOrMake(file: string): Membership {
 
 export function openHome({ config, folder: dataFolder, warn }: Surroundings): Opened<Home> {
   return Effect.gen(function* () {
-    const folder = yield* attemptInput(async () => makePrivateFolder(dataFolder, "edge"));
+    const folder = yield* attemptInput(() => makePrivateFolder(dataFolder, "edge"));
     const journal = yield* opened(
       () => Journal.open(join(folder, "journal.db")),
       (it) => it.close(),
     );
     const file = join(folder, "membership.json");
-    const membership = yield* attemptInput(async () => readOrMake(file));
+    const membership = yield* attemptInput(() => readOrMake(file));
     const identity = {
       ...{ identity: journal.edgeName, secret: membership.secret },
       ...{ name: config.node.name ?? hostname(), hasServed: journal.lastSerial > 0 },

@@ -56,7 +56,7 @@ export function imageRequests(
   return {
     findEngineImage: async ({ name }) =>
       (await drivers.find((it) => "findImage" in it)?.findImage?.(name)) ?? null,
-    listRoots: async () => roots.keys(),
+    listRoots: () => Promise.resolve(roots.keys()),
     async keepImages({ roots: named, digests }) {
       for (const { record } of node.sandboxes.values()) {
         if ("layers" in record.setup.root) roots.note(record.setup.root.layers);

@@ -51,7 +51,7 @@ export function joinCluster(options: JoinOptions): Opened<JoinedEdge> {
     const home = yield* openHome(options);
     const health = yield* openHealthPort(options);
     const layers = yield* attemptInput(() => settleOnDemand(own));
-    const trusted = yield* attemptInput(async () => readTrusted(own.tls, seeds.map(hostOf)));
+    const trusted = yield* attemptInput(() => readTrusted(own.tls, seeds.map(hostOf)));
     const trust = trustIn(trusted);
     const memory = { remembered: home.rememberedGateways, remember: home.rememberGateways };
     const dialler = yield* opened(
@@ -64,7 +64,7 @@ export function joinCluster(options: JoinOptions): Opened<JoinedEdge> {
     const network = { ...own.network, services: { ...shared.services, ...own.network.services } };
     const config = { ...own, layers, network };
     warnOfOwnPolicy(options, policy);
-    const ownStore = yield* attemptInput(async () => addressOf(layers, folder));
+    const ownStore = yield* attemptInput(() => addressOf(layers, folder));
     const stores = yield* openEdgeStores({
       direct: layers.store === undefined ? shared.store : ownStore,
       isOwn: layers.store !== undefined,

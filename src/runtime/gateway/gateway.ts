@@ -63,10 +63,8 @@ export function startGateway(options: GatewayOptions): Opened<Gateway> {
     // First, as its lock keeps a second daemon away from all the rest.
     const sql = yield* openStore(folder, databaseUrl);
     const stores = yield* openLayerStore(options, sql, databaseUrl);
-    const tls = yield* attemptInput(async () => readCredentials(config.tls));
-    const trust = yield* attemptInput(async () =>
-      trustOf(config.tls, tls ? namesIn(tls.cert) : []),
-    );
+    const tls = yield* attemptInput(() => readCredentials(config.tls));
+    const trust = yield* attemptInput(() => trustOf(config.tls, tls ? namesIn(tls.cert) : []));
     const live = yield* opened(
       () => new LiveCore(options, { settings: config.policy, module: options.policyModule }),
       (it) => it.close(),

@@ -37,13 +37,11 @@ export async function openDatabase(url: string): Promise<Store> {
 export function openStore(folder: string, databaseUrl: string | undefined): Opened<Store> {
   const close = (sql: Store): Promise<void> => sql.destroy();
   return Effect.gen(function* () {
-    const file = yield* attemptInput(async () =>
-      join(makePrivateFolder(folder, "gateway"), "store.db"),
-    );
+    const file = yield* attemptInput(() => join(makePrivateFolder(folder, "gateway"), "store.db"));
     // Beside a database too, as its lock keeps a second gateway out of the folder.
     const own = yield* opened(() => openSqlite<Tables>(file), close);
     if (databaseUrl !== undefined) return yield* opened(() => openDatabase(databaseUrl), close);
-    yield* attemptInput(async () => checkNotMoved(folder));
+    yield* attemptInput(() => checkNotMoved(folder));
     yield* attemptInput(() => migrate(own, file, migrations));
     return own;
   });

@@ -47,7 +47,10 @@ export class PolicyFollower {
         if (version !== this.live.policy.version) {
           await this.take(wanted);
           if (this.status.tried !== 0) {
-            this.around.inform?.(`policy version ${version} is in force on this ${this.role}`, { event: "policy-changed", version });
+            this.around.inform?.(`policy version ${version} is in force on this ${this.role}`, {
+              event: "policy-changed",
+              version,
+            });
           }
         }
         this.report({ tried: version, failure: null });
@@ -83,7 +86,10 @@ export class PolicyFollower {
     if (status.tried !== wanted.version || status.failure !== failure) {
       const { version = null } = live.policy;
       const kept = version === null ? "built-in policies" : `version ${version}`;
-      this.around.warn(`cannot take policy version ${wanted.version}, so runs ${kept}: ${failure}`, { event: "policy-refused", version: wanted.version });
+      this.around.warn(
+        `cannot take policy version ${wanted.version}, so runs ${kept}: ${failure}`,
+        { event: "policy-refused", version: wanted.version },
+      );
     }
     this.report({ tried: wanted.version, failure });
     if (this.wanted === wanted) this.retry = setTimeout(() => void this.follow(wanted), retryMs);

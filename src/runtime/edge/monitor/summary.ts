@@ -10,9 +10,7 @@ interface Summed {
   readonly meter: EdgeMeter;
 }
 
-export function summaryRequests(
-  node: Summed,
-): Pick<Handlers<typeof edgeCalls>, "summarise"> {
+export function summaryRequests(node: Summed): Pick<Handlers<typeof edgeCalls>, "summarise"> {
   return {
     summarise({ maxJobs }) {
       const tallies = new JobTallies().addAll(node.meter.recentOutcomes());

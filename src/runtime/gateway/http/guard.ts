@@ -76,7 +76,7 @@ export function guard<E, R>(
     });
     return HttpRouter.makeRoute(method, path, checked, { uninterruptible });
   });
-  return HttpRouter.fromIterable(guarded) as HttpRouter.HttpRouter<E, R>;
+  return HttpRouter.fromIterable(guarded);
 }
 
 /** For a request that has failed before any route saw it. */

@@ -27,7 +27,7 @@ export function keyRoutes({ keys }: Services): GroupLayer<"keys"> {
       )
       .handleRaw(
         "self",
-        route(async ({ key }) => key),
+        route(({ key }) => Promise.resolve(key)),
       )
       .handleRaw(
         "revoke",

@@ -74,8 +74,8 @@ export function openLayerStore(
 ): Opened<ClaimedStores> {
   const [isShared, isDefault] = [databaseUrl !== undefined, config.layers.store === undefined];
   return Effect.gen(function* () {
-    const address = yield* attemptInput(async () => Open.addressOf(config.layers, folder));
-    const drafts = yield* attemptInput(async () => makePrivateFolder(folder, "drafts"));
+    const address = yield* attemptInput(() => Open.addressOf(config.layers, folder));
+    const drafts = yield* attemptInput(() => makePrivateFolder(folder, "drafts"));
     const { id: deployment } = yield* attemptInput(async () => {
       const row = await deploymentIn(sql);
       if (row.copying_from === null) return row;

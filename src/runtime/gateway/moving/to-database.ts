@@ -91,7 +91,7 @@ export function copyToDatabase(folder: string, url: string): Opened<Moved> {
     const ownLayers = join(folder, "layers");
     let layers: Moved["layers"] = store ?? "its layers.store";
     if (store === inDataFolder || (store === null && existsSync(ownLayers))) {
-      const drafts = yield* attemptInput(async () => makePrivateFolder(folder, "drafts"));
+      const drafts = yield* attemptInput(() => makePrivateFolder(folder, "drafts"));
       const objects = yield* openDatabaseStore(url, drafts);
       layers = yield* attemptInput(() => copyLayers(ownLayers, objects, id));
     }
