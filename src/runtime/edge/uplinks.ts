@@ -101,6 +101,8 @@ export class Uplinks {
 
     this.links.get(gateway)?.socket?.close("it is linked twice");
     this.links.set(gateway, uplink);
+    // Again, as `serve` may have come while the welcome was on its way.
+    this.listen(uplink);
     void socket?.closed.then(
       () => this.links.get(gateway) === uplink && this.links.delete(gateway),
     );
