@@ -115,3 +115,10 @@ export function consume<A, E, R, Result>(
     }),
   );
 }
+
+/** The same methods, with a `Request` in place of each promise. */
+export type Requests<Plain> = {
+  readonly [Name in keyof Plain]: Plain[Name] extends (...args: infer Args) => Promise<infer A>
+    ? (...args: Args) => Request<A>
+    : never;
+};

@@ -1,13 +1,7 @@
 /** Keys, projects, join tokens and the audit log, for Effect. */
 import type { Dsec } from "./client.ts";
-import { request, type Request } from "./effect-bridge.ts";
+import { request, type Requests } from "./effect-bridge.ts";
 import type { JoinTokens, Keys, Projects } from "./tenants.ts";
-
-type Requests<Plain> = {
-  readonly [Name in keyof Plain]: Plain[Name] extends (...args: infer Args) => Promise<infer A>
-    ? (...args: Args) => Request<A>
-    : never;
-};
 
 export interface Tenants extends Requests<Pick<Dsec, "audit">> {
   readonly keys: Requests<Keys>;

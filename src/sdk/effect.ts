@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect";
 import * as Layer from "effect/Layer";
 import type * as Scope from "effect/Scope";
 import * as Stream from "effect/Stream";
-import type { Explanation } from "./api/explanations.ts";
+import type { Explanation, WaitingCreate } from "./api/explanations.ts";
 import type { ImageCheck, ImageInfo } from "./api/images.ts";
 import type { JobInfo } from "./api/jobs.ts";
 import type { NodeInfo, NodeList } from "./api/nodes.ts";
@@ -19,7 +19,7 @@ import {
   type Selector,
 } from "./client.ts";
 import type { CreateOptions as PlainCreate } from "./create.ts";
-import { abortable, consume, request, type Request } from "./effect-bridge.ts";
+import { abortable, consume, request, type Request, type Requests } from "./effect-bridge.ts";
 import { type Job, jobOf } from "./effect-job.ts";
 import {
   type CreatedSandbox,
@@ -31,6 +31,7 @@ import {
 import { type Tenants, tenantsOf } from "./effect-tenants.ts";
 import type { DsecError } from "./error.ts";
 import type { DiskOptions, ImportOptions as PlainImport } from "./import-image.ts";
+import type { Policy } from "./policy.ts";
 import type { ReplayOptions as PlainReplay, ReplayReport, ReplaySource } from "./replay/types.ts";
 import type { CommandResult } from "./result.ts";
 import type { DsecOptions } from "./settings.ts";
@@ -88,12 +89,14 @@ export interface DsecService extends Tenants {
   list(options?: ListOptions): Request<SandboxInfo[]>;
   removeMany(which: Selector | { readonly all: true }): Request<string[]>;
   explain(id: string, options?: ExplainOptions): Request<Explanation>;
+  waiting(options?: ExplainOptions): Request<WaitingCreate[]>;
   call(options: CallOptions): Request<CommandResult>;
   /** No scope removes a sandbox that it keeps. */
   replay<E = never, R = never>(
     entries: Stream.Stream<TrajectoryEntry, E, R> | ReplaySource,
     options?: ReplayOptions,
   ): Effect.Effect<ReplayReport[], E | DsecError, R>;
+  readonly policy: Requests<Policy>;
   readonly nodes: {
     list(): Request<NodeList>;
     drain(node: number | string): Request<NodeInfo>;
@@ -129,11 +132,20 @@ function serviceOf(plain: PlainDsec): DsecService {
     list: (options) => request(() => plain.list(options)),
     removeMany: (which) => request(() => plain.removeMany(which)),
     explain: (id, options) => request(() => plain.explain(id, options)),
+    waiting: (options) => request(() => plain.waiting(options)),
     call: (options) => abortable((signal) => plain.call({ ...options, signal })),
     replay: (entries, options) =>
       isStream(entries)
         ? consume(entries, (items, signal) => plain.replay(items, { ...options, signal }))
         : abortable((signal) => plain.replay(entries, { ...options, signal })),
+    policy: {
+      status: () => request(() => plain.policy.status()),
+      version: (version) => request(() => plain.policy.version(version)),
+      history: () => request(() => plain.policy.history()),
+      apply: (change) => request(() => plain.policy.apply(change)),
+      promote: (change) => request(() => plain.policy.promote(change)),
+      rollback: (change) => request(() => plain.policy.rollback(change)),
+    },
     nodes: {
       list: () => request(() => plain.nodes.list()),
       drain: (node) => request(() => plain.nodes.drain(node)),

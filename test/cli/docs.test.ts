@@ -36,9 +36,8 @@ it.each([
   ["docs/scenarios.md", ScenarioFile, ["fanOut", "weight", "best-fit", "sigma"]],
   [livePage, LiveConfig, ["idleTtl", "weight", "dockerHost"]],
 ])("names in %s every key and choice of its file", (page, schema, some) => {
-  const text = [page, "docs/policies.md", "docs/policy-kit.md", "docs/vms.md", "docs/network.md"]
-    .map(read)
-    .join("");
+  const linked = ["policies", "policy-kit", "vms", "network", "cluster"];
+  const text = [page, ...linked.map((it) => `docs/${it}.md`)].map(read).join("");
   const code = text.replace(/```.*?```/gs, "").match(/`[^`]+`/g);
   const documented = new Set(code.join(" ").split(/[^\w-]+/));
   const names = new Set(namesIn(schema.ast));

@@ -31,7 +31,8 @@ const samplesOf = (rig) =>
 const ordersOf = (rig) =>
   recordingOf(rig)
     .flatMap((it) => it.commands ?? [])
-    .filter((it) => it._tag === "Operate")
+    // Whether there is page cache to reclaim depends on what the machine has read before.
+    .filter((it) => it._tag === "Operate" && it.operation !== "reclaim")
     .map(({ operation, outcome }) => outcome ?? operation);
 
 /** The kernel's own account of whether the sandboxes together ever met their limit. */

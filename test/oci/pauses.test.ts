@@ -146,14 +146,15 @@ function memoryTests() {
     expect(memoryMiB).toBeLessThan(14);
   });
 
-  it("freezes all of a crowd without waiting for their reclaims", async () => {
+  it("pauses a crowd at once, and with DSEC_SLOW freezes all before their reclaims end", async () => {
     const boxes = [];
     for (let count = process.env.DSEC_SLOW ? 1000 : 24; count > 0; count--)
       boxes.push(await start());
     let answers = 0;
     const pauses = boxes.map(({ instance }) => instance.pause().then(() => answers++));
     while (!boxes.every(({ instance }) => instance.isPaused())) await sleep(1);
-    expect(answers).toBeLessThan(boxes.length);
+    // The reclaims of a few can all be over between two looks.
+    if (process.env.DSEC_SLOW) expect(answers).toBeLessThan(boxes.length);
     await Promise.all(pauses);
     expect(boxes.map(({ instance }) => instance.describePause().reason)).toEqual(
       boxes.map(() => null),

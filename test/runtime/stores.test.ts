@@ -1,4 +1,5 @@
 /** The gateway's store and the edge's journal, on real SQLite files. */
+import { sql as raw } from "kysely";
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
@@ -178,4 +179,15 @@ describe("the journal's bounds", () => {
       10,
     ]);
   });
+});
+
+it("names a full disk as the cause of a failed transaction, and goes on", async () => {
+  const store = openSqlite(fileFrom());
+  await store.schema.createTable("notes").addColumn("text", "text").execute();
+  await raw`pragma max_page_count = 4`.execute(store);
+  const note = (text) =>
+    store.transaction().execute((it) => it.insertInto("notes").values({ text }).execute());
+  await expect(note("x".repeat(100_000))).rejects.toMatchObject({ code: "SQLITE_FULL" });
+  await note("short");
+  expect(await store.selectFrom("notes").selectAll().execute()).toEqual([{ text: "short" }]);
 });

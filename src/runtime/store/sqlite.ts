@@ -32,7 +32,11 @@ function withCachedStatements(database: Database.Database): SqliteDatabase {
     return {
       reader: statement.reader,
       all: (values) => statement.all(values),
-      run: (values) => statement.run(values),
+      // A full disk ends the transaction by itself, and a failed rollback would hide that cause.
+      run: (values) =>
+        sql === "rollback" && !database.inTransaction
+          ? { changes: 0, lastInsertRowid: 0 }
+          : statement.run(values),
       iterate: (values) => statement.iterate(values),
     };
   };

@@ -26,6 +26,8 @@ import { openApiDocument } from "./openapi.ts";
 import { forward, portPattern, tunnel } from "./ports.ts";
 
 const keepAliveTimeout = 75_000;
+// Node warns past 10, and a pipeline alone adds most of those.
+const listenersPerResponse = 16;
 const ownPaths = ["/healthz", "/openapi.json", "/metrics"];
 
 /** Lets a client tell a long wait from a dead gateway. Not every client can take these, so it asks. */
@@ -50,6 +52,7 @@ export class FrontDoor {
     // An upload or a command may take any time.
     const options = { requestTimeout: 0, keepAliveTimeout, keepAlive: true };
     const listener: RequestListener = (request, response) => {
+      response.setMaxListeners(listenersPerResponse);
       this.answer(request, response).catch((error) => sendError(response, error, services.warn));
     };
     this.isSecure = tls !== null;
