@@ -100,6 +100,18 @@ describe("why a create waits", () => {
     expect(rejections).toMatchObject([{ reason: "quota", cause: "quota", quotas }]);
   });
 
+  it("blames the quota for one that is given up behind another that waits for it", () => {
+    const projects = { lab: { memory: "3GiB" } };
+    const rig = cluster(1, { projects, queueTimeout: "1m" }, { reportsEveryChange: true });
+    const rejections = rejectionsOf(rig);
+    for (const memoryMiB of [2 * GiB, 2 * GiB, 1]) rig.create({ project: "lab", memoryMiB });
+    rig.nextReport();
+    for (const request of [3, 2]) rig.placers[0].hear({ _tag: "Cancel", request });
+    rig.pass(0);
+    const forQuota = { reason: "quota", cause: "quota", quotas: [{ asked: 2 * GiB }] };
+    expect(rejections).toMatchObject([forQuota, forQuota]);
+  });
+
   it("explains a refusal as things stood at that moment", () => {
     const rig = cluster(1, { queueTimeout: "1m", queueLimit: 2 });
     const rejections = rejectionsOf(rig);

@@ -1,5 +1,6 @@
 /** Says what holds up the placer's requests. Nothing here changes its state or draws a number. */
 import type { Amount } from "../model.ts";
+import { exceedsQuota } from "../placer/leases.ts";
 import { laneNameOf } from "../placer/queue.ts";
 import { shareReader } from "../placer/shares.ts";
 import type { Lane, Placer, Request } from "../placer/state.ts";
@@ -134,7 +135,7 @@ export function whyRejected(
   const first = lane && lane.order < request.order ? itemAt(lane.requests, 0) : request;
   const lacksQuota = reason === "quota" || lane?.waitsForQuota === true;
   if (lacksQuota || lane === undefined) {
-    const judged = reason === "quota" ? request : first;
+    const judged = exceedsQuota(placer, request) ? request : first;
     const quotas = shortfallReader(placer, ledger)(name.project, amountOf(judged));
     if (lacksQuota || quotas.length > 0) return forQuota(placer, judged, quotas);
   }

@@ -3,6 +3,7 @@
  * turn it is, so large requests do not starve. One that waits for quota holds up only its project.
  */
 import type { SandboxSpec } from "../model.ts";
+import type { RejectReason } from "../protocol.ts";
 import {
   itemAt,
   makeFifo,
@@ -112,11 +113,15 @@ export function drain(placer: Placer): void {
   }
 }
 
+function whyTimeIsUp(lane: Lane): RejectReason {
+  return lane.waitsForQuota ? "quota" : "queue-timeout";
+}
+
 export function cancel(placer: Placer, id: number): void {
   for (const lane of placer.state.lanes.values()) {
     const request = takeFirst(lane.requests, (it) => it.id === id);
     if (request === null) continue;
-    reject(placer, noteLeft(placer, lane, request), "queue-timeout");
+    reject(placer, noteLeft(placer, lane, request), whyTimeIsUp(lane));
     return drain(placer);
   }
 }
@@ -156,8 +161,7 @@ export function expireWaiting(placer: Placer): void {
   const { state } = placer;
   for (const lane of [...state.lanes.values()]) {
     while (lane.requests.size > 0 && giveUpAtMs(placer, lane) <= placer.nowMs) {
-      const reason = lane.waitsForQuota ? "quota" : "queue-timeout";
-      reject(placer, noteLeft(placer, lane, popFront(lane.requests)), reason);
+      reject(placer, noteLeft(placer, lane, popFront(lane.requests)), whyTimeIsUp(lane));
       // Those behind it may be smaller, and may be out of time too.
       drain(placer);
     }

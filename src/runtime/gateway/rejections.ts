@@ -68,7 +68,7 @@ function problemOf(reason: RejectReason, order: Order, reports: readonly Report[
         `no node had room within ${order.queueMs === undefined ? "policy.queueTimeout" : "queueMs"}`,
       );
     case "queue-full":
-      return problem("busy", "no node has room, and the queue is at policy.queueLimit");
+      return problem("busy", "it had to wait, and the queue is at policy.queueLimit");
     case "quota":
       return problem("busy", `the project ${order.spec.project} has no quota left for this`);
     case "unconfirmed":

@@ -91,8 +91,9 @@ export class Explanations {
         : ((id.startsWith("cr-") ? await this.findCreate(reader, id) : null) ??
           (await this.findCreateByKey(reader, id)));
     if (sandbox === null && create === null) {
-      const kinds = "sandbox, and no create with that id or key, is on record for this project";
-      throw problem("not-found", `cannot explain ${quoted(id)}: no ${kinds}`);
+      const cause = `no sandbox, and no create with that id or key, is on record for ${reader.project}`;
+      const hint = reader.seesAll ? "; name another project with --project" : "";
+      throw problem("not-found", `cannot explain ${quoted(id)}: ${cause}${hint}`);
     }
     const text = [
       ...(sandbox === null ? [] : sandboxWords(sandbox)),

@@ -46,7 +46,7 @@ function ownerOf({ order: { key } }: Waiting): Whose {
 
 /** The placer answers a `Cancel` as if the queue's time were up. */
 function refusalOf({ isWanted, untilMs }: Waiting, reason: RejectReason): Wait["result"] {
-  if (reason !== "queue-timeout") return reason;
+  if (reason !== "queue-timeout" && reason !== "quota") return reason;
   return !isWanted() ? "cancelled" : nowMs() >= untilMs ? "queueMs" : reason;
 }
 

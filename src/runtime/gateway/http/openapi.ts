@@ -22,6 +22,7 @@ const problemSchema = {
     message: text,
     field: { ...text, description: "The field that is wrong." },
     outcome: { ...text, enum: Outcome.literals, description: "How the sandbox ended." },
+    createId: { ...text, description: "Of a create that was refused, for /v1/explanations." },
   },
 };
 
