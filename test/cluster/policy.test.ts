@@ -53,7 +53,12 @@ describeCluster("a cluster's policy", { set, edgeSet }, (cluster) => {
     await expect
       .poll(() => textOf("capped", { project: "lab/team" }), soon)
       .toContain("The quota of lab on sandboxes is 1: 1 in use");
-    expect(await textOf("capped")).toContain("cannot explain");
+    expect(await textOf("capped")).toMatch(/cannot explain.*for default; name another project/);
+    const hasty = await failureOf(team.create({ ...small, queueMs: 0 }));
+    expect(hasty.message).toContain("has no quota left");
+    expect(await textOf(hasty.createId, { project: "lab/team" })).toMatch(
+      /own queueMs[^]*no quota/,
+    );
 
     await client.createMany(3, small);
     const guest = await lab("guest");
@@ -65,6 +70,8 @@ describeCluster("a cluster's policy", { set, edgeSet }, (cluster) => {
       .toContain("1 create of default at priority 9, for its higher priority");
     const own = JSON.stringify([await guest.explain("behind"), await guest.waiting()]);
     expect([own.includes("another project"), own.includes("default")]).toEqual([true, false]);
+    expect((await guest.waiting()).map(({ key }) => key)).toEqual(["behind"]);
+    expect((await failureOf(guest.explain("urgent"))).code).toBe("not-found");
 
     // They keep their places through a change, and are timed by the next.
     await change({ queueLimit: 1, placement: "random" });
@@ -135,6 +142,8 @@ describeCluster("a cluster's policy", { set, edgeSet }, (cluster) => {
     expect(applied).toMatchObject({ code: 0, stderr: "" });
     expect(applied.stdout).toMatch(/edges now:[^]*pressure.evictAt[^]*Waiting for[^]*queueTimeout/);
     expect(await versions()).toEqual([4, 4, 5, 4]);
+    const [{ detail }] = await cluster.client.audit({ limit: 1 });
+    expect(JSON.parse(detail)).toEqual({ edges: ["edge0"], inForce: 4, onTrial: 5 });
 
     await expect.poll(async () => (await newer.inspect()).outcome, soon).toBe("evicted");
     const { sandbox, text } = await other().explain(newer.id);

@@ -22,7 +22,7 @@ export interface Exchange {
   readonly isWanted: IsWanted;
 }
 
-interface Routed {
+export interface Routed {
   readonly request: HttpServerRequest;
   readonly urlParams?: object;
 }

@@ -1,18 +1,32 @@
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder";
+import type { Effect } from "effect/Effect";
 import { ApplyRequest, PromoteRequest, RollbackRequest } from "../../../sdk/api/policy.ts";
+import type { PolicyChanged } from "../../../sdk/api/policy.ts";
 import { api } from "../../../sdk/api/routes.ts";
 import { ignore } from "../../promises.ts";
 import { within } from "../../time.ts";
 import { PolicyChanges } from "../policy/changes.ts";
-import { changeOf } from "../policy/log.ts";
+import { changeOf, type Signature } from "../policy/log.ts";
 import type { Services } from "../services.ts";
-import { type Exchange, type GroupLayer, route } from "./exchange.ts";
+import { noteForAudit } from "./auditing.ts";
+import { type GroupLayer, route, type Routed } from "./exchange.ts";
 import { readJson } from "./input.ts";
 
 const storeWaitMs = 1000;
 
-function signed<Request>({ key }: Exchange, request: Request): Request & { author: string } {
-  return { ...request, author: `${key.id} of ${key.project}` };
+function change<Request, Encoded>(
+  schema: Parameters<typeof readJson<Request, Encoded>>[1],
+  make: (request: Request & Signature) => Promise<PolicyChanged>,
+): (input: Routed) => Effect<PolicyChanged> {
+  return route(async ({ key, request }) => {
+    const author = `${key.id} of ${key.project}`;
+    const changed = await make({ ...(await readJson(request, schema)), author });
+    // The block and the module would fill the entry, and their version keeps them whole.
+    const { version, trial } = changed.after;
+    const omitted = { key: undefined, policy: undefined, module: undefined };
+    noteForAudit(request, { ...omitted, inForce: version, onTrial: trial?.version });
+    return changed;
+  });
 }
 
 export function policyRoutes({ cluster }: Services): GroupLayer<"policy"> {
@@ -38,21 +52,8 @@ export function policyRoutes({ cluster }: Services): GroupLayer<"policy"> {
           changes: (await policy.log.entries(urlParams.before)).map(changeOf),
         })),
       )
-      .handleRaw(
-        "apply",
-        route(async (it) => changes.apply(signed(it, await readJson(it.request, ApplyRequest)))),
-      )
-      .handleRaw(
-        "promote",
-        route(async (it) =>
-          changes.promote(signed(it, await readJson(it.request, PromoteRequest))),
-        ),
-      )
-      .handleRaw(
-        "rollback",
-        route(async (it) =>
-          changes.rollback(signed(it, await readJson(it.request, RollbackRequest))),
-        ),
-      ),
+      .handleRaw("apply", change(ApplyRequest, changes.apply.bind(changes)))
+      .handleRaw("promote", change(PromoteRequest, changes.promote.bind(changes)))
+      .handleRaw("rollback", change(RollbackRequest, changes.rollback.bind(changes))),
   );
 }
