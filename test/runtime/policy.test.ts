@@ -8,7 +8,9 @@ import { loadConfig } from "../../src/config/load.ts";
 import { loadPolicyModule } from "../../src/config/policy-module.ts";
 import { LiveConfig } from "../../src/runtime/config.ts";
 import { startGateway } from "../../src/runtime/gateway/gateway.ts";
+import { LiveCore } from "../../src/runtime/live-core.ts";
 import { blockOf, settingsOf } from "../../src/runtime/policy/block.ts";
+import { PolicyFollower } from "../../src/runtime/policy/follower.ts";
 import { packModule, unpackModule } from "../../src/runtime/policy/module-files.ts";
 import { Dsec } from "../../src/sdk/index.ts";
 import { readScenario } from "../../src/sim/scenario/load.ts";
@@ -114,6 +116,17 @@ describe("a gateway's policy", () => {
     });
     expect(readdirSync(join(folder, "gateway/policies")).join()).not.toContain("probe");
   });
+});
+
+it("follows a policy by its content, as a restored database gives a number out again", async () => {
+  const config = loadConfig(LiveConfig).value;
+  const around = { folder: tempFolder(), config, warn: expect.fail };
+  const live = new LiveCore(around, { settings: config.policy });
+  const follower = new PolicyFollower(around, "edge", live);
+  for (const queueLimit of [1, 2]) {
+    await follower.follow({ version: 4, policy: { queueLimit }, module: null });
+    expect(live.policy.settings.queueLimit).toBe(queueLimit);
+  }
 });
 
 describe("what is applied", () => {

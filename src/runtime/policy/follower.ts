@@ -1,6 +1,7 @@
 /** Puts a gateway's or an edge's core under the version that it is told, or says why it cannot. */
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { loadPolicyModule, type PolicyModule } from "../../config/policy-module.ts";
 import type { Following, ModuleFiles } from "../../sdk/api/policy.ts";
 import type { OrderedPolicy } from "../link/membership.ts";
@@ -15,6 +16,11 @@ import { loadLimitMs } from "./probe.ts";
 
 const retryMs = 30_000;
 
+/** Not by the number alone, which a database that was restored from a backup gives out again. */
+function isSame(a: OrderedPolicy, b: OrderedPolicy | null): boolean {
+  return isDeepStrictEqual([a.version, a.policy, a.module], [b?.version, b?.policy, b?.module]);
+}
+
 export class PolicyFollower {
   status: Following = { version: null, tried: 0, failure: null, fault: null };
   onStatus: (status: Following) => void = ignore;
@@ -25,6 +31,7 @@ export class PolicyFollower {
   private readonly live: LiveCore;
   private readonly turns = new Turns();
   private wanted: OrderedPolicy | null = null;
+  private taken: OrderedPolicy | null = null;
   private loaded: { readonly hash: string; readonly module: PolicyModule } | null = null;
   private retry: NodeJS.Timeout | undefined;
 
@@ -44,7 +51,7 @@ export class PolicyFollower {
       clearTimeout(this.retry);
       const { version } = wanted;
       try {
-        if (version !== this.live.policy.version) {
+        if (!isSame(wanted, this.taken)) {
           await this.take(wanted);
           if (this.status.tried !== 0) {
             this.around.inform?.(`policy version ${version} is in force on this ${this.role}`, {
@@ -74,6 +81,7 @@ export class PolicyFollower {
       settings: module === undefined ? settings : { ...settings, module: module.path },
       ...{ module, version: ordered.version },
     });
+    this.taken = ordered;
     this.remember(ordered);
   }
 
