@@ -1,4 +1,5 @@
 /** Keys and the audit log, as two gateways on one store have them. */
+import { sql as raw } from "kysely";
 import { afterAll, afterEach, beforeAll, describe, expect, it, vi } from "vitest";
 import { Revisions } from "../../src/runtime/gateway/cluster/revisions.ts";
 import { Keys } from "../../src/runtime/gateway/keys.ts";
@@ -196,5 +197,11 @@ describeLive("keys on PostgreSQL", [postgresProgram], () => {
   suite(async () => {
     postgres = await startPostgres({ settings: ["fsync=off"] });
     return (sql = openPostgres(postgres.url));
+  });
+
+  it("limits how long a gateway that freezes amid a change can hold up the others", async () => {
+    const show = raw`show idle_in_transaction_session_timeout`;
+    const { rows } = await new Revisions(sql).change("keys", (it) => show.execute(it));
+    expect(rows).toEqual([{ idle_in_transaction_session_timeout: "10s" }]);
   });
 });

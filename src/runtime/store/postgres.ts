@@ -8,6 +8,11 @@ import { ignore } from "../promises.ts";
 const maxConnections = 10;
 const connectionTimeoutMillis = 5000;
 const queryTimeoutMs = 15_000;
+/**
+ * A gateway that freezes or is cut off amid a transaction would keep its locks for hours. Not for
+ * the whole connection, as a pooler such as PgBouncer refuses that.
+ */
+const begin = "begin; set local idle_in_transaction_session_timeout = '10s'";
 
 /** A URL that names a Unix socket may have a user and no host, which only PostgreSQL allows. */
 function parse(url: string): URL {
@@ -24,7 +29,8 @@ export function describeDatabase(url: string): string {
 
 /** Faults of the connection, of resources, of the operator or of a standby, by their SQLSTATE. */
 function isOutage(error: unknown): boolean {
-  return !(error instanceof pg.DatabaseError) || /^(08|28|3D|40|53|57|58|25006)/.test(error.code!);
+  const outages = /^(08|28|3D|40|53|57|58|25006|25P03)/;
+  return !(error instanceof pg.DatabaseError) || outages.test(error.code!);
 }
 
 function explain(error: unknown, url: string): unknown {
@@ -42,7 +48,7 @@ async function connect(pool: pg.Pool, url: string): Promise<PostgresPoolClient> 
   let isSpoilt = false;
   const query = async (sql: string, values: unknown[]): Promise<unknown> => {
     try {
-      return await client.query(sql, values);
+      return await client.query(sql === "begin" ? begin : sql, values);
     } catch (error) {
       isSpoilt ||= isOutage(error);
       throw explain(error, url);

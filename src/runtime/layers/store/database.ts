@@ -124,9 +124,8 @@ export class DatabaseStore extends RangedSource implements ObjectStore {
   /** Gives what it replaced. */
   private publish(pool: Sql, id: string, key: string): Promise<{ id: string }[]> {
     return pool.transaction().execute(async (sql) => {
-      // Or two uploads could both find the key free. A frozen gateway must not hold it for good.
-      await raw`select set_config('idle_in_transaction_session_timeout', '10s', true),
-        pg_advisory_xact_lock(hashtextextended(${key}, 0))`.execute(sql);
+      // Or two uploads could both find the key free.
+      await raw`select pg_advisory_xact_lock(hashtextextended(${key}, 0))`.execute(sql);
       const replaced = await this.unpublish(sql, key);
       await this.note(sql, id, key);
       return replaced;
