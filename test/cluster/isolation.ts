@@ -66,8 +66,6 @@ export function casesFor({ digest }) {
     "jobs.renew": [409, { holder: "trainer" }],
     "jobs.lease": [own, { holder: "another" }],
     "jobs.startRollout": [hidden, command],
-    "explanations.listWaiting": [refused, undefined, `?project=${owner}`],
-    "explanations.explain": [hidden],
     "keys.self": [own],
     "keys.list": [own],
     "keys.create": [unlessParent(refused, 201), { project: owner }],

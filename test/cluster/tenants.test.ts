@@ -87,13 +87,14 @@ describeCluster("tenants on two gateways", { edges: 1, set }, (cluster) => {
         if (name === "audit.list") {
           // It holds the names that the stranger has just asked for.
           const callers = new Set(JSON.parse(text).entries.map(({ key }) => key.project));
-          expect(callers.has(owner)).toBe(who === "parent");
+          expect.soft(callers.has(owner), name).toBe(who === "parent");
           continue;
         }
         const isGoverned = who === "parent" && /^\/v1\/(keys|projects)/.test(template);
         const secrets = [
           id,
           digest,
+          ...(template.includes("{job}") ? [] : ["ours"]),
           ...(isGoverned ? [] : ["classified", "private", "first", `"${owner}"`]),
         ];
         expect
@@ -109,6 +110,19 @@ describeCluster("tenants on two gateways", { edges: 1, set }, (cluster) => {
         await codeOf(cluster.clientOf({ url }, { apiKey: made.spare.secret }).keys.self()),
       ).toBe(who === "parent" ? "unauthorized" : "ok");
       made.spare = await ours.dsec.keys.create(owner, { name: "classified" });
+    });
+
+    it("is audited, unless it only reads or uses sandboxes and jobs", async () => {
+      const key = await principal("ops", { permissions: [...allOfProject, "operate"] });
+      const values = { ...made.values, node: "absent" };
+      const changing = operations.filter(({ method }) => method !== "GET");
+      for (const it of changing) await Isolation.send(url, key.secret, it, values, cases[it.name]);
+      const ofUse = /^(ports|commands|files|screens|sandboxes\.(?!snapshot)|jobs\.(?!remove))/;
+      const entries = await cluster.client.audit({ key: key.id });
+      expect(entries.map(({ action }) => action).reverse()).toEqual(
+        changing.map(({ name }) => name).filter((it) => !ofUse.test(it)),
+      );
+      expect(entries.map(({ result }) => result)).not.toContain("unknown");
     });
 
     it("cuts the tunnel of a key that is revoked through another gateway", async () => {
@@ -138,6 +152,7 @@ describeCluster("tenants on two gateways", { edges: 1, set }, (cluster) => {
       ["lab/x", { memoryMiB: 2048 }],
     ];
     for (const it of overreaching) expect(await codeOf(projects.set(...it))).toBe("forbidden");
+    expect(await codeOf(cluster.client.projects.set("__proto__"))).toBe("invalid");
     await projects.set("lab/x", { cpu: 1.5 });
     await projects.set("lab/y", { sandboxes: 8 });
     const [x, y] = await Promise.all(

@@ -103,8 +103,9 @@ export const ImageName = matching(
   /^\w[\w.:/@+-]{0,254}$/,
   "up to 255 letters, digits and . _ - : / @ +, such as python:3.12",
 );
+/** A decoder drops the key `__proto__`, so a recording would lose that project's quota. */
 export const ProjectName = matching(
-  /^(?=.{1,255}$)\w[\w.-]*(\/\w[\w.-]*)*$/,
+  /^(?!__proto__$)(?=.{1,255}$)\w[\w.-]*(\/\w[\w.-]*)*$/,
   "a path of letters, digits, dots and dashes, such as research/agents",
 );
 /** `.` and `..` would vanish from a URL. */
