@@ -57,7 +57,7 @@ async function measureGateway(database?: { url: string; sql: Store }): Promise<v
     const folder = join(gateway.folder, "layers");
     const row = await database?.sql.selectFrom("deployment").select("id").executeTakeFirst();
     const deployment = row?.id ?? readFileSync(join(folder, "v1/owner"), "utf8");
-    const address = { gateways: [gateway.url], seeds: [], token: joinToken, deployment };
+    const address = { gateways: [], seeds: [gateway.url], token: joinToken, deployment };
     if (database === undefined) await measureReads("A folder, directly", { folder }, volume);
     const way = `${database ? "PostgreSQL" : "A folder"}, through a gateway`;
     await measureReads(way, { ...address, trusted: { names: [] } }, volume);
