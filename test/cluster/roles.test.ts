@@ -23,6 +23,16 @@ describeCluster("two gateways and two edges", { set }, (cluster) => {
     expect(await both[1].removeMany({ all: true })).toHaveLength(8);
   });
 
+  it("carry labels and variables that are named as the members of objects are", async () => {
+    const named = { constructor: "a", toJSON: "b", hasOwnProperty: "c" };
+    const box = await cluster.client.create({ ...small, labels: named, env: named });
+    const [{ labels }] = await clients()[1].list({ labels: named });
+    expect(Object.entries(labels)).toEqual(Object.entries(named));
+    const { stdout } = await box.run("echo $constructor $toJSON", { env: { ...named, toJSON: "d" } });
+    expect(stdout).toBe("a d\n");
+    await box.remove();
+  });
+
   it("start a snapshot of one edge on the other", async () => {
     const box = await createOn(cluster.edges[0]);
     const bytes = Buffer.alloc(3_000_000, "some bytes ");

@@ -17,6 +17,22 @@ export const socketOptions = { maxPayload: 256 * 2 ** 20, perMessageDeflate: fal
 
 const packr = new Packr({ useRecords: false });
 
+/** The same on the wire, but no name in it can pass for a method. */
+function withMaps(value: unknown): unknown {
+  if (typeof value !== "object" || value === null || value instanceof Uint8Array) return value;
+  if (Array.isArray(value)) return value.map(withMaps);
+  return new Map(Object.entries(value).map(([name, it]) => [name, withMaps(it)]));
+}
+
+function pack(frame: Frame): Buffer {
+  try {
+    return packr.pack(frame);
+  } catch {
+    // Labels that hide `constructor` pass for an instance of a class, whose `toJSON` it calls.
+    return packr.pack(withMaps(frame));
+  }
+}
+
 export class SocketTransport implements Transport {
   /** Gives the cause. */
   readonly closed: Promise<string>;
@@ -48,7 +64,7 @@ export class SocketTransport implements Transport {
 
   /** The frames of one turn of the event loop share a message. */
   send(frame: Frame): void {
-    const packed = packr.pack(frame);
+    const packed = pack(frame);
     if (this.outbox.push(packed) === 1) setImmediate(() => this.flush());
     if ((this.outboxBytes += packed.length) >= bytesPerMessage) this.flush();
   }
