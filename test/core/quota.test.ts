@@ -48,6 +48,15 @@ describe("quotas", () => {
     expect(second.node).toBe(1 - first.node);
   });
 
+  it("leases nothing twice while every node has dated its word ahead, as for a restart", () => {
+    const it = cluster(1, { projects: { a: { sandboxes: 2 } } });
+    const usage = { node: 0, epoch: 1, sequence: 1e9, atMs: 600_000, live: [], started: [] };
+    it.ledger.hear({ _tag: "NodeUsage", ...usage });
+    const requests = [0, 1].flatMap((placer) => it.createMany(3, { project: "a" }, { placer }));
+    it.pass(5000);
+    expect(accepted(requests)).toHaveLength(2);
+  });
+
   it("leases in blocks", () => {
     const it = cluster(8, { projects: { a: { sandboxes: 10_000 } }, protocol: { leaseBlock: 19 } });
     expect(accepted(it.createMany(60, { project: "a" }))).toHaveLength(60);

@@ -60,15 +60,17 @@ export function initialLedger(): LedgerState {
 }
 
 /** A lease can start nothing once every node has reported from past its expiry. */
-function retireLeases({ state }: Ledger): void {
+function retireLeases({ state, nowMs }: Ledger): void {
   let allHeardAtMs = Infinity;
   for (const node of state.nodes.values()) {
     if (!node.lost) allHeardAtMs = Math.min(allHeardAtMs, node.usage?.atMs ?? -Infinity);
   }
   // With no node at all, one may yet join and honour the lease.
   if (allHeardAtMs === Infinity) return;
+  // A node that announces a restart dates its word ahead, and may be back sooner.
+  const overAtMs = Math.min(allHeardAtMs, nowMs);
   for (const [id, lease] of state.leases) {
-    if (lease.expiresAtMs <= allHeardAtMs) state.leases.delete(id);
+    if (lease.expiresAtMs <= overAtMs) state.leases.delete(id);
   }
 }
 
