@@ -135,7 +135,11 @@ export class Transport {
     const isProblem = call.isProxied
       ? response.headers["x-dsec-problem"] !== undefined
       : (response.statusCode ?? 0) >= 300;
-    if (!isProblem) return response;
+    if (!isProblem) {
+      // Its body may yet break off.
+      retry.mayHaveActed = true;
+      return response;
+    }
     const error = await errorIn(response);
     if (error.code === "unavailable") {
       retry.mayHaveActed = true;

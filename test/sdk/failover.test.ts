@@ -1,6 +1,6 @@
 import { expect, it, onTestFinished } from "vitest";
 import { Dsec } from "../../src/sdk/index.ts";
-import { drop, fakeGateway, finished, problem, reply } from "./fake-gateway.ts";
+import { drop, dropAfter, fakeGateway, finished, problem, reply } from "./fake-gateway.ts";
 
 function clientOf(options) {
   const dsec = new Dsec({ apiKey: "secret", retryMs: 0, ...options });
@@ -49,6 +49,17 @@ it("spills a create from a cluster that is away, but not a call that may have ru
     code: "unreachable",
   });
   expect(west.requests).toHaveLength(1);
+});
+
+it("keeps a call from the next cluster once its answer has begun, or a gateway may hold it", async () => {
+  const [cut, busy] = [dropAfter("{"), problem(429, "busy")];
+  const west = await fakeGateway([finished()]);
+  for (const script of [[cut], [drop, busy]]) {
+    const clusters = { east: { url: (await fakeGateway(script)).url }, west: { url: west.url } };
+    const calling = clientOf({ clusters, retryMs: 100 }).call({ image: "a", command: "b" });
+    await expect(calling).rejects.toMatchObject({ platformFault: true });
+  }
+  expect(west.requests).toEqual([]);
 });
 
 it("starts nothing under a key that a cluster which is away may know", async () => {

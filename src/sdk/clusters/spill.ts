@@ -46,8 +46,9 @@ export async function findHome(
 async function tryOne<T>(cluster: Transport, start: Start): Promise<{ answer: T } | DsecError> {
   const retry = cluster.newRetry(start.signal);
   const maySpill = (error: unknown): error is DsecError => {
-    const isAway = hasCode(error, "unreachable", "unavailable");
-    if (isAway) return !retry.hasOtherGateway && (start.isTwinHarmless || !retry.mayHaveActed);
+    // Even after a refusal: the gateway of an earlier try may still have it in its queue.
+    if (retry.mayHaveActed && !start.isTwinHarmless) return false;
+    if (hasCode(error, "unreachable", "unavailable")) return !retry.hasOtherGateway;
     // An image may be in one cluster alone, as a snapshot is.
     return hasCode(error, "busy", "unsupported", "not-found");
   };
