@@ -62,15 +62,26 @@ export class Gateways {
     this.#current = Math.floor(Math.random() * urls.length);
   }
 
-  pick({ failedAt, hasOtherGateway }: Retry): Gateway {
-    const current = this.all[this.#current]!;
-    const isTried = hasOtherGateway && failedAt.has(current);
-    return isTried ? this.all.find((it) => !failedAt.has(it))! : current;
+  /** A request that has failed takes them in turn. */
+  pick({ lastFailedAt }: Retry): Gateway {
+    const { all } = this;
+    if (lastFailedAt === undefined) return all[this.#current]!;
+    return all[(lastFailedAt + 1) % all.length]!;
+  }
+
+  /** A 503 may be about one edge, so other requests stay: the next gateway may be dead. */
+  noteRefusal(gateway: Gateway, retry: Retry): void {
+    retry.lastFailedAt = this.all.indexOf(gateway);
+    retry.hasOtherGateway = retry.failedAt.add(retry.lastFailedAt).size < this.all.length;
   }
 
   noteFailure(gateway: Gateway, retry: Retry): void {
     if (this.all[this.#current] === gateway) this.#current = (this.#current + 1) % this.all.length;
-    retry.hasOtherGateway = retry.failedAt.add(gateway).size < this.all.length;
+    this.noteRefusal(gateway, retry);
+  }
+
+  noteSuccess(gateway: Gateway, retry: Retry): void {
+    if (retry.failedAt.has(this.#current)) this.#current = this.all.indexOf(gateway);
   }
 
   close(): void {

@@ -11,8 +11,9 @@ export class Retry {
   isFinal = false;
   /** Whether a try broke off after the gateway may have acted on it. */
   mayHaveActed = false;
-  /** The gateways that have failed it, and whether there is another. */
-  readonly failedAt = new Set<object>();
+  /** The gateways that have failed it, by their index, and whether there is another. */
+  readonly failedAt = new Set<number>();
+  lastFailedAt: number | undefined;
   hasOtherGateway = false;
   /** For a caller that has somewhere else to go. */
   stopsAt: (error: unknown) => boolean = () => false;

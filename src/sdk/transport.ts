@@ -138,12 +138,13 @@ export class Transport {
     if (!isProblem) {
       // Its body may yet break off.
       retry.mayHaveActed = true;
+      this.#gateways.noteSuccess(gateway, retry);
       return response;
     }
     const error = await errorIn(response);
     if (error.code === "unavailable") {
       retry.mayHaveActed = true;
-      this.#gateways.noteFailure(gateway, retry);
+      this.#gateways.noteRefusal(gateway, retry);
     }
     if (error.code !== "unauthorized" || this.settings.apiKey !== undefined) throw error;
     throw new DsecError("unauthorized", "no API key: set DSEC_API_KEY to the one from `dsec up`");

@@ -24,6 +24,20 @@ it.each([
   expect([bad.requests.length, good.requests.length]).toEqual([tries, 40]);
 });
 
+it("sends no other request to a silent gateway because one is refused at a sound one", async () => {
+  const refuseAway = (response, { url }) =>
+    (url.includes("away") ? problem(503, "unavailable") : finished())(response);
+  const [sound, silent] = [await fakeGateway([refuseAway]), await fakeGateway([drop, () => {}])];
+  const dsec = clientOf({ url: [sound.url, silent.url] });
+  // Whichever it began at, that has it at the sound one, and the other silent.
+  while (silent.requests.length === 0) await dsec.sandbox("away").inspect().catch(() => {});
+  await dsec.sandbox("box").run("true");
+  dsec.sandbox("away").inspect().catch(() => {});
+  await expect.poll(() => silent.requests).toHaveLength(2);
+  await dsec.sandbox("box").run("true");
+  expect(silent.requests).toHaveLength(2);
+});
+
 it("gives up once no gateway has ever answered", async () => {
   const gone = [await fakeGateway([]), await fakeGateway([])];
   await Promise.all(gone.map((it) => it.stop()));
