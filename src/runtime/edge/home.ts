@@ -57,6 +57,7 @@ export function openHome({ config, folder: dataFolder, warn }: Surroundings): Op
     const identity = {
       ...{ identity: journal.edgeName, secret: membership.secret },
       ...{ name: config.node.name ?? hostname(), hasServed: journal.lastSerial > 0 },
+      epoch: yield* attemptInput(() => journal.findLastEpoch()),
     };
     const uplinks = yield* opened(
       () => new Uplinks(identity, warn),

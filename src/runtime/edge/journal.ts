@@ -124,6 +124,12 @@ export class Journal {
     return row === undefined ? null : recordOf(row);
   }
 
+  /** That of its newest sandbox, or 0. */
+  async findLastEpoch(): Promise<number> {
+    const newest = this.sql.selectFrom("sandboxes").select("epoch").orderBy("serial", "desc");
+    return (await newest.limit(1).executeTakeFirst())?.epoch ?? 0;
+  }
+
   async findSerials(serials: readonly number[]): Promise<number[]> {
     const query = this.sql.selectFrom("sandboxes").select("serial").where("serial", "in", serials);
     return (await query.execute()).map(({ serial }) => serial);

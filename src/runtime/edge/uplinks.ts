@@ -21,7 +21,8 @@ const reportGapMs = 200;
 const announcingWaitMs = 5000;
 
 export type FromPlacer = Exclude<ToEdge, { _tag: "DrainOrder" | "GatewayList" | "PolicyOrder" }>;
-export type Identity = Pick<Hello, "identity" | "secret" | "name" | "hasServed">;
+export type Identity = Pick<Hello, "identity" | "secret" | "name" | "hasServed"> &
+  Partial<Pick<Hello, "epoch">>;
 
 /** What the links lead to on this edge. */
 export interface Served {
@@ -88,9 +89,11 @@ export class Uplinks {
     const uplink: Uplink = { link, socket, gateways: [], early: [] };
     void socket?.closed.then((cause) => link.break(`lost the link to a gateway: ${cause}`));
     this.listen(uplink);
-    const { run, linked } = this;
-    const hello = { ...this.identity, run, linked, version: coreVersion.version, atMs: nowMs() };
-    const welcome = await link.ask("join", hello);
+    const { identity, run, linked } = this;
+    const welcome = await link.ask("join", {
+      ...{ ...identity, epoch: this.standing?.epoch ?? identity.epoch ?? 0 },
+      ...{ run, linked, version: coreVersion.version, atMs: nowMs() },
+    });
     if (welcome === null) return false;
     this.isRemote = socket !== null;
     const { gateway, node, epoch } = welcome;

@@ -33,6 +33,8 @@ export const Hello = Struct({
   version: Text,
   /** Whether it has ever admitted a sandbox, whose id would then name some node. */
   hasServed: Schema.Boolean,
+  /** The newest that it knows itself to have had, or 0. */
+  epoch: Real,
   /** The gateways to which it has a link already. An address may lead to any of them. */
   linked: Schema.Array(Real),
   atMs: Real,

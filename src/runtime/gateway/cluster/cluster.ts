@@ -18,11 +18,12 @@ import { JoinTokens } from "./join-tokens.ts";
 import { Losses } from "./losses.ts";
 import { Peers } from "./peers.ts";
 import { Revisions } from "./revisions.ts";
-import { Roster } from "./roster.ts";
+import { type EdgeRow, Roster } from "./roster.ts";
 import { SharedLedger } from "./shared-ledger.ts";
 
 const beatMs = 1000;
 const ledgerPeriodMs = 5000;
+const peerWaitMs = 1000;
 const leavingWaitMs = 2000;
 
 export interface ClusterParts {
@@ -51,6 +52,7 @@ export class Cluster {
   /** When a beat last went through. */
   answeredAtMs = nowMs();
   private readonly warn: Warn;
+  private readonly askRosters: (request: null, waitMs: number) => Promise<Map<number, EdgeRow[]>>;
   private toldAddresses = "";
 
   constructor(around: Surroundings, { sql, live, shared, trust, objects }: ClusterParts) {
@@ -62,6 +64,7 @@ export class Cluster {
     this.joinTokens = new JoinTokens(sql, this.revisions);
     this.links = new EdgeLinks({
       ...{ gatewayId: this.id, roster: this.roster, warn, inform },
+      borrowRoster: () => this.borrowRoster(),
       shipments: () => this.archive.shipments,
       restartWindowMs: config.cluster.restartWindow,
       ordersFor: ({ node }) => ({
@@ -71,6 +74,7 @@ export class Cluster {
       }),
     });
     this.peers = new Peers({ gateways: this.gateways, links: this.links, trust, warn });
+    this.askRosters = this.peers.share("roster", () => [...this.roster.rows.values()]);
     this.policy = new ClusterPolicy(around, { sql, live, cluster: this });
     this.losses = new Losses(this, config.cluster.lostAfter, warn);
     this.ledger = new SharedLedger(sql, live);
@@ -93,12 +97,22 @@ export class Cluster {
         attemptInput(() => this.read()),
         every(beatMs, "keep up with the other gateways", warn, () => peers.keepUp()),
         every(beatMs, "keep up with the store", warn, () => this.beat()),
+        every(beatMs, "follow the other gateways' roster", warn, () =>
+          nowMs() - this.answeredAtMs > 2 * beatMs ? this.borrowRoster() : undefined,
+        ),
         // The beat tells of an outage.
         every(ledgerPeriodMs, "share the ledger", warn, () =>
           isAlone() ? undefined : ledger.share().catch(ignore),
         ),
       ]),
     );
+  }
+
+  /** Or else a gateway that lacks the store would go on serving a node that has been lost. */
+  private async borrowRoster(): Promise<void> {
+    for (const rows of (await this.askRosters(null, peerWaitMs)).values()) {
+      for (const row of rows) this.roster.absorb(row);
+    }
   }
 
   private async read(): Promise<void> {

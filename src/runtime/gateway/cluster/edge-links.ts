@@ -27,6 +27,8 @@ interface Connection {
 export interface EdgeLinkParts {
   readonly gatewayId: number;
   readonly roster: Roster;
+  /** Brings the roster up to date without the store, as far as that goes. */
+  readonly borrowRoster: () => Promise<void>;
   readonly shipments: () => Shipments;
   readonly restartWindowMs: number;
   readonly ordersFor: (row: EdgeRow) => Pick<Welcome, "shared" | "policy" | "gateways">;
@@ -164,9 +166,11 @@ export class EdgeLinks {
       return messageOf(error);
     });
     if (typeof joined === "object") return joined;
-    // Its sandboxes must stay usable, and no epoch ends while the store is down.
+    // Its sandboxes must stay usable. Only this gateway may lack the store, and have missed a loss.
+    await this.parts.borrowRoster();
     const row = roster.find(hello.identity);
-    if (row === undefined || row.secretHash === null || isLost(row)) {
+    // An edge that starts would remove the sandboxes of any epoch but the one that it is told.
+    if (row === undefined || row.secretHash === null || isLost(row) || row.epoch < hello.epoch) {
       throw problem("unavailable", joined ?? "the store does not answer");
     }
     checkSecret(row, hello);

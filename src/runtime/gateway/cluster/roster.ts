@@ -130,7 +130,8 @@ export class Roster {
     return this.rows.get(node)!;
   }
 
-  private absorb(row: EdgeRow): void {
+  /** Takes in a row that has been stored, unless a newer one is known. */
+  absorb(row: EdgeRow): void {
     const before = this.rows.get(row.node);
     if (before !== undefined && before.version >= row.version) return;
     this.rows.set(row.node, row);
