@@ -117,6 +117,13 @@ describeCluster("two gateways and two edges", { set }, (cluster) => {
     expect((await box.run("cat f")).stdout).toBe("x\nx\n");
   });
 
+  it("wait for no edge that joins and then cannot start", async () => {
+    const env = { PATH: "/nonexistent" };
+    await expect(cluster.addEdge({ env })).rejects.toThrow("oci");
+    const { nodes } = await cluster.client.nodes.list();
+    expect(nodes.map(({ name }) => name).sort()).toEqual(["edge0", "edge1"]);
+  });
+
   it("refuse an edge with a wrong token", async () => {
     await expect(cluster.addEdge({ env: { DSEC_JOIN_TOKEN: "wrong" } })).rejects.toThrow(
       "the join token is wrong",

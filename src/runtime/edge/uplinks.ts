@@ -145,6 +145,7 @@ export class Uplinks {
   async announceRestart(): Promise<void> {
     this.flush();
     const announce = async ({ link }: Uplink): Promise<void> => {
+      if (this.served === null && !this.identity.hasServed) return link.ask("resign", undefined);
       const awayMs = await link.ask("announceRestart", undefined);
       const { lastUsage } = this;
       if (lastUsage === null) return;

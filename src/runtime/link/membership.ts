@@ -74,5 +74,7 @@ export const gatewayCalls = {
   join: { request: Hello, reply: Schema.NullOr(Welcome) },
   /** Its sandboxes run on, so it is not to be taken for lost. Answers for how many ms. */
   announceRestart: { request: Schema.Void, reply: Real },
+  /** It stops without ever having served, so nothing need wait for it. */
+  resign: { request: Schema.Void, reply: Schema.Void },
   ...shippingCalls,
 };

@@ -7,7 +7,7 @@ import type { SocketTransport } from "../../link/socket.ts";
 import { hasCode, type Inform, messageOf, problem, type Warn } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
 import { nowMs, within } from "../../time.ts";
-import { checkSecret, type EdgeRow, isLost, type Roster } from "./roster.ts";
+import { asRemoved, checkSecret, type EdgeRow, isLost, type Roster } from "./roster.ts";
 import type { Shipments } from "./shipments.ts";
 
 const storeWaitMs = 3000;
@@ -87,6 +87,9 @@ export class EdgeLinks {
         return { ...place, drain: drainOrderOf(row), ...this.parts.ordersFor(row) };
       },
       announceRestart: async () => (isCurrent() ? this.excuse(node) : 0),
+      resign: async () => {
+        if (isCurrent()) await this.parts.roster.change(node, asRemoved);
+      },
       beginShipment: ({ epoch }) => this.parts.shipments().begin(node, epoch),
       ship: (shipment) => this.parts.shipments().take(node, shipment),
     });

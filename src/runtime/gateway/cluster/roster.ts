@@ -12,7 +12,7 @@ interface Standing {
   /** Goes up whenever any gateway lets it in. */
   readonly joins: number;
   readonly isDraining: boolean;
-  /** An operator has said that it is gone for good. */
+  /** It is gone for good by an operator's word, or stopped before it had ever served. */
   readonly isRemoved: boolean;
   /** Until then it is restarting, by its own word. */
   readonly awayUntilMs: number;
@@ -42,6 +42,10 @@ export function isLost({ epoch, lostAtMs }: EdgeRow): boolean {
 
 export function asLost(row: EdgeRow): EdgeRow {
   return isLost(row) ? row : { ...row, lostAtMs: { ...row.lostAtMs, [row.epoch]: Date.now() } };
+}
+
+export function asRemoved(row: EdgeRow): EdgeRow {
+  return { ...asLost(row), isRemoved: true, awayUntilMs: 0 };
 }
 
 export function checkSecret({ secretHash }: EdgeRow, { secret }: Hello): void {

@@ -9,7 +9,7 @@ import { coreVersion } from "../../recording/core-version.ts";
 import { nowMs, within } from "../../time.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { listedRows, resolveNode } from "../cluster/node-names.ts";
-import { asLost, type EdgeRow, isLost } from "../cluster/roster.ts";
+import { asRemoved, type EdgeRow, isLost } from "../cluster/roster.ts";
 
 const answerWaitMs = 1500;
 // An order that goes by way of another gateway takes a beat.
@@ -96,7 +96,7 @@ export class Nodes {
         const cause = `a gateway still reaches node ${node} (${name}); drain it, and stop its edge first`;
         throw problem("conflict", cause);
       }
-      return { ...asLost(row), isRemoved: true, awayUntilMs: 0 };
+      return asRemoved(row);
     });
     this.inform(`node ${node} (${name}) is removed`, { event: "node-removed", node, name });
   }
