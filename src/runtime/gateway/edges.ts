@@ -4,13 +4,15 @@ import type { Report } from "../../core/protocol.ts";
 import type { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { formatId, noSuchSandbox, parseId } from "../link/ids.ts";
 import type { Line } from "../link/link.ts";
-import { driverLabel, type Selector, type Target } from "../link/messages.ts";
+import { driverLabel, type edgeCalls, type Selector, type Target } from "../link/messages.ts";
 import { hasCode, messageOf } from "../problem.ts";
 import type { Caller } from "./caller.ts";
 import type { ListRequest } from "./cluster/archive.ts";
 import { archivedLine } from "./cluster/archived-line.ts";
 import type { Cluster } from "./cluster/cluster.ts";
 import { isLost } from "./cluster/roster.ts";
+
+type RemoveRequest = typeof edgeCalls.removeMany.request.Type;
 
 export interface Route {
   readonly link: Line;
@@ -128,7 +130,7 @@ export class Edges {
     const answers: PromiseSettledResult<readonly string[]>[] = [];
     for (const onlyWorkers of [true, false]) {
       const request = { project, selector: { ...selector, onlyWorkers }, action: "stop" as const };
-      const asking = nodes.map((node) => this.lineTo(node).ask("removeMany", request));
+      const asking = nodes.map((node) => this.removeOn(node, request));
       answers.push(...(await Promise.allSettled(asking)));
     }
     return answers.flatMap((answer) => {
@@ -140,6 +142,16 @@ export class Edges {
   /** Fails if any node that is not lost is out of reach. */
   askAll<A>(ask: (line: Line) => Promise<A>): Promise<A[]> {
     return Promise.all(this.serving().map((node) => ask(this.lineTo(node))));
+  }
+
+  /** A node that is away is no obstacle if no client has heard of a match on it. */
+  private async removeOn(node: number, request: RemoveRequest): Promise<readonly string[]> {
+    if (!this.isInReach(node)) {
+      const { project, selector } = request;
+      const first = { project, selector, includesEnded: false, afterSerial: 0, limit: 1 };
+      if ((await this.cluster.archive.list(node, first, "live")).length === 0) return [];
+    }
+    return this.lineTo(node).ask("removeMany", request);
   }
 
   private async listOn(node: number, request: ListRequest): Promise<readonly SandboxInfo[]> {
