@@ -65,7 +65,9 @@ async function edgeOn(sql) {
   const { shipments } = archive;
   const ask = (name, request) =>
     attempt(name, () =>
-      name === "ship" ? shipments.take(node, request) : shipments.begin(node, request.epoch),
+      name === "beginShipment"
+        ? shipments.begin(node, request.epoch)
+        : shipments[name === "ship" ? "take" : name](node, request),
     );
   const parts = {
     ...{ journal, isOpen: () => false, periodMs: 10, warn: (it) => edge.warnings.push(it) },
@@ -177,6 +179,20 @@ function describeArchive(open, rounds) {
     // No client has heard of the third, so a create that is sent again may start anew.
     const lacks = (...boxes) => edge.archive.lacksLost(boxes.map(({ id }) => id));
     expect([await lacks(live, ended), await lacks(ended, fresh)]).toEqual([false, true]);
+  });
+
+  it("gives an outcome to what a power cut has taken from the journal, and to nothing else", async () => {
+    const edge = await edgeOn(sql);
+    const [live, ended, undone] = [await edge.create(), await edge.create(), await edge.create()];
+    await edge.end(ended);
+    await edge.journal.sql.deleteFrom("sandboxes").where("serial", "=", undone.id.serial).execute();
+    edge.journal.lastSerial = undone.id.serial;
+    await expect(edge.ask("inspect", undone)).rejects.toThrow("on its way");
+    await edge.ship();
+    const infos = await Promise.all([ended, undone].map((it) => edge.ask("inspect", it)));
+    expect(infos.map(({ outcome }) => outcome)).toEqual(["stopped", "lost"]);
+    expect(typesOf(await edge.archivedLog(undone))).toBe("cut ended");
+    await expect(edge.ask("inspect", live)).rejects.toThrow("on its way");
   });
 
   it("closes a lost node's logs, and answers for their commands", async () => {

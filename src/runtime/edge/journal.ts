@@ -7,7 +7,7 @@ import type { NetworkRules } from "../../sdk/api/network.ts";
 import type { Retention } from "../config.ts";
 import type { Selector, Setup } from "../link/messages.ts";
 import { migrate } from "../store/migrate.ts";
-import { openSqlite } from "../store/sqlite.ts";
+import { durably, openSqlite } from "../store/sqlite.ts";
 import { CommandLog } from "./command-log.ts";
 import type { SandboxRecord } from "./record.ts";
 import { Backlog } from "./shipping/backlog.ts";
@@ -81,10 +81,9 @@ export class Journal {
   claim(serial: number): Promise<unknown> {
     if (serial <= this.ceiling) return this.ceilingWritten;
     this.ceiling = (Math.floor(serial / serialsPerWrite) + 1) * serialsPerWrite;
-    this.ceilingWritten = this.sql
-      .updateTable("edge")
-      .set({ serial_ceiling: this.ceiling })
-      .execute();
+    const raised = { serial_ceiling: this.ceiling };
+    // The archive would take a sandbox for the one that had its serial before a power cut.
+    this.ceilingWritten = durably(this.sql, (sql) => sql.updateTable("edge").set(raised).execute());
     this.ceilingWritten.catch(() => (this.ceiling = 0));
     return this.ceilingWritten;
   }

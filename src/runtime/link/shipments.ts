@@ -60,7 +60,7 @@ export type ShippedSandbox = typeof ShippedSandbox.Type;
 export const sandboxesPerShipment = 500;
 export const shipmentsPerWholeContents = 16;
 
-/** Both fail with `conflict` once the epoch has ended. */
+/** All fail with `conflict` once the epoch has ended. */
 export const shippingCalls = {
   /** Gives a number that no other object of this node has had. */
   beginShipment: { request: Struct({ epoch: Int }), reply: Int },
@@ -73,7 +73,13 @@ export const shippingCalls = {
     }),
     reply: Schema.Void,
   },
+  /** Up to `lastSerial`, it owes an end only for `owed`. Any other that has none is lost. */
+  takeStock: {
+    request: Struct({ epoch: Int, lastSerial: Int, owed: Schema.Array(Int) }),
+    reply: Schema.Void,
+  },
 };
+export type Stock = typeof shippingCalls.takeStock.request.Type;
 export type Shipment = typeof shippingCalls.ship.request.Type;
 
 export function keyOfShipment(node: number, shipment: number): string {

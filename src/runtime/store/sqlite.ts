@@ -1,5 +1,5 @@
 /** Embedded SQL behind the same asynchronous interface as a database server. */
-import { Kysely, type SqliteDatabase, SqliteDialect, type SqliteStatement } from "kysely";
+import { Kysely, sql as raw, type SqliteDatabase, SqliteDialect, type SqliteStatement } from "kysely";
 import Database from "libsql";
 import { InputError } from "../../core/errors.ts";
 import { messageOf } from "../problem.ts";
@@ -56,4 +56,15 @@ function withCachedStatements(database: Database.Database): SqliteDatabase {
 export function openSqlite<Tables>(file: string): Kysely<Tables> {
   const database = withCachedStatements(connect(file));
   return new Kysely<Tables>({ dialect: new SqliteDialect({ database }) });
+}
+
+/** For a write that must outlast a power cut. It blocks for an fsync. */
+export function durably<Tables, A>(
+  database: Kysely<Tables>,
+  write: (sql: Kysely<Tables>) => Promise<A>,
+): Promise<A> {
+  return database.connection().execute(async (sql) => {
+    await raw`pragma synchronous = full`.execute(sql);
+    return write(sql).finally(() => raw`pragma synchronous = normal`.execute(sql));
+  });
 }

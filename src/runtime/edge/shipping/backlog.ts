@@ -76,6 +76,14 @@ export class Backlog {
     return rows.map(({ serial }) => serial);
   }
 
+  /** Those whose end the archive lacks, whether or not they have one yet. */
+  async owedEnds(): Promise<number[]> {
+    const open = this.sql.selectFrom("sandboxes").select("serial").where(isOpen);
+    const remnants = this.sql.selectFrom("remnants").select("serial");
+    const rows = await open.where("shipped", "<", stages.end).unionAll(remnants).execute();
+    return rows.map(({ serial }) => serial);
+  }
+
   async remnants(): Promise<ShippedSandbox[]> {
     const some = this.sql.selectFrom("remnants").select("sandbox").limit(sandboxesPerShipment);
     return (await some.execute()).map(({ sandbox }) => JSON.parse(sandbox) as ShippedSandbox);

@@ -50,6 +50,7 @@ export class Shipper {
   /** All that happened before this has been shipped. */
   private caughtUpToMs = nowMs();
   private isBehind = false;
+  private hasTakenStock = false;
 
   constructor(parts: ShipperParts) {
     this.parts = parts;
@@ -105,6 +106,11 @@ export class Shipper {
 
   private async shipRecords(epoch: number): Promise<void> {
     const { journal } = this.parts;
+    if (!this.hasTakenStock && journal.lastSerial > 0) {
+      const stock = { epoch, lastSerial: journal.lastSerial, owed: await journal.backlog.owedEnds() };
+      await this.ask(epoch, (link) => link.ask("takeStock", stock));
+      this.hasTakenStock = true;
+    }
     for (;;) {
       const sandboxes = await journal.backlog.remnants();
       const due = sandboxes.length > 0 ? [] : await journal.backlog.dueRecords(journal.lastSerial);

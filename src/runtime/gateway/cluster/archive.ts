@@ -16,7 +16,7 @@ import type { Store, Tables } from "../tables.ts";
 import { ArchivedLogs } from "./archived-logs.ts";
 import type { EdgeLinks } from "./edge-links.ts";
 import type { Roster } from "./roster.ts";
-import { Shipments } from "./shipments.ts";
+import { asLostInfo, Shipments } from "./shipments.ts";
 
 type Row = Tables["sandboxes"];
 export type ListRequest = typeof edgeCalls.list.request.Type;
@@ -36,12 +36,7 @@ const rowsPerRead = 1000;
 function infoOf(row: Row, endedAtMs: number | undefined): SandboxInfo {
   const info = JSON.parse(row.info) as SandboxInfo;
   if (info.outcome !== null) return { ...info, state: "ended" };
-  if (endedAtMs === undefined) return info;
-  return {
-    ...info,
-    ...{ state: "ended", outcome: "lost", reason: "its node was declared lost", endedAtMs },
-    ...{ platformFault: true, usage: null, pause: null },
-  };
+  return endedAtMs === undefined ? info : asLostInfo(info, "its node was declared lost", endedAtMs);
 }
 
 export class Archive {

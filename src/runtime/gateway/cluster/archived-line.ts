@@ -115,7 +115,10 @@ export function archivedLine(archive: Archive): Line {
     async ask(name, request) {
       const target = request as Target;
       const archived = await archive.find(target);
-      if (archived?.info.state !== "ended") throw noSuchSandbox(formatId(target.sandbox));
+      if (archived === undefined) throw noSuchSandbox(formatId(target.sandbox));
+      if (archived.info.state !== "ended") {
+        throw problem("unavailable", `the end of ${archived.info.id} is on its way to the archive`);
+      }
       const answer = answersFor(archived.info, () => archive.logs.open(archived))[name];
       if (answer === undefined) throw endedProblem(archived.info);
       return answer(request);

@@ -92,6 +92,7 @@ export class EdgeLinks {
       },
       beginShipment: ({ epoch }) => this.parts.shipments().begin(node, epoch),
       ship: (shipment) => this.parts.shipments().take(node, shipment),
+      takeStock: (stock) => this.parts.shipments().takeStock(node, stock),
     });
     if (socket === null) return;
     const timer = setTimeout(() => isCurrent() || socket.close("it said no hello"), helloWaitMs);

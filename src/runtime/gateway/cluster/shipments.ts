@@ -1,14 +1,23 @@
 /** Takes what edges ship into the archive, and removes it when it is old. */
 import { PostgresAdapter, sql as raw } from "kysely";
+import type { SandboxInfo } from "../../../sdk/api/sandboxes.ts";
 import type { ObjectStore } from "../../layers/store/objects.ts";
 import { parseId } from "../../link/ids.ts";
-import { keyOfShipment, logSpanMs, type Shipment } from "../../link/shipments.ts";
+import { keyOfShipment, logSpanMs, type Shipment, type Stock } from "../../link/shipments.ts";
 import { problem } from "../../problem.ts";
 import type { Store, Tables } from "../tables.ts";
 import type { EdgeRow, Roster } from "./roster.ts";
 
 const rowsPerDelete = 1000;
 const removalsAtOnce = 32;
+
+export function asLostInfo(info: SandboxInfo, reason: string, endedAtMs: number): SandboxInfo {
+  return {
+    ...info,
+    ...{ state: "ended", outcome: "lost", reason, endedAtMs },
+    ...{ platformFault: true, usage: null, pause: null },
+  };
+}
 
 function rowsOf(node: number, { epoch, sandboxes }: Shipment): Tables["sandboxes"][] {
   const rows = sandboxes.map(({ info, rollout, lastPart }) => ({
@@ -70,6 +79,25 @@ export class Shipments {
       const adding = sql.insertInto("sandboxes").values(rows);
       await adding.onConflict((it) => it.columns(["node", "serial"]).doUpdateSet(merged)).execute();
     });
+  }
+
+  /** A power cut may undo a journal's last writes, and with them sandboxes that clients know. */
+  async takeStock(node: number, { epoch, lastSerial, owed }: Stock): Promise<void> {
+    const open = await this.sql
+      .selectFrom("sandboxes")
+      .select(["serial", "info", "rollout"])
+      .where("node", "=", node)
+      .where("epoch", "=", epoch)
+      .where("serial", "<=", lastSerial)
+      .where("ended_at_ms", "is", null)
+      .execute();
+    const known = new Set(owed);
+    const reason = "its node came back with no record of it, as after a power cut";
+    for (const { info, rollout } of open.filter(({ serial }) => !known.has(serial))) {
+      const lost = asLostInfo(JSON.parse(info) as SandboxInfo, reason, Date.now());
+      const sandboxes = [{ info: lost, rollout, lastPart: null }];
+      await this.take(node, { epoch, sandboxes, contents: null });
+    }
   }
 
   async forgetOld(keptMs: number, atMs = Date.now()): Promise<void> {
