@@ -143,6 +143,22 @@ describe("bindings", () => {
     expect(await race(1, 3, 4)).toEqual([row(2, 3), row(2, 3)]);
     expect(await race(0, 5)).toEqual([row(2, 3)]);
   });
+
+  it("last as long as the archive's rows, and are not looked at before those can have gone", async () => {
+    const sql = await openStore();
+    const [bindings, dayMs, asked] = [new Bindings(sql), 86_400_000, []];
+    for (const days of [2, 8, 9]) {
+      await bindings.bind({ project: "p", key: `${days}`, fingerprint: "f" }, 0, [sandbox(days)]);
+      const aged = { created_at_ms: Date.now() - days * dayMs };
+      await sql.updateTable("bindings").set(aged).where("key", "=", `${days}`).execute();
+    }
+    const findSerials = async (_, serials) => (asked.push(...serials), [8]);
+    const edges = { hasArchive: () => true, findSerials };
+    const retention = { age: dayMs, sandboxes: 1, archive: 7 * dayMs };
+    for (let round = 0; round < 2; round++) await bindings.forgetOld(retention, 0, edges);
+    const kept = await sql.selectFrom("bindings").select("key").orderBy("key").execute();
+    expect([asked.join(), kept.map(({ key }) => key).join()]).toEqual(["9,8", "2,8"]);
+  });
 });
 
 describe("the journal's bounds", () => {

@@ -143,18 +143,16 @@ export class Bindings {
 
   /** A key lasts as long as a record of its sandboxes, or a repeat would start them again. */
   async forgetOld(
-    { age, sandboxes }: Retention,
+    { age, sandboxes, archive }: Retention,
     liveSandboxes: number,
     edges: Edges,
   ): Promise<void> {
-    const oldestKept = await this.sql
-      .selectFrom("bindings")
-      .select("created_at_ms")
-      .orderBy("created_at_ms", "desc")
-      .limit(1)
-      .offset(sandboxes * edges.serving().length + liveSandboxes)
-      .executeTakeFirst();
-    const beforeMs = Math.max(Date.now() - age, oldestKept?.created_at_ms ?? 0);
+    // The archive has no bound on its rows, so a look at any younger key would be in vain.
+    const beforeMs = edges.hasArchive()
+      ? Date.now() - archive
+      : Math.max(Date.now() - age, await this.findOldestKeptMs(sandboxes + liveSandboxes));
+    // Those that are kept count as newer, so that they are not looked at again for a while.
+    const renewedMs = Math.max(beforeMs, Math.min(Date.now(), beforeMs + age));
     const old = this.sql
       .selectFrom("bindings")
       .select("sandboxes")
@@ -167,10 +165,7 @@ export class Bindings {
         rows.map((it) => it.sandboxes),
       );
       const seen = rows.map((it) => it.sandboxes);
-      // Those that are kept count as new, so that they are not looked at again for a while.
-      const renewing = this.sql
-        .updateTable("bindings")
-        .set({ created_at_ms: Math.max(Date.now(), beforeMs) });
+      const renewing = this.sql.updateTable("bindings").set({ created_at_ms: renewedMs });
       if (kept.length > 0)
         await renewing
           .where("created_at_ms", "<", beforeMs)
@@ -179,6 +174,13 @@ export class Bindings {
       const deleting = this.sql.deleteFrom("bindings").where("created_at_ms", "<", beforeMs);
       await deleting.where("sandboxes", "in", seen).execute();
     }
+  }
+
+  /** When the key was made that has this many newer ones, or 0. */
+  private async findOldestKeptMs(count: number): Promise<number> {
+    const all = this.sql.selectFrom("bindings").select("created_at_ms");
+    const oldest = all.orderBy("created_at_ms", "desc").limit(1).offset(count);
+    return (await oldest.executeTakeFirst())?.created_at_ms ?? 0;
   }
 
   private read({ project, key }: Pick<CreateKey, "project" | "key">): Promise<Row | undefined> {

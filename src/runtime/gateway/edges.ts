@@ -39,6 +39,12 @@ export class Edges {
     return [...this.cluster.roster.rows.values()].flatMap((row) => (isLost(row) ? [] : [row.node]));
   }
 
+  /** Whether any edge has been apart from this gateway, and so has shipped. */
+  hasArchive(): boolean {
+    const { roster, links } = this.cluster;
+    return [...roster.rows.keys()].some((node) => !links.isOwn(node));
+  }
+
   /** Those that this gateway could place on. */
   withDriver(driver: DriverName): number[] {
     const { links } = this.cluster;
