@@ -1,4 +1,5 @@
 import { expect, it } from "vitest";
+import { openPostgres } from "../../src/runtime/store/postgres.ts";
 import { isAlive, plant } from "../live/host.ts";
 import { failureOf, importBusybox } from "../live/rig.ts";
 import { describeCluster, small } from "./rig.ts";
@@ -9,6 +10,13 @@ const set = ["cluster.lostAfter=4s", "policy.projects.capped.sandboxes=12"];
 describeCluster("two gateways and two edges", { set }, (cluster) => {
   const clients = (options) => cluster.gateways.map((it) => cluster.clientOf(it, options));
   const createOn = (edge, options) => cluster.createOn(edge, options);
+  /** It then reads no news from the database, and must get that from the other gateway. */
+  const whileBeatHangs = ({ url }, work) => {
+    const sql = openPostgres(cluster.postgres.url);
+    const hold = (it) => it.selectFrom("gateways").select("id").where("url", "=", url).forUpdate();
+    const held = sql.transaction().execute((it) => hold(it).executeTakeFirstOrThrow().then(work));
+    return held.finally(() => sql.destroy());
+  };
 
   it("serve any sandbox through any gateway, and one key once", async () => {
     const both = clients();
@@ -92,7 +100,10 @@ describeCluster("two gateways and two edges", { set }, (cluster) => {
     const { pid } = await plant(box);
     edge.process.kill(signal);
     const other = clients()[1];
-    expect(await failureOf(other.sandbox(box.id).run("true"))).toMatchObject({ outcome: "lost" });
+    const refusal = await whileBeatHangs(cluster.gateways[1], () =>
+      failureOf(other.sandbox(box.id).run("true")),
+    );
+    expect(refusal).toMatchObject({ outcome: "lost" });
     const lost = { id: box.id, state: "ended", outcome: "lost", platformFault: true };
     expect(await other.list({ job: signal, ended: true })).toContainEqual(
       expect.objectContaining(lost),
