@@ -36,7 +36,9 @@ describeCluster("two gateways and two edges", { set }, (cluster) => {
     const box = await cluster.client.create({ ...small, labels: named, env: named });
     const [{ labels }] = await clients()[1].list({ labels: named });
     expect(Object.entries(labels)).toEqual(Object.entries(named));
-    const { stdout } = await box.run("echo $constructor $toJSON", { env: { ...named, toJSON: "d" } });
+    const { stdout } = await box.run("echo $constructor $toJSON", {
+      env: { ...named, toJSON: "d" },
+    });
     expect(stdout).toBe("a d\n");
     await box.remove();
   });

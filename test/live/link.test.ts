@@ -16,7 +16,14 @@ import { collect, failureOf, importBusybox } from "./rig.ts";
 
 const calls = { ...edgeCalls, ...gatewayCalls };
 // These need an edge apart, or one with a Docker Engine.
-const elsewhere = ["announceRestart", "resign", "beginShipment", "ship", "takeStock", "findEngineImage"];
+const elsewhere = [
+  "announceRestart",
+  "resign",
+  "beginShipment",
+  "ship",
+  "takeStock",
+  "findEngineImage",
+];
 
 /** Copies every frame, and holds it against its schema. */
 function strictTransports(seen, faults) {

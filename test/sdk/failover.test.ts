@@ -30,9 +30,16 @@ it("sends no other request to a silent gateway because one is refused at a sound
   const [sound, silent] = [await fakeGateway([refuseAway]), await fakeGateway([drop, () => {}])];
   const dsec = clientOf({ url: [sound.url, silent.url] });
   // Whichever it began at, that has it at the sound one, and the other silent.
-  while (silent.requests.length === 0) await dsec.sandbox("away").inspect().catch(() => {});
+  while (silent.requests.length === 0)
+    await dsec
+      .sandbox("away")
+      .inspect()
+      .catch(() => {});
   await dsec.sandbox("box").run("true");
-  dsec.sandbox("away").inspect().catch(() => {});
+  dsec
+    .sandbox("away")
+    .inspect()
+    .catch(() => {});
   await expect.poll(() => silent.requests).toHaveLength(2);
   await dsec.sandbox("box").run("true");
   expect(silent.requests).toHaveLength(2);

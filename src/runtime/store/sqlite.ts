@@ -1,5 +1,11 @@
 /** Embedded SQL behind the same asynchronous interface as a database server. */
-import { Kysely, sql as raw, type SqliteDatabase, SqliteDialect, type SqliteStatement } from "kysely";
+import {
+  Kysely,
+  sql as raw,
+  type SqliteDatabase,
+  SqliteDialect,
+  type SqliteStatement,
+} from "kysely";
 import Database from "libsql";
 import { InputError } from "../../core/errors.ts";
 import { messageOf } from "../problem.ts";

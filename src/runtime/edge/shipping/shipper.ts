@@ -107,7 +107,11 @@ export class Shipper {
   private async shipRecords(epoch: number): Promise<void> {
     const { journal } = this.parts;
     if (!this.hasTakenStock && journal.lastSerial > 0) {
-      const stock = { epoch, lastSerial: journal.lastSerial, owed: await journal.backlog.owedEnds() };
+      const stock = {
+        epoch,
+        lastSerial: journal.lastSerial,
+        owed: await journal.backlog.owedEnds(),
+      };
       await this.ask(epoch, (link) => link.ask("takeStock", stock));
       this.hasTakenStock = true;
     }
