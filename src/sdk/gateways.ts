@@ -27,6 +27,20 @@ export function isUntrusted({ code = "" }: NodeJS.ErrnoException): boolean {
   return /CERT|SELF_SIGNED|UNABLE_TO_VERIFY/.test(code);
 }
 
+/** What to mend if TLS is, or may be, why a gateway that has never answered fails. */
+export function tlsHintFor(
+  url: URL,
+  error: NodeJS.ErrnoException,
+  trustWith: string,
+): string | undefined {
+  if (error.code === "ERR_TLS_CERT_ALTNAME_INVALID") return "use a name that its certificate has";
+  if (error.code === "CERT_HAS_EXPIRED") return "renew it";
+  if (isUntrusted(error)) return `name its authority ${trustWith}`;
+  if (error.code === "EPROTO") return "if it has no TLS, use http://";
+  const hangsUp = url.protocol === "http:" && error.code === "ECONNRESET";
+  return hangsUp ? "if it has TLS, use https://" : undefined;
+}
+
 /** Fails the request if that takes longer than `limitMs`. */
 export function whenConnected(
   out: ClientRequest,
@@ -49,6 +63,7 @@ export function whenConnected(
 export class Gateways {
   /** Until then a failure is taken for a wrong address, and not for an outage. */
   hasConnected = false;
+  hasAnswered = false;
   readonly all: readonly Gateway[];
   #current: number;
 

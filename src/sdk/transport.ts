@@ -2,7 +2,7 @@
 import { type ClientRequest, type IncomingMessage, request } from "node:http";
 import { qualifyIds, withBareId } from "./clusters/ids.ts";
 import { DsecError, hasCode, invalid } from "./error.ts";
-import { type Gateway, Gateways, isUntrusted, whenConnected } from "./gateways.ts";
+import { type Gateway, Gateways, tlsHintFor, whenConnected } from "./gateways.ts";
 import { errorIn, parseJson, readBody, silenceError, silenceMs } from "./response.ts";
 import { Retry } from "./retry.ts";
 import type { Settings } from "./settings.ts";
@@ -197,6 +197,7 @@ export class Transport {
       });
       out.on("response", (response) => {
         stopWaiting();
+        this.#gateways.hasAnswered = true;
         // A refusal may come before the end of an upload, which then has no reader.
         if (!out.writableEnded) response.on("close", () => out.writableEnded || out.destroy());
         resolve(response);
@@ -224,14 +225,14 @@ export class Transport {
   ): DsecError {
     const what = `the gateway at ${gateway.url.origin} (${cause.message || cause.code})`;
     this.#gateways.noteFailure(gateway, retry);
+    const tlsHint = tlsHintFor(gateway.url, cause, "in DSEC_CA_FILE");
     if (this.#gateways.hasConnected && !speaksNoHttp(cause)) {
       retry.mayHaveActed ||= wasConnected;
-      return new DsecError("unreachable", `lost ${what}`, { cause });
+      const hint = tlsHint === undefined || this.#gateways.hasAnswered ? "" : `; ${tlsHint}`;
+      return new DsecError("unreachable", `lost ${what}${hint}`, { cause });
     }
     retry.isFinal ||= !retry.hasOtherGateway;
-    const hint = isUntrusted(cause)
-      ? "name its authority in DSEC_CA_FILE"
-      : "start one with `dsec up`, or set DSEC_URL";
+    const hint = tlsHint ?? "start one with `dsec up`, or set DSEC_URL";
     return new DsecError("unreachable", `cannot reach ${what}; ${hint}`, { cause });
   }
 }

@@ -65,4 +65,13 @@ describeLive("two clusters", ["crun", "openssl"], () => {
     await expect(stranger.list()).rejects.toThrow("DSEC_CA_FILE");
     await expect(edgeOf("stranger").start()).rejects.toThrow("--tls-ca");
   });
+
+  it("says what to mend in a URL with the wrong scheme or name", async () => {
+    const options = { apiKey, ca: readFileSync(tls.ca, "utf8"), retryMs: 0 };
+    const listAt = (url) => new Dsec({ url, ...options }).list();
+    await expect(listAt(gateway.url.replace("https", "http"))).rejects.toThrow("use https://");
+    await expect(listAt(near.url.replace("http", "https"))).rejects.toThrow("use http://");
+    const misnamed = gateway.url.replace("127.0.0.1", "localhost");
+    await expect(listAt(misnamed)).rejects.toThrow("a name that its certificate has");
+  });
 });

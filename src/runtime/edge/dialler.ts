@@ -1,7 +1,7 @@
 /** Keeps an edge linked to every gateway: those that it was given, and those that they tell of. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { InputError } from "../../core/errors.ts";
-import { isUntrusted } from "../../sdk/gateways.ts";
+import { isUntrusted, tlsHintFor } from "../../sdk/gateways.ts";
 import { dial, type Dialling } from "../link/dial.ts";
 import type { SocketTransport } from "../link/socket.ts";
 import { messageOf, ProblemError, type Warn } from "../problem.ts";
@@ -120,7 +120,8 @@ export class Dialler {
   private noteFailure(url: string, state: Dialled, error: unknown): void {
     const fault = error as NodeJS.ErrnoException;
     const isRefusal = error instanceof ProblemError && finalRefusals.includes(error.problem.code);
-    const hint = isUntrusted(fault) ? "; name its authority with --tls-ca" : "";
+    const tlsHint = tlsHintFor(new URL(url), fault, "with --tls-ca");
+    const hint = tlsHint === undefined ? "" : `; ${tlsHint}`;
     const complaint = `cannot join the gateway at ${url}: ${messageOf(error) || fault.code}${hint}`;
     const isFirst = this.uplinks.standing === null;
     if (isFirst && (isRefusal || isUntrusted(fault)) && this.options.seeds.includes(url)) {
