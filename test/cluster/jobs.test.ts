@@ -80,9 +80,6 @@ function suite(cluster) {
     });
     expect((await other.job("removed").remove()).state).toBe("removed");
     const later = await other.create({ ...small, job: "removed" });
-    const { id } = await other.create({ ...small, job: "elsewhere" });
-    const hasty = cluster.clientOf(cluster.gateways[1], { retryMs: 0 });
-    expect(await hasty.removeMany({ job: "elsewhere" })).toEqual([id]);
     await cluster.edges[1].start();
     await expect
       .poll(() => Promise.all([paused, removed, later].map(stateOf)), slowly)

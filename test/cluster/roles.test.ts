@@ -69,9 +69,13 @@ describeCluster("two gateways and two edges", { set }, (cluster) => {
 
   it("keep sandboxes over an announced restart that outlasts the time for a loss", async () => {
     const [edge] = cluster.edges;
-    const box = await createOn(edge);
+    const box = await createOn(edge, { job: "away" });
     await box.run("echo kept > /f");
     await edge.kill("SIGTERM");
+    const [hasty] = clients({ retryMs: 0 });
+    const { id } = await cluster.client.create({ ...small, job: "elsewhere" });
+    expect(await hasty.removeMany({ job: "elsewhere" })).toEqual([id]);
+    expect((await failureOf(hasty.removeMany({ job: "away" }))).code).toBe("unavailable");
     await new Promise((resolve) => setTimeout(resolve, 7000));
     expect((await cluster.client.list()).map(({ id }) => id)).toContain(box.id);
     await edge.start();
@@ -131,8 +135,7 @@ describeCluster("two gateways and two edges", { set }, (cluster) => {
   });
 
   it("wait for no edge that joins and then cannot start", async () => {
-    const env = { PATH: "/nonexistent" };
-    await expect(cluster.addEdge({ env })).rejects.toThrow("oci");
+    await expect(cluster.addEdge({ set: ["node.drivers=[]"] })).rejects.toThrow("dsec doctor");
     const { nodes } = await cluster.client.nodes.list();
     expect(nodes.map(({ name }) => name).sort()).toEqual(["edge0", "edge1"]);
   });
