@@ -242,6 +242,16 @@ function describeArchive(open, rounds) {
     }
   });
 
+  it("names a store that has gone back, and lets its edges keep their later epochs", async () => {
+    const identity = { identity: "restored", secret: "" };
+    const [before, after] = [new Roster(sql), new Roster(sql)];
+    const { node } = await before.join(identity);
+    await sql.updateTable("edges").set({ version: 0 }).where("node", "=", node).execute();
+    await expect(before.change(node, asLost)).rejects.toThrow("has lost writes");
+    const { epoch, lostAtMs } = await after.join({ ...identity, epoch: 3 });
+    expect([epoch, Object.keys(lostAtMs)]).toEqual([3, ["1", "2"]]);
+  });
+
   it("takes nothing for an ended epoch, even through a gateway that has not heard of that", async () => {
     const edge = await edgeOn(sql);
     const box = await edge.create();

@@ -27,6 +27,8 @@ export interface EdgeRow extends Standing {
   readonly version: number;
 }
 
+const maxMissedEpochs = 100;
+
 const newcomer: Standing = {
   ...{ name: "", dsecVersion: "", secretHash: null, joins: 0 },
   ...{ isDraining: false, isRemoved: false, awayUntilMs: 0, lostAtMs: {} },
@@ -69,9 +71,15 @@ export class Roster {
   refresh(): Promise<void> {
     const read = async (): Promise<void> => {
       this.nextRefresh = null;
+      const known = new Map(this.rows);
       for (const stored of await this.sql.selectFrom("edges").selectAll().execute()) {
+        if (stored.version >= (known.get(stored.node)?.version ?? 0)) known.delete(stored.node);
         if (stored.version !== this.rows.get(stored.node)?.version) this.absorb(rowOf(stored));
       }
+      // No swap of these rows could ever succeed.
+      if (known.size === 0) return;
+      const cause = "the database has lost writes, as by a restore; restart all gateways together";
+      throw problem("unavailable", cause);
     };
     this.nextRefresh ??= this.lastRefresh = this.lastRefresh.then(read, read);
     return this.nextRefresh;
@@ -101,8 +109,13 @@ export class Roster {
       await adding.onConflict((it) => it.doNothing()).execute();
       return this.join(hello);
     }
-    return this.change(known.node, (row) => {
-      checkSecret(row, hello);
+    return this.change(known.node, (stored) => {
+      checkSecret(stored, hello);
+      let row = stored;
+      // A database that was restored may have missed the end of some.
+      while (row.epoch < Math.min(hello.epoch, stored.epoch + maxMissedEpochs)) {
+        row = { ...asLost(row), epoch: row.epoch + 1 };
+      }
       return {
         ...row,
         ...{ name: hello.name, dsecVersion: hello.version, secretHash: hashOf(hello.secret) },
