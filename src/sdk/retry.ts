@@ -15,6 +15,8 @@ export class Retry {
   readonly failedAt = new Set<number>();
   lastFailedAt: number | undefined;
   hasOtherGateway = false;
+  /** How many of its answers were 503. */
+  outages = 0;
   /** For a caller that has somewhere else to go. */
   stopsAt: (error: unknown) => boolean = () => false;
   readonly #retryMs: number;

@@ -31,6 +31,8 @@ export interface Call {
 // These two are for a client that has another gateway or cluster to turn to.
 const connectMs = 3000;
 const shortSilenceMs = silenceMs / 2;
+// Not each time, or all that wait out an outage would make a TLS handshake a second.
+const outagesPerConnection = 5;
 
 function encodeJson(json: object): string {
   // JSON has no functions, so a misspelt callback would vanish before the gateway could name it.
@@ -198,6 +200,9 @@ export class Transport {
       out.on("response", (response) => {
         stopWaiting();
         this.#gateways.hasAnswered = true;
+        // Behind a load balancer or an edge's relay, only a new connection leads to another gateway.
+        const isStuck = response.statusCode === 503 && ++retry.outages % outagesPerConnection === 0;
+        if (isStuck) out.shouldKeepAlive = false;
         // A refusal may come before the end of an upload, which then has no reader.
         if (!out.writableEnded) response.on("close", () => out.writableEnded || out.destroy());
         resolve(response);

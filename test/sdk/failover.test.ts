@@ -45,6 +45,14 @@ it("sends no other request to a silent gateway because one is refused at a sound
   expect(silent.requests).toHaveLength(2);
 });
 
+it("tries another connection to one address, which may lead to another gateway", async () => {
+  let first;
+  const { box } = await fakeGateway([
+    (it) => ((first ??= it.socket) === it.socket ? problem(503, "unavailable") : finished())(it),
+  ]);
+  expect((await box.run("true")).exitCode).toBe(0);
+});
+
 it("gives up once no gateway has ever answered", async () => {
   const gone = [await fakeGateway([]), await fakeGateway([])];
   await Promise.all(gone.map((it) => it.stop()));
