@@ -152,12 +152,16 @@ export class Edges {
 
   /** A node that is away is no obstacle if no client has heard of a match on it. */
   private async removeOn(node: number, request: RemoveRequest): Promise<readonly string[]> {
-    if (!this.isInReach(node)) {
+    const { links, archive } = this.cluster;
+    try {
+      return await this.lineTo(node).ask("removeMany", request);
+    } catch (error) {
+      if (!hasCode(error, "unavailable") || links.isLively(node)) throw error;
       const { project, selector } = request;
       const first = { project, selector, includesEnded: false, afterSerial: 0, limit: 1 };
-      if ((await this.cluster.archive.list(node, first, "live")).length === 0) return [];
+      if ((await archive.list(node, first, "live")).length > 0) throw error;
+      return [];
     }
-    return this.lineTo(node).ask("removeMany", request);
   }
 
   private async listOn(node: number, request: ListRequest): Promise<readonly SandboxInfo[]> {
