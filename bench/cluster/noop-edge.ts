@@ -38,8 +38,18 @@ export interface NoopOptions {
 
 function newRecord(id: SandboxRecord["id"], spec: SandboxSpec, setup: Setup): SandboxRecord {
   return {
-    ...{ id, spec, setup, driver: "oci", createdAtMs: Date.now(), readyAtMs: null, end: null },
-    ...{ outputBytes: 0, pausedAtMs: null, stalledMs: 0, launchedAtMs: 0, network: null },
+    id,
+    spec,
+    setup,
+    driver: "oci",
+    createdAtMs: Date.now(),
+    readyAtMs: null,
+    end: null,
+    outputBytes: 0,
+    pausedAtMs: null,
+    stalledMs: 0,
+    launchedAtMs: 0,
+    network: null,
   };
 }
 

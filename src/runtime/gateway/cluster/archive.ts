@@ -59,15 +59,20 @@ export class Archive {
   async add({ rollout, isWorker }: CreateKey, sandboxes: readonly SandboxInfo[]): Promise<void> {
     const rows = sandboxes
       .filter(({ node }) => !this.links.isOwn(node))
-      .map((info) => ({
-        ...parseId(info.id),
-        ...{
+      .map((info): Row => {
+        const { node, epoch, serial } = parseId(info.id);
+        return {
+          node,
+          epoch,
+          serial,
           project: info.project,
           job: info.job,
           rollout: isWorker ? null : (rollout?.id ?? null),
-        },
-        ...{ info: JSON.stringify(info), ended_at_ms: info.endedAtMs, last_part: null },
-      }));
+          info: JSON.stringify(info),
+          ended_at_ms: info.endedAtMs,
+          last_part: null,
+        };
+      });
     if (rows.length === 0) return;
     if (this.batch === null || this.batch.rows.length >= rowsPerStatement) {
       const all: Row[] = [];

@@ -1,7 +1,9 @@
 /** The cluster's edges in the store, and this gateway's copy of that, which outlasts an outage. */
+import { sql as raw } from "kysely";
 import type { SandboxId } from "../../../core/model.ts";
 import type { Hello } from "../../link/membership.ts";
 import { problem } from "../../problem.ts";
+import { Turns } from "../../promises.ts";
 import { hashOf } from "../keys.ts";
 import type { Store, Tables } from "../tables.ts";
 
@@ -60,6 +62,8 @@ export class Roster {
   readonly rows = new Map<number, EdgeRow>();
   readonly listeners = new Set<(row: EdgeRow, before: EdgeRow | undefined) => void>();
   private readonly sql: Store;
+  /** Edges that first join together would all try for one number, round after round. */
+  private readonly numbering = new Turns();
   private nextRefresh: Promise<void> | null = null;
   private lastRefresh: Promise<unknown> = Promise.resolve();
 
@@ -103,10 +107,7 @@ export class Roster {
         const cause = "this edge's data folder has served another cluster; give it a new one";
         throw problem("forbidden", cause);
       }
-      const node = Math.max(-1, ...this.rows.keys()) + 1;
-      const row = { name: hello.identity, node, epoch: 1, version: 0, standing: null };
-      const adding = this.sql.insertInto("edges").values(row);
-      await adding.onConflict((it) => it.doNothing()).execute();
+      await this.numbering.take(() => this.add(hello.identity));
       return this.join(hello);
     }
     return this.change(known.node, (stored) => {
@@ -123,6 +124,14 @@ export class Roster {
         ...{ isRemoved: false, awayUntilMs: 0 },
       };
     });
+  }
+
+  /** It adds nothing if another gateway takes the number first. */
+  private async add(name: string): Promise<void> {
+    const next = raw<number>`(select coalesce(max(node), -1) + 1 from edges)`;
+    const row = { name, node: next, epoch: 1, version: 0, standing: null };
+    const adding = this.sql.insertInto("edges").values(row);
+    await adding.onConflict((it) => it.doNothing()).execute();
   }
 
   /** `change` may be called again, and may refuse by throwing. */

@@ -1,11 +1,17 @@
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder";
+import * as HttpServerResponse from "@effect/platform/HttpServerResponse";
 import { CallRequest } from "../../../sdk/api/commands.ts";
 import { SnapshotRequest } from "../../../sdk/api/images.ts";
 import { limits } from "../../../sdk/api/limits.ts";
 import { NetworkRequest } from "../../../sdk/api/network.ts";
 import { api } from "../../../sdk/api/routes.ts";
 import type { ListQuery } from "../../../sdk/api/routes/sandboxes.ts";
-import { CreateRequest, type SandboxInfo, type SandboxList } from "../../../sdk/api/sandboxes.ts";
+import {
+  type Created,
+  CreateRequest,
+  type SandboxInfo,
+  type SandboxList,
+} from "../../../sdk/api/sandboxes.ts";
 import { VerifyRequest } from "../../../sdk/api/verifications.ts";
 import { parseId } from "../../link/ids.ts";
 import type { Selector } from "../../link/messages.ts";
@@ -54,9 +60,12 @@ export function sandboxRoutes(services: Services): GroupLayer<"sandboxes"> {
     handlers
       .handleRaw(
         "create",
-        route(async ({ caller, request, isWanted }) => ({
-          sandboxes: await creates.create(caller, await readJson(request, CreateRequest), isWanted),
-        })),
+        route(async ({ caller, request, isWanted }) => {
+          const order = await readJson(request, CreateRequest);
+          const created: Created = { sandboxes: await creates.create(caller, order, isWanted) };
+          // It is plain JSON already, and the schema's pass over it was a tenth of a burst's cost.
+          return HttpServerResponse.unsafeJson(created, { status: 201 });
+        }),
       )
       .handleRaw(
         "findCreate",
