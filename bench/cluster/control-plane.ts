@@ -95,7 +95,8 @@ export async function measureControlPlane(sizes: Sizes): Promise<number> {
     const { url } = await gateway.start();
     const edges = [url, joinToken, String(sizes.edges)];
     fleet = fork(new URL("fleet.js", import.meta.url), edges, {
-      execArgv: ["--max-old-space-size=4096"],
+      // One heap holds what 160 would.
+      execArgv: ["--max-old-space-size=4096", "--max-semi-space-size=128"],
     });
     await once(fleet, "message");
     const admin = new Dsec({ url, apiKey });

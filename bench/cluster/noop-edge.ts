@@ -115,7 +115,10 @@ export async function startNoopEdge({ name, url, joinToken, config }: NoopOption
     return Promise.resolve([...counts].map(([job, running]) => ({ job, running, paused: 0 })));
   };
   const usage = { cpu: use.cpuMilli / 1000, memoryMiB: use.memoryMiB };
-  const sandboxes = { values: () => Array.from(records.values(), (record) => ({ record, usage })) };
+  const sandboxes = {
+    values: () =>
+      [...records.values()].flatMap((record) => (record.readyAtMs ? [{ record, usage }] : [])),
+  };
   const summary = summaryRequests({ sandboxes, meter: new EdgeMeter(warn, () => joined.epoch) });
   uplinks.serve(
     {

@@ -1,10 +1,11 @@
 /** A link's frames over a WebSocket, as MessagePack, with a pulse that finds a silent far end. */
 import type { Socket } from "node:net";
-import { Packr } from "msgpackr";
 import type { WebSocket } from "ws";
 import { messageOf } from "../problem.ts";
 import { deferred } from "../promises.ts";
+import { flushSoon } from "./flushing.ts";
 import type { Frame, Transport } from "./link.ts";
+import { FrameCodec } from "./packing.ts";
 
 export const pulseMs = 1000;
 // Counted in pulses and not in time, so that a stall of this process is not blamed on the other.
@@ -15,29 +16,12 @@ const bytesPerMessage = 256 * 1024;
 /** The largest frame is a command's result, or a call with its files. */
 export const socketOptions = { maxPayload: 256 * 2 ** 20, perMessageDeflate: false };
 
-const packr = new Packr({ useRecords: false });
-
-/** The same on the wire, but no name in it can pass for a method. */
-function withMaps(value: unknown): unknown {
-  if (typeof value !== "object" || value === null || value instanceof Uint8Array) return value;
-  if (Array.isArray(value)) return value.map(withMaps);
-  return new Map(Object.entries(value).map(([name, it]) => [name, withMaps(it)]));
-}
-
-function pack(frame: Frame): Buffer {
-  try {
-    return packr.pack(frame);
-  } catch {
-    // Labels that hide `constructor` pass for an instance of a class, whose `toJSON` it calls.
-    return packr.pack(withMaps(frame));
-  }
-}
-
 export class SocketTransport implements Transport {
   /** Gives the cause. */
   readonly closed: Promise<string>;
   private readonly socket: WebSocket;
   private readonly ending = deferred<string>();
+  private readonly codec = new FrameCodec();
   private readonly pulse: NodeJS.Timeout;
   private outbox: Buffer[] = [];
   private outboxBytes = 0;
@@ -64,15 +48,15 @@ export class SocketTransport implements Transport {
 
   /** The frames of one turn of the event loop share a message. */
   send(frame: Frame): void {
-    const packed = pack(frame);
-    if (this.outbox.push(packed) === 1) setImmediate(() => this.flush());
+    const packed = this.codec.pack(frame);
+    if (this.outbox.push(packed) === 1) flushSoon(() => this.flush());
     if ((this.outboxBytes += packed.length) >= bytesPerMessage) this.flush();
   }
 
   listen(receive: (frame: Frame) => void): void {
     this.socket.on("message", (message: Buffer) => {
       try {
-        for (const frame of packr.unpackMultiple(message)) receive(frame as Frame);
+        for (const frame of this.codec.unpack(message)) receive(frame);
       } catch (error) {
         this.close(`it sent what cannot be used: ${messageOf(error)}`);
       }
