@@ -226,7 +226,7 @@ describeCluster("watching a cluster", { gateways: 1, edges: 0, set }, (cluster) 
       expect((await dsec.overview()).outcomes).toContainEqual({ ...lost, sandboxes: 2 });
     });
 
-    it("waits until a drained node is empty", async () => {
+    it("waits until a drained node is empty, and until an undrained one admits", async () => {
       const draining = cluster.dsec(["node", "drain", String(own.node), "--wait"]);
       await expect.poll(async () => (await listed(own)).state, slowly).toBe("draining");
       await Promise.all([dsec, tenant.client].map((it) => it.removeMany({ all: true })));
@@ -234,6 +234,7 @@ describeCluster("watching a cluster", { gateways: 1, edges: 0, set }, (cluster) 
         code: 0,
         stdout: expect.stringContaining("is drained"),
       });
+      expect((await dsec.nodes.undrain(own.node)).load.isAdmitting).toBe(true);
     });
 
     it("has logged it all, as JSON or as text, without a secret", async () => {

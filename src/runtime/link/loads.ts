@@ -125,5 +125,6 @@ export function loadOf(report: Report): NodeLoad {
     used: { cpu: report.cpuUsedMilli / 1000, memoryMiB: report.memoryUsedMiB },
     sandboxes: report.sandboxes,
     isAdmitting: report.openSlots > 0,
+    isDraining: report.closure === "draining",
   };
 }

@@ -21,6 +21,8 @@ export const NodeLoad = Struct({
   sandboxes: Real,
   /** False while it drains, is full, or is short of memory. */
   isAdmitting: Schema.Boolean,
+  /** Whether a drain has reached it. */
+  isDraining: Schema.Boolean,
 }).annotations({ identifier: "NodeLoad" });
 export type NodeLoad = typeof NodeLoad.Type;
 

@@ -20,7 +20,7 @@ export function counted(count: number, singular: string, plural = `${singular}s`
 }
 
 export function isDrained({ state, load }: NodeInfo): boolean {
-  return state === "draining" && load?.sandboxes === 0 && !load.isAdmitting;
+  return state === "draining" && load?.sandboxes === 0 && load.isDraining;
 }
 
 export function describeState(info: NodeInfo): string {

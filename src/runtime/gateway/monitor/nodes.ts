@@ -69,7 +69,7 @@ export class Nodes {
     };
   }
 
-  /** Answers once a node within reach has stopped admitting, so that no later create lands there. */
+  /** Answers once a node within reach has heeded it, so that no create after a drain lands there. */
   async setDraining(written: string, isDraining: boolean): Promise<NodeInfo> {
     const { roster } = this.cluster;
     await roster.refresh();
@@ -80,7 +80,7 @@ export class Nodes {
     for (const untilMs = nowMs() + heedWaitMs; ; await sleep(heedPollMs)) {
       const reaches = await this.gather();
       const info = this.describe([roster.rows.get(node)!], reaches)[0]!;
-      const isPending = info.state === "draining" && info.load?.isAdmitting === true;
+      const isPending = info.gateways.length > 0 && info.load?.isDraining !== isDraining;
       if (!isPending || nowMs() > untilMs) return info;
     }
   }
