@@ -7,6 +7,9 @@ import { formatTime, printable } from "./print.ts";
 const { formatAmount: amount, cpuWords, memoryWords } = Words;
 const barWidth = 20;
 const nameWidth = 32;
+const leastNameWidth = 8;
+const gap = "  ";
+const expendable = ["ENDED", "PAUSED"];
 // A blank line, the titles, and a line that says what is left out.
 const tableFrameRows = 3;
 const codes = { bold: 1, faint: 2, red: 31, yellow: 33 };
@@ -19,9 +22,23 @@ interface Line {
   readonly style?: Style | undefined;
 }
 
+/** A column's cells, with its title as the first. */
+interface Laid {
+  readonly title: string;
+  readonly side: "left" | "right";
+  readonly cells: readonly string[];
+  width: number;
+}
+
+interface Room {
+  readonly shown: number;
+  readonly screenWidth: number;
+}
+
 export interface Screen {
   /** Infinity leaves nothing out. */
   readonly rows: number;
+  readonly columns: number;
   readonly hasColours: boolean;
 }
 
@@ -30,35 +47,53 @@ const stateStyles: Record<NodeInfo["state"], Style | undefined> = {
   ...{ unreachable: "red", lost: "red" },
 };
 
-function shortened(name: string): string {
-  const characters = [...printable(name)];
-  return characters.length > nameWidth
-    ? `${characters.slice(0, nameWidth - 1).join("")}…`
+function shortened(text: string, width: number): string {
+  const characters = [...printable(text)];
+  return characters.length > width
+    ? `${characters.slice(0, width - 1).join("")}…`
     : characters.join("");
+}
+
+/** On a narrow screen some columns go, and then names shrink, so that use and requests stay. */
+function fitted(all: readonly Laid[], screenWidth: number): Laid[] {
+  let kept = [...all];
+  const excess = (): number =>
+    kept.reduce((sum, it) => sum + it.width + gap.length, -gap.length) - screenWidth;
+  for (const title of expendable) if (excess() > 0) kept = kept.filter((it) => it.title !== title);
+  const names = kept.filter(({ side }) => side === "left");
+  while (excess() > 0) {
+    const widest = names.reduce((a, b) => (b.width > a.width ? b : a));
+    if (widest.width <= leastNameWidth) break;
+    widest.width--;
+  }
+  return kept;
 }
 
 function table<Row>(
   rows: readonly Row[],
-  { shown, more }: { readonly shown: number; readonly more: number },
+  { shown, more, screenWidth }: Room & { readonly more: number },
   styleOf: (row: Row) => Style | undefined,
   columns: readonly Column<Row>[],
 ): Line[] {
   if (rows.length === 0) return [];
-  const titles = columns.map(([title]) => title);
-  const cells = rows
-    .slice(0, shown)
-    .map((row) => columns.map(([, , cell]) => shortened(cell(row))));
-  const widths = titles.map((title, at) =>
-    Math.max(title.length, ...cells.map((it) => it[at]!.length)),
-  );
-  const pad = (cell: string, at: number): string =>
-    columns[at]![1] === "left" ? cell.padEnd(widths[at]!) : cell.padStart(widths[at]!);
-  const join = (row: readonly string[]): string => row.map(pad).join("  ").trimEnd();
-  const hidden = rows.length - cells.length + more;
+  const listed = rows.slice(0, shown);
+  const all = columns.map(([title, side, cell]): Laid => {
+    const cells = [title, ...listed.map((row) => shortened(cell(row), nameWidth))];
+    return { title, side, cells, width: Math.max(...cells.map((it) => it.length)) };
+  });
+  const kept = fitted(all, screenWidth);
+  const textOf = (at: number): string =>
+    kept
+      .map(({ side, cells, width }) =>
+        side === "left" ? shortened(cells[at]!, width).padEnd(width) : cells[at]!.padStart(width),
+      )
+      .join(gap)
+      .trimEnd();
+  const hidden = rows.length - listed.length + more;
   return [
     { text: "" },
-    { text: join(titles), style: "bold" },
-    ...cells.map((row, at) => ({ text: join(row), style: styleOf(rows[at]!) })),
+    { text: textOf(0), style: "bold" },
+    ...listed.map((row, at) => ({ text: textOf(at + 1), style: styleOf(row) })),
     ...(hidden > 0 ? [{ text: `and ${amount(hidden)} more`, style: "faint" } as const] : []),
   ];
 }
@@ -131,11 +166,11 @@ function headLines(overview: Overview): Line[] {
   ];
 }
 
-function jobLines({ jobs, moreJobs: more, project }: Overview, shown: number): Line[] {
+function jobLines({ jobs, moreJobs: more, project }: Overview, room: Room): Line[] {
   const ofProject: Column<JobOverview> = ["PROJECT", "left", (it) => it.project];
   return table<JobOverview>(
     jobs,
-    { shown, more },
+    { ...room, more },
     (it) => (it.platformFaults > 0 ? "red" : undefined),
     [
       ...(project === null ? [ofProject] : []),
@@ -150,10 +185,10 @@ function jobLines({ jobs, moreJobs: more, project }: Overview, shown: number): L
   );
 }
 
-function nodeLines(nodes: readonly NodeInfo[], shown: number): Line[] {
+function nodeLines(nodes: readonly NodeInfo[], room: Room): Line[] {
   return table<NodeInfo>(
     nodes.toSorted(Words.byUrgency),
-    { shown, more: 0 },
+    { ...room, more: 0 },
     (it) => stateStyles[it.state],
     [
       ["NODE", "right", (it) => String(it.node)],
@@ -165,7 +200,7 @@ function nodeLines(nodes: readonly NodeInfo[], shown: number): Line[] {
   );
 }
 
-export function topLines(overview: Overview, { rows, hasColours }: Screen): string[] {
+export function topLines(overview: Overview, { rows, columns, hasColours }: Screen): string[] {
   const head = headLines(overview);
   const nodes = overview.cluster?.nodes ?? [];
   // The two tables share the screen evenly, but for what one of them does not need.
@@ -174,10 +209,13 @@ export function topLines(overview: Overview, { rows, hasColours }: Screen): stri
     overview.jobs.length,
     Math.max(Math.ceil(room / 2), room - nodes.length),
   );
-  const lines = [...head, ...jobLines(overview, jobRows), ...nodeLines(nodes, room - jobRows)];
-  return lines
-    .slice(0, rows)
-    .map(({ text, style }) =>
-      hasColours && style ? `\x1b[${codes[style]}m${printable(text)}\x1b[0m` : printable(text),
-    );
+  const lines = [
+    ...head,
+    ...jobLines(overview, { shown: jobRows, screenWidth: columns }),
+    ...nodeLines(nodes, { shown: room - jobRows, screenWidth: columns }),
+  ];
+  return lines.slice(0, rows).map(({ text, style }) => {
+    const cut = shortened(text, columns);
+    return hasColours && style ? `\x1b[${codes[style]}m${cut}\x1b[0m` : cut;
+  });
 }

@@ -11,7 +11,7 @@ import { topLines } from "./top-text.ts";
 // A screen of its own, without a cursor, on which a long line is cut off and does not wrap.
 const enterScreen = "\x1b[?1049h\x1b[?25l\x1b[?7l";
 const leaveScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l";
-const usualRows = 24;
+const [usualRows, usualColumns] = [24, 80];
 const longestPeriodMs = 3_600_000;
 
 const inputs = {
@@ -26,7 +26,8 @@ function hasColours(): boolean {
 
 function draw(overview: Overview): void {
   const rows = process.stdout.rows || usualRows;
-  const lines = topLines(overview, { rows, hasColours: hasColours() });
+  const columns = process.stdout.columns || usualColumns;
+  const lines = topLines(overview, { rows, columns, hasColours: hasColours() });
   process.stdout.write(`\x1b[H\x1b[2K${lines.join("\r\n\x1b[2K")}\x1b[J`);
 }
 
@@ -77,6 +78,6 @@ export const top = define(inputs, async ({ periodMs = 2000, once, json }) => {
   if (process.stdout.isTTY && process.env.TERM !== "dumb" && !once && !json) await follow(periodMs);
   const overview = await new Dsec().overview();
   if (json) return printJson(overview);
-  const lines = topLines(overview, { rows: Infinity, hasColours: hasColours() });
+  const lines = topLines(overview, { rows: Infinity, columns: Infinity, hasColours: hasColours() });
   process.stdout.write(`${lines.join("\n")}\n`);
 });

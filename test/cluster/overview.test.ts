@@ -71,7 +71,7 @@ it("sums 380,000 sandboxes in a few rows, once for all who look, and waits for n
   expect(whole.notices).toEqual([expect.stringContaining("No answer from 1 node")]);
   expect(whole.jobs[0]).toMatchObject({ job: "train", running: 190_080, used: { cpu: 95_040 } });
   expect(JSON.stringify(whole).length).toBeLessThan(100_000);
-  expect(topLines(whole, { rows: 40, hasColours: false })).toHaveLength(40);
+  expect(topLines(whole, { rows: 40, columns: 80, hasColours: false })).toHaveLength(40);
 
   const part = overviewOf(survey, "many");
   expect(part.totals.requested).toEqual({ cpu: 189_920, memoryMiB: 189_920 * 512 });
