@@ -59,6 +59,7 @@ export function describeDashboard(scene) {
       expect(await ground()).not.toBe(light);
       await page.setViewportSize({ width: 375, height: 700 });
       expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(375);
+      expect((await page.locator("#scope").boundingBox()).height).toBeLessThan(30);
     });
 
     it("shows a project its own part, and its names as text, also after a reload", async () => {

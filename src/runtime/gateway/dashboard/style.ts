@@ -28,7 +28,7 @@ h2 { font-size: 15px; }
 
 header { display: flex; flex-wrap: wrap; align-items: baseline; gap: 4px 14px; }
 body > header { margin-bottom: 16px; }
-#scope { flex: 1; min-width: 0; overflow-wrap: anywhere; font-size: 15px; }
+#scope { flex: 1 1 auto; min-width: 0; overflow-wrap: anywhere; font-size: 15px; }
 button, input {
   padding: 5px 12px; border: 1px solid var(--rule); border-radius: 6px;
   background: var(--card); color: inherit; font: inherit;
@@ -54,7 +54,7 @@ main, .notices, .tiles, .pair { display: grid; grid-template-columns: minmax(0, 
 .tiles { grid-template-columns: 1fr 1fr 1.4fr 1.4fr 1.1fr; }
 .tile h2 { color: var(--muted); font-size: 13px; font-weight: 500; }
 .tile .value { font-size: 27px; font-weight: 650; line-height: 1.35; }
-.tile small { font-size: 14px; font-weight: 400; }
+.tile small { display: inline-block; white-space: pre; font-size: 14px; font-weight: 400; }
 .tile .muted { font-size: 13px; }
 .tile .bar { height: 8px; margin-top: 8px; }
 .pair { grid-template-columns: repeat(auto-fit, minmax(min(420px, 100%), 1fr)); align-items: start; }
