@@ -20,7 +20,8 @@ const maxTextLength = 8000;
 const minSecretLength = 8;
 const hidden = "[secret]";
 const madeSecret = /dsec_[\w-]{32,}/g;
-const passwordInUrl = /(?<=:\/\/[^\s/:@]{0,256}:)[^\s/]+(?=@)/g;
+// Not the word that stands for one in an example.
+const passwordInUrl = /(?<=:\/\/[^\s/:@]{0,256}:)(?!PASSWORD@)[^\s/]+(?=@)/g;
 const prefixes: Record<Level, string> = { info: "", warn: "warning: ", error: "error: " };
 
 export class Log {

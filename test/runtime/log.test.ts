@@ -14,6 +14,8 @@ it("hides given secrets, made ones and passwords, in messages and in fields", ()
   log.add("warn", text, { event: "test", cause: text, level: "forged" });
   const safe = "key [secret] [secret] postgres://me:[secret]@db:5432/dsec";
   expect(JSON.parse(lines[0])).toMatchObject({ level: "warn", message: safe, cause: safe });
+  log.add("error", "expected postgres://USER:PASSWORD@HOST", { event: "test" });
+  expect(lines[1]).toContain("USER:PASSWORD@HOST");
 });
 
 it("lets no text pass for a line of its own", () => {
