@@ -48,7 +48,7 @@ export class Metrics<State> {
   resources(prefix: string, read: (state: State) => readonly NodeLoad[]): void {
     const helps = {
       capacity: "that sandboxes may have",
-      requested: "that the sandboxes' limits add up to",
+      requested: "that the limits of unpaused sandboxes add up to",
       used: "in use",
     };
     for (const kind of ["capacity", "requested", "used"] as const) {

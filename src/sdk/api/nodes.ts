@@ -15,7 +15,7 @@ export type NodeState = typeof NodeState.Type;
 export const NodeLoad = Struct({
   cloud: Schema.Boolean,
   capacity: Resources,
-  /** The sum of its sandboxes' limits. */
+  /** The sum of the limits of its sandboxes that are not paused. */
   requested: Resources,
   used: Resources,
   sandboxes: Real,

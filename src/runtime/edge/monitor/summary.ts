@@ -18,12 +18,16 @@ export function summaryRequests(node: Summed): Pick<Handlers<typeof edgeCalls>, 
         if (record.end !== null) continue;
         const { project, job, cpuMilli, memoryMiB } = record.spec;
         const tally = tallies.of(project, job);
-        if (record.pausedAtMs === null) tally.running++;
-        else tally.paused++;
-        tally.cpuRequested += cpuMilli / 1000;
-        tally.memoryRequestedMiB += memoryMiB;
         tally.cpuUsed += usage?.cpu ?? 0;
         tally.memoryUsedMiB += usage?.memoryMiB ?? 0;
+        // As in the node's own report, a paused one requests nothing.
+        if (record.pausedAtMs !== null) {
+          tally.paused++;
+          continue;
+        }
+        tally.running++;
+        tally.cpuRequested += cpuMilli / 1000;
+        tally.memoryRequestedMiB += memoryMiB;
       }
       return Promise.resolve(tallies.largest(maxJobs));
     },
