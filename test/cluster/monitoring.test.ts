@@ -2,6 +2,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { stripVTControlCharacters } from "node:util";
 import { beforeAll, describe, expect, it, vi } from "vitest";
 import { failureOf, importBusybox } from "../live/rig.ts";
 import { describeDashboard } from "./dashboard.ts";
@@ -121,7 +122,7 @@ describeCluster("watching a cluster", { gateways: 1, edges: 0, set }, (cluster) 
   });
 
   it("keeps top fresh on a terminal, and gives the terminal back", async () => {
-    const command = `stty rows 16 cols 90; ${process.execPath} dist/cli/main.js top --every 1s`;
+    const command = `stty rows 16 cols 80; ${process.execPath} dist/cli/main.js top --every 1s`;
     const env = { ...process.env, TERM: "xterm", DSEC_URL: first.url, DSEC_API_KEY: apiKey };
     const terminal = spawn("script", ["-qec", command, "/dev/null"], { env });
     let shown = "";
@@ -135,7 +136,10 @@ describeCluster("watching a cluster", { gateways: 1, edges: 0, set }, (cluster) 
     expect(await closed).toEqual([0, null]);
     const screen = shown.split("\x1b[H")[1];
     expect(screen).toMatch(/6 running[^]*train[^]*and \d more[^]*edge\d/);
-    expect(screen.split("\n").length).toBeLessThanOrEqual(16);
+    const lines = stripVTControlCharacters(screen).split(/\r*\n/);
+    expect(lines.length).toBeLessThanOrEqual(16);
+    expect(lines.filter((it) => it.length > 80)).toEqual([]);
+    expect(lines.find((it) => it.includes("train"))).toMatch(/ MiB +128 MiB$/);
     expect([shown.includes("\x1b[2J"), shown.endsWith("\x1b[?1049l")]).toEqual([false, true]);
   });
 
@@ -147,6 +151,11 @@ describeCluster("watching a cluster", { gateways: 1, edges: 0, set }, (cluster) 
     await get(first, "/v1/no/such/route", apiKey);
     const box = await dsec.create({ ...small, cloud: false });
     await box.pause();
+    await expect
+      .poll(async () => (await dsec.overview()).jobs, slowly)
+      .toContainEqual(
+        expect.objectContaining({ job: "", paused: 1, requested: { cpu: 0, memoryMiB: 0 } }),
+      );
     await box.remove();
 
     const [gateway, edge] = [await scrape(first, apiKey), await scrape(own)];
@@ -258,6 +267,7 @@ describeCluster("watching a cluster", { gateways: 1, edges: 0, set }, (cluster) 
         ...{ node: cloud.node, sandbox: expect.stringMatching(/^sb-/), project: "tenant" },
         ...{ job: hostileJob, outcome: "lost", reason: "its node was declared lost" },
       });
+      expect(ofEdge.filter(({ event }) => event === "undrained")).toEqual([]);
       expect(first.log).toMatch(/Z node \d \(edge0\) is draining\n/);
       const all = [first, second, own, cloud].map(({ log }) => log).join("");
       for (const it of [apiKey, joinToken, tenant.secret, "\x1b"]) expect(all).not.toContain(it);

@@ -188,6 +188,7 @@ export class Uplinks {
       case "DrainOrder":
         if (notice.revision <= standing.drain.revision) return;
         this.standing = { ...standing, drain: notice };
+        // Each join is a new revision too.
         if (notice.isDraining === standing.drain.isDraining) return;
         return served?.send({ _tag: "Drain", isDraining: notice.isDraining });
       case "PolicyOrder":
