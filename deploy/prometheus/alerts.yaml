@@ -2,6 +2,14 @@
 groups:
   - name: dsec
     rules:
+      # Most of the others read gateways, and so are silent then.
+      - alert: DsecNoGateway
+        expr: absent(dsec_database_up)
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: No gateway gives its metrics. All are down, or the key of the scrape is refused.
+
       - alert: DsecDatabaseDown
         expr: dsec_database_silence_seconds > 30
         labels: { severity: critical }
