@@ -81,11 +81,20 @@ describeCluster("watching a cluster", { gateways: 1, edges: 0, set }, (cluster) 
       124,
       expect.stringContaining("with 4 sandboxes"),
     ]);
+    let isBack = false;
+    // Some reach the edge after it has let go of its agents, and before it has closed its links.
+    const callers = Array.from({ length: 4 }, async () => {
+      while (!isBack) await (await dsec.sandbox(box.id).start("true")).wait();
+    });
+    const calling = Promise.all(callers).catch((error) => error);
+    await dsec.sandbox(box.id).run("sleep 0.1");
     await own.kill("SIGTERM");
     await expect
       .poll(() => listed(own), slowly)
       .toMatchObject({ state: "restarting", isDraining: true });
     await own.start();
+    isBack = true;
+    expect(await calling).not.toBeInstanceOf(Error);
     expect((await dsec.sandbox(box.id).run("echo on")).stdout).toBe("on\n");
 
     const waiting = [dsec, cluster.clientOf(second)].map((it) =>

@@ -176,8 +176,12 @@ export class Commands {
     try {
       await line.start(launch, claim);
     } catch (error) {
-      // It may have started, so it ends as its sandbox does.
-      if (error instanceof AgentGone) return this.follow(entry, header);
+      if (error instanceof AgentGone) {
+        // An edge that is stopping must not answer: the next one drops what never reached the agent.
+        await this.context.concluded;
+        // It may have started, so it ends as its sandbox does.
+        return this.follow(entry, header);
+      }
       // Such as a user who is missing from an /etc/passwd that could not be read.
       const fault = this.context.layerFault(header.startedAtMs);
       const refusal = fault === null ? explainRefusal(error, launch) : problem("internal", fault);
