@@ -3,6 +3,15 @@ import type { Machine } from "../core/machine.ts";
 import type { Tick } from "../core/protocol.ts";
 import { longestTimerMs, nowMs } from "./time.ts";
 
+/** The sender may catch what is thrown, and must not leave the machine deaf behind a full inbox. */
+function attempt(errors: unknown[], task: () => void): void {
+  try {
+    task();
+  } catch (error) {
+    errors.push(error);
+  }
+}
+
 export class LiveMachine<Event, Command> {
   private readonly machine: Machine<Event, Command>;
   private readonly carryOut: (command: Command, cause: Event) => void;
@@ -25,13 +34,15 @@ export class LiveMachine<Event, Command> {
 
   send(event: Event): void {
     if (this.isStopped || this.inbox.push(event) > 1) return;
+    const errors: unknown[] = [];
     for (const next of this.inbox) {
       const commands: Command[] = [];
-      this.machine.handle(next, nowMs(), (command) => commands.push(command));
-      for (const command of commands) this.carryOut(command, next);
+      attempt(errors, () => this.machine.handle(next, nowMs(), (it) => commands.push(it)));
+      for (const command of commands) attempt(errors, () => this.carryOut(command, next));
     }
     this.inbox.length = 0;
     this.arm();
+    if (errors.length > 0) throw errors[0];
   }
 
   stop(): void {

@@ -29,7 +29,9 @@ it("carries frames of many shapes whole and in order, on many links at once", as
 
   const echo = async (seed, numRuns) => {
     const near = await dial(url, { role: "edge", secret: "", trust: {} });
-    const sent = fc.sample(value, { seed, numRuns }).map((body) => ({ version: 1, body }));
+    const sent = fc
+      .sample(value, { seed, numRuns })
+      .map((reply, id) => ({ version: 1, body: { kind: "reply", id, reply } }));
     const back = [];
     near.listen((frame) => back.push(frame));
     for (const [at, frame] of sent.entries()) {

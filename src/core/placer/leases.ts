@@ -7,6 +7,8 @@ import { isWithin, quotasOver } from "../quota/projects.ts";
 import type { Account, Member, Placer, PlacerState, Request } from "./state.ts";
 
 const idleReplyTimeouts = 2;
+// Each ask is a write to the store, so a lease that goes fast grows by more than a block.
+const spareShareOfSpent = 1 / 4;
 
 function openAccount(placer: Placer, project: string): Account {
   const { state, nowMs } = placer;
@@ -66,7 +68,9 @@ export function coversOrAsks(placer: Placer, account: Account, request: Request)
   if (placer.nowMs >= account.askAgainAtMs || (account.need === null && !request.askedQuota)) {
     request.askedQuota = true;
     const want = copyOf(need);
-    addSpec(want, request.members[0]!.spec, placer.settings.protocol.leaseBlock);
+    const { leaseBlock } = placer.settings.protocol;
+    const inBurst = leaseBlock === 0 ? 0 : Math.floor(need.sandboxes * spareShareOfSpent);
+    addSpec(want, request.members[0]!.spec, Math.max(leaseBlock, inBurst));
     ask(placer, account, need, want);
   }
   return false;

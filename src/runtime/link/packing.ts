@@ -1,6 +1,7 @@
 /** One connection's frames as MessagePack. An object's keys cross once, and a number stands for them after that. */
 import { Packr, Unpackr } from "msgpackr";
 import type { Frame } from "./link.ts";
+import { restore, shorten, type ShortProposal } from "./proposals.ts";
 
 /** It unpacks as the same, but no name in it can pass for a method. */
 function withMaps(value: unknown): unknown {
@@ -14,17 +15,18 @@ export class FrameCodec {
   private readonly unpackr = new Unpackr({ sequential: true, mapsAsObjects: true });
 
   pack(frame: Frame): Buffer {
+    const short = shorten(frame);
     try {
-      return this.packr.pack(frame);
+      return this.packr.pack(short);
     } catch {
       // It may have numbered keys in what is now thrown away. A new one numbers all of them again.
       this.packr = new Packr({ sequential: true });
       // Labels that hide `constructor` pass for an instance of a class, whose `toJSON` it calls.
-      return this.packr.pack(withMaps(frame));
+      return this.packr.pack(withMaps(short));
     }
   }
 
   unpack(message: Buffer): Frame[] {
-    return this.unpackr.unpackMultiple(message) as Frame[];
+    return (this.unpackr.unpackMultiple(message) as (Frame | ShortProposal)[]).map(restore);
   }
 }
