@@ -13,7 +13,7 @@ export interface CreateOptions extends Omit<CreateRequest, "count">, Abortable {
 /** Part of what a key means: with another size, a repeated `createMany` would be a conflict. */
 const sandboxesPerRequest = 100;
 // A gateway sends an edge one message for all that are under way, so a wide burst costs less.
-const requestsAtOnce = 16;
+const requestsAtOnce = 32;
 const removalsAtOnce = 32;
 const maxCount = 1_000_000;
 
