@@ -1,7 +1,8 @@
 /** Commands and their results in the journal. Each change adds its step to the trajectory too. */
-import type { Kysely } from "kysely";
+import type { Insertable, Kysely, Updateable } from "kysely";
 import type { CommandEnd } from "../../sdk/api/commands.ts";
 import type { KeptOutput } from "../agent/session.ts";
+import { compiledOnce } from "../store/compiled.ts";
 import { appendStep, type Step } from "./step-log.ts";
 import type { CommandRow, Tables } from "./tables.ts";
 
@@ -54,6 +55,24 @@ function joined({ head, tail, totalBytes }: KeptOutput): Buffer | null {
   return totalBytes === 0 ? null : Buffer.concat([head, tail]);
 }
 
+const addRow = compiledOnce((sql: Kysely<Tables>, row: Insertable<CommandRow>) =>
+  sql
+    .insertInto("commands")
+    .values(row)
+    .onConflict((it) => it.doNothing()),
+);
+
+type Finished = Updateable<CommandRow> & Pick<CommandRow, "serial" | "id">;
+
+const finishRow = compiledOnce((sql: Kysely<Tables>, { serial, id, ...result }: Finished) =>
+  sql
+    .updateTable("commands")
+    .set(result)
+    .where("serial", "=", serial)
+    .where("id", "=", id)
+    .where("ending", "is", null),
+);
+
 export class CommandLog {
   private readonly sql: Kysely<Tables>;
 
@@ -72,12 +91,8 @@ export class CommandLog {
     const times = { started_at_ms: startedAtMs, stalled_before_ms: stalledBeforeMs };
     const sizes = { stdout_bytes: 0, stdout_head_bytes: 0, stderr_bytes: 0, stderr_head_bytes: 0 };
     return this.sql.transaction().execute(async (sql) => {
-      const { numInsertedOrUpdatedRows } = await sql
-        .insertInto("commands")
-        .values({ serial, project, ...same, ...times, ...sizes })
-        .onConflict((it) => it.doNothing())
-        .executeTakeFirstOrThrow();
-      if (numInsertedOrUpdatedRows !== 1n) return false;
+      const added = await addRow(sql, { serial, project, ...same, ...times, ...sizes });
+      if (added.numAffectedRows !== 1n) return false;
       for (const step of steps()) await appendStep(sql, serial, step);
       return true;
     });
@@ -85,22 +100,18 @@ export class CommandLog {
 
   finish(serial: number, id: string, { end, stdout, stderr }: CommandResult): Promise<void> {
     return this.sql.transaction().execute(async (sql) => {
-      const { numUpdatedRows } = await sql
-        .updateTable("commands")
-        .set({
-          ending: JSON.stringify(end),
-          stdout_bytes: stdout.totalBytes,
-          stdout_head_bytes: stdout.head.length,
-          stderr_bytes: stderr.totalBytes,
-          stderr_head_bytes: stderr.head.length,
-          stdout: joined(stdout),
-          stderr: joined(stderr),
-        })
-        .where("serial", "=", serial)
-        .where("id", "=", id)
-        .where("ending", "is", null)
-        .executeTakeFirstOrThrow();
-      if (numUpdatedRows === 1n)
+      const { numAffectedRows } = await finishRow(sql, {
+        serial,
+        id,
+        ending: JSON.stringify(end),
+        stdout_bytes: stdout.totalBytes,
+        stdout_head_bytes: stdout.head.length,
+        stderr_bytes: stderr.totalBytes,
+        stderr_head_bytes: stderr.head.length,
+        stdout: joined(stdout),
+        stderr: joined(stderr),
+      });
+      if (numAffectedRows === 1n)
         await appendStep(sql, serial, { body: { type: "result", command: id } });
     });
   }

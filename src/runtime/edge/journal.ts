@@ -1,11 +1,12 @@
 /** The edge's durable truth about its sandboxes. Their commands and steps have logs of their own. */
-import type { Kysely, Selectable } from "kysely";
+import type { Insertable, Kysely, Selectable } from "kysely";
 import { randomBytes } from "node:crypto";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { SandboxSpec } from "../../core/model.ts";
 import type { NetworkRules } from "../../sdk/api/network.ts";
 import type { Retention } from "../config.ts";
 import type { Selector, Setup } from "../link/messages.ts";
+import { compiledOnce } from "../store/compiled.ts";
 import { migrate } from "../store/migrate.ts";
 import { durably, openSqlite } from "../store/sqlite.ts";
 import { CommandLog } from "./command-log.ts";
@@ -44,6 +45,16 @@ function withoutSecrets(setup: Setup): Setup {
   const names = Object.keys(setup.secrets ?? {});
   return { ...setup, secrets: Object.fromEntries(names.map((name) => [name, ""])) };
 }
+
+const fixedColumns = "node epoch serial project driver rollout spec created_at_ms".split(" ");
+
+const saveRow = compiledOnce((sql: Kysely<Tables>, row: Insertable<SandboxRow>) => {
+  const changing = Object.entries(row).filter(([column]) => !fixedColumns.includes(column));
+  return sql
+    .insertInto("sandboxes")
+    .values(row)
+    .onConflict((it) => it.column("serial").doUpdateSet(Object.fromEntries(changing)));
+});
 
 export class Journal {
   /** Tells this edge from any other, for as long as its data lasts. */
@@ -89,7 +100,15 @@ export class Journal {
   }
 
   async save({ id, spec, setup, end, ...record }: SandboxRecord): Promise<void> {
-    const changing = {
+    await saveRow(this.sql, {
+      node: id.node,
+      epoch: id.epoch,
+      serial: id.serial,
+      project: spec.project,
+      driver: record.driver,
+      rollout: setup.rollout?.id ?? null,
+      spec: JSON.stringify(spec),
+      created_at_ms: record.createdAtMs,
       ready_at_ms: record.readyAtMs,
       ended_at_ms: end?.atMs ?? null,
       outcome: end?.outcome ?? null,
@@ -101,20 +120,7 @@ export class Journal {
       network: record.network && JSON.stringify(record.network),
       causes: record.causes === undefined ? null : JSON.stringify(record.causes),
       setup: JSON.stringify(end === null ? setup : withoutSecrets(setup)),
-    };
-    const fixed = {
-      ...id,
-      project: spec.project,
-      driver: record.driver,
-      rollout: setup.rollout?.id ?? null,
-      spec: JSON.stringify(spec),
-      created_at_ms: record.createdAtMs,
-    };
-    await this.sql
-      .insertInto("sandboxes")
-      .values({ ...fixed, ...changing })
-      .onConflict((it) => it.column("serial").doUpdateSet(changing))
-      .execute();
+    });
   }
 
   async find(serial: number): Promise<SandboxRecord | null> {
