@@ -17,6 +17,7 @@ const buildInputs = [
   "src",
   "guest",
   "scripts/build-guest.js",
+  "scripts/bundle-cli.js",
   "package.json",
   "package-lock.json",
   "tsconfig.json",
