@@ -13,6 +13,13 @@ function groupBy(entries, keyOf) {
   return [...groups.values()];
 }
 
+/** A command that a stopping edge could not start is in the log as refused, and again when it is repeated. */
+function commandsRunIn({ commands = [], refused = [] } = {}) {
+  const ran = [...commands];
+  for (const id of refused) if (ran.includes(id)) ran.splice(ran.indexOf(id), 1);
+  return ran;
+}
+
 function* nothingRunsTwice({ step, create, call, final }) {
   for (const { id, step: number, stdout } of step.filter((it) => it.exitCode === 0)) {
     const once = Array.from({ length: number }, (_, at) => `${at + 1}\n`).join("");
@@ -24,8 +31,9 @@ function* nothingRunsTwice({ step, create, call, final }) {
     if (answers.size > 1)
       yield `the key ${tries[0].key} got the answers ${[...answers].join(" and ")}`;
   }
-  for (const { id, commands = [] } of final) {
-    if (new Set(commands).size < commands.length) yield `the log of ${id} has a command twice`;
+  for (const end of final) {
+    const ran = commandsRunIn(end);
+    if (new Set(ran).size < ran.length) yield `the log of ${end.id} has a command twice`;
   }
 }
 
@@ -37,10 +45,10 @@ function* nothingVanishes({ create, call, step, final, away }) {
     else if (end.lastEntry !== "ended") yield `the log of ${id} has no end: ${end.error?.message}`;
   }
   for (const { id, step: number } of step.filter((it) => it.exitCode === 0)) {
-    const { commands = [], isCut } = ends.get(id) ?? {};
+    const end = ends.get(id);
     // What its edge had not shipped may be missing, but then it must not pass for whole.
-    const mayBeCut = isCut && away.some(({ node }) => node === nodeOf(id));
-    if (!mayBeCut && !commands.includes(`step-${number}`))
+    const mayBeCut = end?.isCut && away.some(({ node }) => node === nodeOf(id));
+    if (!mayBeCut && !commandsRunIn(end).includes(`step-${number}`))
       yield `the log of ${id} lacks step ${number}`;
   }
 }

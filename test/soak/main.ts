@@ -50,9 +50,10 @@ async function noteEnds(world, history) {
       await history.record("final", { id, project, outcome, reason, endedAtMs }, async () => {
         const entries = [];
         for await (const entry of client.sandbox(id).trajectory()) entries.push(entry);
-        const commands = entries.filter(({ type }) => type === "command").map((it) => it.command);
+        const idsOf = (type) => entries.filter((it) => it.type === type).map((it) => it.command);
         return {
-          commands,
+          commands: idsOf("command"),
+          refused: idsOf("refused"),
           isCut: entries.some(({ type }) => type === "cut"),
           lastEntry: entries.at(-1).type,
         };

@@ -16,6 +16,8 @@ const doctorings = [
   ["got the answers", (it) => it.type === "create" && { key: "same" }],
   ["has no outcome", (it) => it.type === "final" && { type: "dropped" }],
   ["lacks step", (it) => it.type === "final" && { commands: [] }],
+  ["lacks step", (it) => it.type === "final" && { refused: it.commands }],
+  ["a command twice", (it) => it.commands && { commands: [...it.commands, ...it.commands] }],
   ["ended as lost for no fault", (it) => it.type === "away" && { type: "dropped" }],
   ["not as a platform fault", (it) => it.type === "step" && { exitCode: 1 }],
   ["over the quota", (it) => it.type === "create" && { atMs: 0 }],
