@@ -34,7 +34,7 @@ function suite() {
     }
 
     await forEach("plugging in", async (index) => {
-      const size = { memory: "16MiB", disk: "16MiB" };
+      const size = { memoryMiB: 16, diskMiB: 16 };
       boxes[index] = await rig.dsec.create({ image: "busybox", ...size, network: {} });
     });
     await forEach("new rules", (index) =>

@@ -71,10 +71,14 @@ function* everyEndHasItsCause({ final, away, full, remove, step, create, call },
   }
   const overlaps = (it) =>
     [...full, ...away].some((fault) => fault.fromMs <= it.atMs && it.fromMs <= fault.atMs + lagMs);
+  // A worker may come to a sandbox long after its end, whose cause was checked above.
+  const hadEnded = ({ id, atMs }, outcome) =>
+    final.some((it) => it.id === id && it.outcome === outcome && it.endedAtMs <= atMs);
   for (const it of [...step, ...create, ...call, ...remove]) {
     const outcome = it.error?.outcome ?? it.outcome;
     const isFine = it.error === undefined && (it.exitCode === 0 || !("exitCode" in it));
-    if (isFine || (["lost", "evicted", "failed"].includes(outcome) && overlaps(it))) continue;
+    const isFault = ["lost", "evicted", "failed"].includes(outcome);
+    if (isFine || (isFault && (overlaps(it) || hadEnded(it, outcome)))) continue;
     yield `a ${it.type} failed, and not as a platform fault that is due: ${JSON.stringify(it)}`;
   }
   for (const { id } of step.filter((it) => (it.error?.outcome ?? it.outcome) === "lost")) {

@@ -20,6 +20,7 @@ const doctorings = [
   ["a command twice", (it) => it.commands && { commands: [...it.commands, ...it.commands] }],
   ["ended as lost for no fault", (it) => it.type === "away" && { type: "dropped" }],
   ["not as a platform fault", (it) => it.type === "step" && { exitCode: 1 }],
+  ["not as a platform fault", (it) => it.type === "step" && { error: { outcome: "evicted" } }],
   ["over the quota", (it) => it.type === "create" && { atMs: 0 }],
   ["did not come back", (it) => it.type === "refill" && { count: 1 }],
   ["not reported lost in time", (it) => it.type === "loss" && { atMs: it.fromMs + 31_000 }],
