@@ -17,7 +17,7 @@ export interface Trial {
   /** Without page cache, which the kernel can take from a running container as well. */
   readonly heldMiB: number;
   readonly cgroupGainMiB: number;
-  /** The rise of MemAvailable, which zram's own pages lower. */
+  /** The rise of MemAvailable, which zram's own pages lower, without two kinds of noise. */
   readonly guestGainMiB: number;
   /** By the platform's account. Null for a bare freeze. */
   readonly reportedMiB: number | null;
@@ -57,9 +57,13 @@ export async function runTrials(
     // The kernel's counters lag by up to two seconds.
     await sleep(2500);
     const cacheBytes = stat("active_file") + stat("inactive_file");
+    // MemAvailable lacks the free pages in each CPU's own list, and moves with the daemon's heap.
+    const lists = [...read("/proc/zoneinfo").matchAll(/^ +count: +(\d+)/gm)];
+    const listedKiB = 4 * lists.reduce((sum, it) => sum + Number(it[1]), 0);
+    const othersKiB = figure("/proc/meminfo", "AnonPages") - stat(isV1 ? "rss" : "anon") / 1024;
     return {
       heldMiB: (Number(read(`${cgroup}/${usageFile}`)) - cacheBytes) / 2 ** 20,
-      availableMiB: figure("/proc/meminfo", "MemAvailable") / 1024,
+      availableMiB: (figure("/proc/meminfo", "MemAvailable") + listedKiB + othersKiB) / 1024,
     };
   };
 
