@@ -72,6 +72,8 @@ void boot(void) {
   }
   // Pieces of 128 KiB, where by default only whole 2 MiB go back to the host.
   write_text(AT_FDCWD, "/sys/module/page_reporting/parameters/page_reporting_order", "5");
+  // Free pages in a CPU's own list are never reported, and by default it may keep tens of MiB.
+  write_text(AT_FDCWD, "/proc/sys/vm/percpu_pagelist_high_fraction", "256");
   // As on a large host, what fails is the use of too much memory, and not the asking for it.
   must(write_text(AT_FDCWD, "/proc/sys/vm/overcommit_memory", "1"), "allow overcommit");
   mount_new("tmpfs", "/empty", MS_RDONLY, "mode=555");

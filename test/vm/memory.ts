@@ -19,8 +19,7 @@ export function givingBackTests(rig) {
     await sh(box, "dd if=/dev/zero of=/dev/shm/held bs=1M count=120 2>/dev/null");
     const fullMiB = ownMiB(box);
     await sh(box, "rm /dev/shm/held");
-    // Usually all of it, but how much the guest reports is its kernel's affair. Unreported, none.
-    await expect.poll(() => fullMiB - ownMiB(box), patiently).toBeGreaterThan(60);
+    await expect.poll(() => fullMiB - ownMiB(box), patiently).toBeGreaterThan(90);
     expect(template()).toEqual(before);
   });
 
