@@ -17,6 +17,9 @@ export interface DaemonOptions {
 
 const apiKey = "test-admin-key";
 
+/** Of the daemons that this process has started. */
+export const ownDataFolders = new Set<string>();
+
 export class Daemon {
   readonly folder: string;
   readonly apiKey = apiKey;
@@ -59,6 +62,7 @@ export class Daemon {
       });
       child.on("close", () => reject(new Error(`dsec up ended:\n${this.log.slice(from)}`)));
     });
+    ownDataFolders.add(this.folder);
     this.client ??= new Dsec({ url: this.url, apiKey });
   }
 

@@ -1,22 +1,48 @@
 /** What a VM holds on the host, as the kernel tells it and not as the daemon does. */
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import Database from "libsql";
+import { copyFileSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { hierarchyOf } from "../../src/runtime/backends/cgroups/hierarchy.ts";
+import { ownDataFolders } from "./daemon.ts";
 
 function list(folder: string): string[] {
   try {
     return readdirSync(folder);
   } catch {
-    // Others' cgroups may vanish meanwhile.
+    // Its daemon may have stopped.
     return [];
   }
 }
 
+/** From a copy, since the daemon locks its journal. */
+function readEdgeName(journal: string): string {
+  const copy = mkdtempSync(join(tmpdir(), "dsec-journal-"));
+  for (const suffix of ["-wal", ""].filter((it) => existsSync(journal + it))) {
+    copyFileSync(journal + suffix, join(copy, `db${suffix}`));
+  }
+  const database = new Database(join(copy, "db"));
+  const { name } = database.prepare("select name from edge").get() as { name: string };
+  database.close();
+  rmSync(copy, { recursive: true });
+  return name;
+}
+
+const edgeNames = new Map<string, string>();
+
+/** Other test files run beside this one, and their sandboxes have the same ids. */
+function ownEdgeNames(): string[] {
+  for (const folder of ownDataFolders) {
+    const journal = join(folder, "edge/journal.db");
+    if (!edgeNames.has(folder) && existsSync(journal)) edgeNames.set(folder, readEdgeName(journal));
+  }
+  return [...edgeNames.values()];
+}
+
 function sandboxCgroups(controller: string): string[] {
   const top = hierarchyOf(controller)!.mountPoint;
-  return list(top)
-    .filter((it) => it.startsWith("dsec-"))
-    .map((it) => join(top, it, "sandboxes"))
+  return ownEdgeNames()
+    .map((it) => join(top, `dsec-${it}`, "sandboxes"))
     .flatMap((folder) => list(folder).map((it) => join(folder, it)));
 }
 
