@@ -10,6 +10,7 @@ import { ensurePackages } from "./debian-packages.js";
 import { findCompiler } from "./find-compiler.js";
 import { ensureGuestKernel } from "./guest-kernel.js";
 import { ensureKubernetes } from "./kubernetes.js";
+import { ensurePythonEnvironments } from "./python.js";
 import { ensureS3Server } from "./s3-server.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
@@ -103,6 +104,7 @@ try {
   if (isDue("programs")) {
     if (use) ensurePackages(use, { run, say });
     if (needsAll) ensureS3Server({ run, say });
+    if (use === "tests") ensurePythonEnvironments({ run, say });
     if (use === "tests" || values.kubernetes) ensureKubernetes({ run, say });
   }
   if (isDue("dependencies")) ensureDependencies();
