@@ -94,6 +94,7 @@ export async function startNoopEdge({ name, url, joinToken, config }: NoopOption
         return void records.delete(command.sandbox.serial);
       case "SizePool":
       case "Decline":
+      case "NewTtl":
         return;
       default:
         return uplinks.tell(command);

@@ -168,6 +168,7 @@ struct launch {
 struct command {
   uint32_t number;
   pid_t leader;    /* 0 once reaped */
+  pid_t pid;       /* what `leader` was at first */
   int report_fd;   /* -1 once the program runs */
   int terminal_fd; /* the child's side, held until the leader exits */
   bool has_terminal, is_refused, was_killed, has_timed_out;

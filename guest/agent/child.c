@@ -110,15 +110,17 @@ static char **make_environment(const struct launch *launch, const struct user *u
 
 static _Noreturn void run(const struct launch *launch, const struct user *user) {
   char *first = launch->argc > 0 ? launch->arguments : NULL;
+  char *second = launch->argc > 1 ? first + strlen(first) + 1 : NULL;
   switch (launch->program) {
   case EXEC: run_program(list_strings(first, launch->argc), make_environment(launch, user));
   case SHELL: run_shell(first, make_environment(launch, user));
   case READ_FILE: read_file(first); break;
-  case WRITE_FILE: write_file(first, launch->mode_or_port, launch->number); break;
+  case WRITE_FILE: write_file(first, launch->mode_or_port, launch->number, find_owner(second)); break;
   case PACK: pack(first); break;
-  case UNPACK: unpack(first); break;
+  case UNPACK: unpack(first, find_owner(second)); break;
   case CONNECT: join_port(launch->mode_or_port); break;
   case RESOLVE: resolve(list_strings(first, launch->argc)); break;
+  case ENTRIES: serve_entries(list_strings(first, launch->argc), user); break;
   }
   _exit(0);
 }

@@ -12,8 +12,10 @@ struct report {
   char upload_folder[PIPE_BUF - 4];
 };
 
-/* Names the file, in its upload folder, that a write-file with this number renames into place. */
-#define UPLOAD_NAME_FORMAT ".dsec-upload-%u"
+/* With a write-file's number, these name the file that it renames into place. By the suffix, a
+ * watcher tells a file that is replaced from a new one. */
+#define UPLOAD_PREFIX ".dsec-upload-"
+#define REPLACING_SUFFIX "~"
 
 _Noreturn void refuse(enum refusal refusal);
 void report_running(const char *upload_folder);
@@ -32,6 +34,10 @@ struct user {
 };
 
 bool find_user(char *spec, struct user *user);
+/* NULL for no name or an empty one. An unknown one refuses the command. */
+const struct user *find_owner(char *spec);
+/* The number itself if the image has no name for it. It lasts until the next call. */
+const char *name_of_id(bool is_group, uint32_t id);
 
 /* exec.c */
 
@@ -56,15 +62,23 @@ extern uint8_t copy_buffer[COPY_BYTES];
 
 /* Each new folder goes to `owner`, if there is one. */
 bool make_folders(const char *path, const struct user *owner);
-bool make_parents(const char *path);
+bool make_parents(const char *path, const struct user *owner);
+bool is_upload_name(const char *name);
 bool write_all(int fd, const void *bytes, size_t length);
 void read_file(const char *path);
-void write_file(const char *path, uint32_t mode, uint32_t number);
+void write_file(const char *path, uint32_t mode, uint32_t number, const struct user *owner);
+
+/* entries.c and watch.c */
+
+void serve_entries(char **words, const struct user *user);
+void put_field(const char *text);
+void put_description(const char *path, const struct stat *own);
+_Noreturn void watch_folder(const char *path, bool with_subfolders);
 
 /* pack.c, unpack.c, connect.c and resolve.c */
 
 void pack(const char *path);
-void unpack(const char *path);
+void unpack(const char *path, const struct user *owner);
 /* Into the working folder, before the program runs. A failure refuses the command. */
 void unpack_given(const uint8_t *records, size_t length);
 void join_port(uint16_t port);

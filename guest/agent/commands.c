@@ -173,8 +173,9 @@ static void end_command(struct command *command) {
   for (int i = 0; i < 2; i++) abandon_output(&command->outputs[i]);
   if (command->upload_folder == NULL || command->wait_status == 0) return;
   char path[PATH_MAX + 32];
-  snprintf(path, sizeof path, "%s/" UPLOAD_NAME_FORMAT, command->upload_folder, command->number);
+  snprintf(path, sizeof path - 1, "%s/" UPLOAD_PREFIX "%u", command->upload_folder, command->number);
   unlink(path);
+  unlink(strcat(path, REPLACING_SUFFIX));
 }
 
 static void advance(struct command *command) {

@@ -48,9 +48,13 @@ bool make_folders(const char *path, const struct user *owner) {
   return make_prefix(path, strlen(path), owner);
 }
 
-bool make_parents(const char *path) {
+bool is_upload_name(const char *name) {
+  return strncmp(name, UPLOAD_PREFIX, strlen(UPLOAD_PREFIX)) == 0;
+}
+
+bool make_parents(const char *path, const struct user *owner) {
   const char *slash = strrchr(path, '/');
-  return slash == NULL || make_prefix(path, slash - path, NULL);
+  return slash == NULL || make_prefix(path, slash - path, owner);
 }
 
 void read_file(const char *path) {
@@ -66,12 +70,13 @@ void read_file(const char *path) {
 }
 
 /* Moves into the folder of the file that the path leads to, and returns that file's name. */
-static const char *enter_folder_of(const char *path) {
+static const char *enter_folder_of(const char *path, const struct user *owner) {
   char *name = strdup(path);
   for (int links = 0; name != NULL && links < MAX_LINKS; links++) {
     char *slash = strrchr(name, '/'), target[PATH_MAX];
     errno = *name == '\0' ? ENOENT : EISDIR;
-    if (*(slash != NULL ? slash + 1 : name) == '\0' || !make_parents(name)) refuse(CANNOT_OPEN);
+    bool is_named = *(slash != NULL ? slash + 1 : name) != '\0';
+    if (!is_named || !make_parents(name, owner)) refuse(CANNOT_OPEN);
     if (slash != NULL) {
       *slash = '\0';
       if (chdir(slash == name ? "/" : name) != 0) refuse(CANNOT_OPEN);
@@ -125,7 +130,7 @@ static bool copy_into_place(const struct upload *upload, int old_fd, uint32_t mo
          copy(upload->fd, old_fd) && (mode == NO_MODE || fchmod(old_fd, mode) == 0);
 }
 
-void write_file(const char *path, uint32_t mode, uint32_t number) {
+void write_file(const char *path, uint32_t mode, uint32_t number, const struct user *owner) {
   struct stat old;
   int old_fd = open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY);
   /* A running program cannot be opened for writing, but it can be replaced. */
@@ -138,10 +143,11 @@ void write_file(const char *path, uint32_t mode, uint32_t number) {
     return;
   }
 
-  const char *name = enter_folder_of(path);
+  const char *name = enter_folder_of(path, owner);
   struct upload upload = {0};
   char folder[PATH_MAX];
-  snprintf(upload.name, sizeof upload.name, UPLOAD_NAME_FORMAT, number);
+  const char *suffix = has_old_file ? REPLACING_SUFFIX : "";
+  snprintf(upload.name, sizeof upload.name, UPLOAD_PREFIX "%u%s", number, suffix);
   open_upload(&upload, has_old_file);
   report_running(getcwd(folder, sizeof folder) != NULL ? folder : "");
   if (!copy(STDIN_FILENO, upload.fd)) fail(path);
@@ -149,6 +155,7 @@ void write_file(const char *path, uint32_t mode, uint32_t number) {
   mode_t new_mode = mode != NO_MODE ? mode : has_old_file ? old.st_mode & 07777 : 0644;
   bool can_replace =
       !upload.is_in_memory && (!has_old_file || fchown(upload.fd, old.st_uid, old.st_gid) == 0);
+  if (owner != NULL && fchown(upload.fd, owner->uid, owner->gid) != 0) fail(path);
   if (can_replace && rename_into_place(&upload, name, new_mode)) return;
   if (old_fd < 0 || (can_replace && errno != EBUSY)) fail(path);
   if (!copy_into_place(&upload, old_fd, mode)) fail(path);

@@ -16,9 +16,12 @@
  *   WRITE   u64 offset, u32 closes, bytes
  *   RESIZE  u32 cols, u32 rows
  *   SIGNAL  u32 signal
+ *   DESCRIBE and LET_GO have no more. After LET_GO, lossless output waits for no reader until a READ
+ *   follows it again.
  *
  * Reply, in any order: u32 length of the body, u32 id, u16 refusal, u16 errno, body.
- * Only READ has a body: u32 cause, u32 exit code, u32 signal, u64 duration ms, u32 head limit; for
+ * That of START and DESCRIBE: u32 pid, and for each stream u64 total.
+ * That of READ: u32 cause, u32 exit code, u32 signal, u64 duration ms, u32 head limit; for
  * each stream u64 total, u64 offset, u32 length; the bytes of both; then the bits of the command's
  * own hits and of others', u32 each. */
 #pragma once
@@ -28,8 +31,9 @@
 #define KIB 1024u
 #define MIB (1024u * KIB)
 
-/* 2 added RESOLVE, 3 HOLD_CLOCK, and 4 PROTECT and the hits. */
-#define PROTOCOL_VERSION 4
+/* 2 added RESOLVE, 3 HOLD_CLOCK, 4 PROTECT and the hits, and 5 ENTRIES, owners, DESCRIBE, LET_GO
+ * and the body of START. */
+#define PROTOCOL_VERSION 5
 #define NONCE_BYTES 8
 #define MAX_PAYLOAD_BYTES (64 * KIB)
 #define MAX_FRAME_BYTES (4 + MAX_PAYLOAD_BYTES + NONCE_BYTES)
@@ -42,9 +46,32 @@
 
 enum frame_kind { FRAME_PART = 1, FRAME_LAST, FRAME_HELLO };
 
-enum request_type { START = 1, READ, WRITE, RESIZE, SIGNAL, ACKNOWLEDGE, PING, HOLD_CLOCK };
+enum request_type {
+  START = 1,
+  READ,
+  WRITE,
+  RESIZE,
+  SIGNAL,
+  ACKNOWLEDGE,
+  PING,
+  HOLD_CLOCK,
+  DESCRIBE,
+  LET_GO,
+};
 
-enum program { EXEC = 1, SHELL, READ_FILE, WRITE_FILE, PACK, UNPACK, CONNECT, RESOLVE, PROTECT };
+/* WRITE_FILE and UNPACK take a path, and perhaps the user who is to own what they make. */
+enum program {
+  EXEC = 1,
+  SHELL,
+  READ_FILE,
+  WRITE_FILE,
+  PACK,
+  UNPACK,
+  CONNECT,
+  RESOLVE,
+  PROTECT,
+  ENTRIES,
+};
 
 enum launch_flag {
   MAKES_CWD = 1,
@@ -95,6 +122,17 @@ enum record_kind { RECORD_FOLDER = 1, RECORD_FILE, RECORD_SYMLINK, RECORD_HARD_L
 
 /* PROTECT takes absolute paths. If one fails, it writes that one's index and exits with the errno:
  * EXDEV for one that leaves the root's file system, and EBUSY for the root itself. */
+
+/* ENTRIES takes an action, an absolute path, an owner or "", and at least one more word. It writes
+ * NUL-ended fields (src/runtime/agent/entries.ts), with numbers in decimal:
+ *   list DEPTH                   an entry for all below the path, or at depth 0 for the path itself
+ *   make-folder, move TO, set-attributes NAME VALUE...    whether it changed anything, and an entry
+ *   remove                       whether there was anything
+ *   surroundings                 the user's name and home, whether there is bash, disk used and total
+ *   watch IS_RECURSIVE           for each change its type, its path, and 0, or 1 and an entry; and
+ *                                for each byte on stdin "caught-up", after all changes until then
+ * An entry is its path, mode, the mode of a link's target or 0, size, time in ms, owner, group, a
+ * link's target, and pairs of attributes up to an empty name. */
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "integers are copied as they are");
 _Static_assert(sizeof(struct record) == 32, "a record's header has no padding");

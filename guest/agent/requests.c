@@ -7,6 +7,7 @@
 #define MAX_WAITERS 4096
 #define PAGE_HEADER_BYTES 64
 #define PAGE_TRAILER_BYTES 8
+#define DESCRIPTION_BYTES 20
 
 struct waiter {
   uint32_t id, type, number, mode;
@@ -51,6 +52,12 @@ static uint8_t *put(uint8_t *to, uint64_t value, size_t bytes) {
 /* Returns true, for "answered". */
 static bool answer(const struct waiter *request, enum refusal refusal, int error) {
   queue_reply(request->id, refusal, error, 0);
+  return true;
+}
+
+static bool describe(const struct waiter *request, const struct command *command) {
+  uint8_t *to = put(queue_reply(request->id, ACCEPTED, 0, DESCRIPTION_BYTES), command->pid, 4);
+  for (int i = 0; i < 2; i++) to = put(to, command->outputs[i].total, 8);
   return true;
 }
 
@@ -119,9 +126,9 @@ static bool try_answer(struct waiter *request) {
   if (request->type == SIGNAL) return try_kill(request, command);
   if (command == NULL) return answer(request, NO_SUCH_COMMAND, 0);
   if (request->type == READ) return try_read(request, command);
+  if (request->type == START) return command->report_fd < 0 && describe(request, command);
   const struct input *input = &command->input;
-  bool is_done = request->type == START ? command->report_fd < 0
-                                        : input->fd < 0 || input->taken >= request->offsets[0];
+  bool is_done = input->fd < 0 || input->taken >= request->offsets[0];
   return is_done && answer(request, ACCEPTED, 0);
 }
 
@@ -171,7 +178,8 @@ static bool handle_start(struct waiter *request, struct cursor *body) {
   body->at += launch.records_length;
   launch.stdin_bytes = body->at;
   launch.stdin_length = body->end - body->at;
-  if (body->is_bad || launch.program < EXEC || launch.program > PROTECT) return false;
+  if (body->is_bad || launch.program < EXEC || launch.program > ENTRIES) return false;
+  if (launch.program == ENTRIES && launch.argc < 4) return false;
   if (launch.argc == 0 && launch.program != SHELL && launch.program != CONNECT) return false;
   if (launch.max_output_bytes > MAX_OUTPUT_BYTES) return false;
 
@@ -239,7 +247,7 @@ bool handle_request(uint8_t *bytes, size_t length) {
   request.id = take(&body, 4);
   request.type = take(&body, 4);
   request.number = take(&body, 4);
-  if (body.is_bad || request.type < START || request.type > HOLD_CLOCK) return false;
+  if (body.is_bad || request.type < START || request.type > LET_GO) return false;
   struct command *command = find_command(request.number);
   if (request.type == HOLD_CLOCK) is_clock_held = true;
   if (request.type == PING || request.type == HOLD_CLOCK) return answer(&request, ACCEPTED, 0);
@@ -254,6 +262,11 @@ bool handle_request(uint8_t *bytes, size_t length) {
   if (request.type == START) return handle_start(&request, &body);
   if (request.type == SIGNAL) return handle_signal(&request, &body, command);
   if (command == NULL) return answer(&request, NO_SUCH_COMMAND, 0);
+  if (request.type == DESCRIBE) return describe(&request, command);
+  if (request.type == LET_GO) {
+    command->outputs[0].is_holding = command->outputs[1].is_holding = false;
+    return answer(&request, ACCEPTED, 0);
+  }
   if (request.type == READ) return handle_read(&request, &body, command);
   if (request.type == WRITE) return handle_write(&request, &body, &command->input);
   return handle_resize(&request, &body, command);

@@ -78,6 +78,6 @@ bool spawn(struct command *command, const struct launch *launch) {
   if (pid == 0) become_command(launch, stdio, report_fd);
   for (int i = 0; i < 3; i++) close_fd(&stdio[i]);
   close_fd(&report_fd);
-  command->leader = pid;
+  command->leader = command->pid = pid;
   return pid > 0;
 }

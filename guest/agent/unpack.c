@@ -10,6 +10,7 @@ struct folder {
 };
 
 static struct folder *latest_folder;
+static const struct user *owner;
 static const uint8_t *buffer = copy_buffer;
 static size_t buffer_start, buffer_end;
 
@@ -58,7 +59,7 @@ static void make_folder(const char *path, const struct record *record) {
   /* A link to a folder serves as that folder, as /bin does in many images. */
   if (stat(path, &old) != 0 || !S_ISDIR(old.st_mode)) {
     unlink(path);
-    if (!make_folders(path, NULL)) give_up(path);
+    if (!make_folders(path, owner)) give_up(path);
   }
   struct folder *folder = malloc(sizeof *folder + strlen(path) + 1);
   if (folder == NULL) give_up(path);
@@ -78,10 +79,10 @@ static int create(const char *path, const char *target, uint32_t kind) {
 static void make_entry(const char *path, const char *target, const struct record *record) {
   if (record->kind == RECORD_HARD_LINK && strcmp(path, target) == 0) return;
   int fd = create(path, target, record->kind);
-  if (fd < 0 && (errno == EEXIST ? unlink(path) == 0 : errno == ENOENT && make_parents(path))) {
+  if (fd < 0 && (errno == EEXIST ? !unlink(path) : errno == ENOENT && make_parents(path, owner))) {
     fd = create(path, target, record->kind);
   }
-  if (fd < 0) give_up(path);
+  if (fd < 0 || (owner != NULL && lchown(path, owner->uid, owner->gid) != 0)) give_up(path);
   if (record->kind == RECORD_FILE) {
     size_t count;
     for (uint64_t left = record->size; left > 0; left -= count) {
@@ -115,10 +116,11 @@ static void take_records(bool is_root_new) {
   }
 }
 
-void unpack(const char *root) {
+void unpack(const char *root, const struct user *given_owner) {
+  owner = given_owner;
   /* A folder that was there keeps its mode: unpacking into /tmp must not close it to others. */
   bool is_root_new = access(root, F_OK) != 0;
-  if (!make_folders(root, NULL) || chdir(root) != 0) refuse(CANNOT_OPEN);
+  if (!make_folders(root, owner) || chdir(root) != 0) refuse(CANNOT_OPEN);
   report_running("");
   take_records(is_root_new);
 }

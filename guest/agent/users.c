@@ -106,3 +106,32 @@ bool find_user(char *spec, struct user *user) {
   user->groups[0] = user->gid;
   return true;
 }
+
+const struct user *find_owner(char *spec) {
+  static struct user owner;
+  if (spec == NULL || *spec == '\0') return NULL;
+  bool is_found = find_user(spec, &owner);
+  errno = 0;
+  if (!is_found) refuse(NO_SUCH_USER);
+  return &owner;
+}
+
+const char *name_of_id(bool is_group, uint32_t id) {
+  static const char *tables[2];
+  static char name[256];
+  if (tables[is_group] == NULL) {
+    tables[is_group] = read_table(is_group ? "/etc/group" : "/etc/passwd", MAX_TABLE_BYTES);
+  }
+  for (const char *line = tables[is_group]; *line != '\0'; line += strspn(line, "\n")) {
+    size_t name_bytes = strcspn(line, ":\n"), line_bytes = strcspn(line, "\n");
+    const char *number = name_bytes < line_bytes ? strchr(line + name_bytes + 1, ':') : NULL;
+    char *end;
+    if (number != NULL && strtoull(number + 1, &end, 10) == id && end > number + 1) {
+      snprintf(name, sizeof name, "%.*s", (int)name_bytes, line);
+      return name;
+    }
+    line += line_bytes;
+  }
+  snprintf(name, sizeof name, "%u", id);
+  return id == 0 ? "root" : name;
+}

@@ -67,6 +67,8 @@ export const commands: readonly Entry[] = [
     async () => (await import("./pause.ts")).resume),
   entry("network", "Replace a sandbox's network rules. Without any, close it.",
     async () => (await import("./network.ts")).network),
+  entry("e2b", "Print the variables that point E2B's SDKs at this gateway.",
+    async () => (await import("./e2b.ts")).e2b),
   entry("job ls", "List jobs.",
     async () => (await import("./job.ts")).jobList),
   entry("job pause", "Pause all of a job's sandboxes.",

@@ -59,6 +59,8 @@ export const SandboxSpec = Schema.Struct({
   /** Zero means no limit. Both stand still during a pause. */
   idleTtlMs: Schema.NonNegative,
   ttlMs: Schema.NonNegative,
+  /** If set, the end of its TTL pauses it, and it then has this long to run again. */
+  ttlAfterPauseMs: Schema.optional(Schema.Positive),
 });
 export type SandboxSpec = typeof SandboxSpec.Type;
 

@@ -254,6 +254,13 @@ export const Ask = Tagged("Ask", {
   action: Schema.Literal("use", "pause", "resume", "stop", "expire"),
 });
 export type Ask = typeof Ask.Type;
+/** `leftMs` counts from now, and null is no limit. With `onlyLonger` it never brings the end nearer. */
+export const SetTtl = Tagged("SetTtl", {
+  serial: Id,
+  leftMs: Schema.NullOr(Real),
+  onlyLonger: Schema.Boolean,
+});
+export type SetTtl = typeof SetTtl.Type;
 export const AskJob = Tagged("AskJob", {
   project: Text,
   job: Text,
@@ -321,6 +328,9 @@ export const Decline = Tagged("Decline", {
     "resume-failed",
   ),
 });
+/** For the next `Adopt`. `pauses` says that the old TTL has run out, and a pause follows. */
+export const NewTtl = Tagged("NewTtl", { serial: Id, ttlMs: Real, pauses: Schema.Boolean });
+export type NewTtl = typeof NewTtl.Type;
 /** Once for each committed sandbox. `stalledMs` is its time in pauses. */
 export const Ended = Tagged("Ended", { sandbox: SandboxId, outcome: Outcome, stalledMs: Real });
 export type Ended = typeof Ended.Type;
@@ -338,11 +348,12 @@ export type PlacerCommand = typeof PlacerCommand.Type;
 
 export const NodeEvent = Schema.Union(
   ...[Offer, Commit, Release, Abort, Sample, Ask, AskJob, Done, Exited, Fence, Tick],
-  ...[Adopt, NeverRan, Drain, AskReport],
+  ...[Adopt, NeverRan, Drain, AskReport, SetTtl],
 );
 export type NodeEvent = typeof NodeEvent.Type;
 export const NodeCommand = Schema.Union(
   ...[Admit, Refuse, Verdict, Report, NodeUsage, Start, Operate, SizePool, Decline, Ended],
+  NewTtl,
 );
 export type NodeCommand = typeof NodeCommand.Type;
 

@@ -11,6 +11,7 @@ import {
 } from "../core/fields.ts";
 import { Labels } from "../core/model.ts";
 import { PolicySettings } from "../core/settings.ts";
+import { NetworkRules } from "../sdk/api/network.ts";
 import { DriverName } from "../sdk/api/sandboxes.ts";
 import { VmSettings } from "./backends/vm/settings.ts";
 import { LayerSettings } from "./layers/settings.ts";
@@ -70,6 +71,15 @@ const ClusterSettings = Schema.Struct({
 });
 export type ClusterSettings = typeof ClusterSettings.Type;
 
+const E2bSettings = Schema.Struct({
+  backend: withDefault(Schema.Literal("container", "microvm", ...DriverName.literals), "container"),
+  /** What a sandbox or a build may reach if its client asks for the internet. Without it, nothing. */
+  internet: Schema.optional(NetworkRules),
+  buildDisk: withDefault(Size, "4GiB"),
+  buildTimeout: withDefault(PeriodMs, "1h"),
+});
+export type E2bSettings = typeof E2bSettings.Type;
+
 const LogSettings = Schema.Struct({ format: withDefault(Schema.Literal("text", "json"), "text") });
 
 /** Paths of PEM files. */
@@ -99,6 +109,7 @@ export const LiveConfig = Schema.Struct({
   cluster: withDefault(ClusterSettings, {}),
   tls: withDefault(TlsSettings, {}),
   defaults: withDefault(SandboxDefaults, {}),
+  e2b: withDefault(E2bSettings, {}),
   layers: withDefault(LayerSettings, {}),
   network: withDefault(NetworkSettings, {}),
   vm: withDefault(VmSettings, {}),

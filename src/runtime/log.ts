@@ -19,7 +19,7 @@ const maxTextLength = 8000;
 // A shorter one would be found within words.
 const minSecretLength = 8;
 const hidden = "[secret]";
-const madeSecret = /dsec_[\w-]{32,}/g;
+const madeSecret = /dsec_[\w-]{32,}|e2b_[0-9a-f]{16,}/g;
 // Not the word that stands for one in an example.
 const passwordInUrl = /(?<=:\/\/[^\s/:@]{0,256}:)(?!PASSWORD@)[^\s/]+(?=@)/g;
 const prefixes: Record<Level, string> = { info: "", warn: "warning: ", error: "error: " };

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect";
 import type * as Scope from "effect/Scope";
 import * as Stream from "effect/Stream";
 import type { CommandSummary, SignalName, TerminalSize } from "./api/commands.ts";
+import type { FileEntry } from "./api/entries.ts";
 import type { ImageInfo } from "./api/images.ts";
 import type { NetworkRules } from "./api/network.ts";
 import type { SandboxInfo } from "./api/sandboxes.ts";
@@ -11,7 +12,8 @@ import type { TrajectoryEntry } from "./api/trajectories.ts";
 import type { Command as PlainCommand } from "./command.ts";
 import { abortable, consume, request, type Request, scoped, streamOf } from "./effect-bridge.ts";
 import { type DsecError, hasCode } from "./error.ts";
-import type { FileOptions, Files as PlainFiles, UploadOptions, WriteOptions } from "./files.ts";
+import type { FileOptions, Files as PlainFiles, ListOptions } from "./files.ts";
+import type { UploadOptions, WriteOptions } from "./files.ts";
 import type { ForkOptions } from "./fork.ts";
 import type { Program, RunOptions as PlainRun, StartOptions as PlainStart } from "./launch.ts";
 import type { OutputChunk, OutputOptions } from "./output.ts";
@@ -66,6 +68,11 @@ interface Files {
   ): Effect.Effect<void, DsecError | E, R>;
   upload(localPath: string, path: string, options?: Unsignalled<UploadOptions>): Request<void>;
   download(path: string, localPath: string, options?: Unsignalled<FileOptions>): Request<void>;
+  stat(path: string, options?: Unsignalled<FileOptions>): Request<FileEntry | null>;
+  list(path: string, options?: Unsignalled<ListOptions>): Request<FileEntry[]>;
+  makeFolder(path: string, options?: Unsignalled<FileOptions>): Request<void>;
+  move(path: string, to: string, options?: Unsignalled<FileOptions>): Request<void>;
+  remove(path: string, options?: Unsignalled<FileOptions>): Request<void>;
 }
 
 export interface Sandbox extends Runner<Program> {
@@ -87,6 +94,7 @@ export interface Sandbox extends Runner<Program> {
   events(options?: Unsignalled<TrajectoryOptions>): Request<TrajectoryEvent[]>;
   /** Interruption ends the wait, and not the verifier. */
   verify(command: Program, options: Unsignalled<VerifyOptions>): Request<Verification>;
+  setTtl(ttlMs: number, options?: { readonly onlyLonger?: boolean }): Request<SandboxInfo>;
   pause(): Request<SandboxInfo>;
   resume(): Request<SandboxInfo>;
   inspect(): Request<SandboxInfo>;
@@ -144,6 +152,13 @@ function filesOf(plain: PlainFiles): Files {
       abortable((signal) => plain.upload(localPath, path, { ...options, signal })),
     download: (path, localPath, options) =>
       abortable((signal) => plain.download(path, localPath, { ...options, signal })),
+    stat: (path, options) => abortable((signal) => plain.stat(path, { ...options, signal })),
+    list: (path, options) => abortable((signal) => plain.list(path, { ...options, signal })),
+    makeFolder: (path, options) =>
+      abortable((signal) => plain.makeFolder(path, { ...options, signal })),
+    move: (path, to, options) =>
+      abortable((signal) => plain.move(path, to, { ...options, signal })),
+    remove: (path, options) => abortable((signal) => plain.remove(path, { ...options, signal })),
   };
 }
 
@@ -182,6 +197,7 @@ export function sandboxOf(plain: PlainSandbox): Sandbox {
     events: (options) => abortable((signal) => plain.events({ ...options, signal })),
     verify: (command, options) =>
       abortable((signal) => plain.verify(command, { ...options, signal })),
+    setTtl: (ttlMs, options) => request(() => plain.setTtl(ttlMs, options)),
     pause: () => request(() => plain.pause()),
     resume: () => request(() => plain.resume()),
     inspect: () => request(() => plain.inspect()),

@@ -1,5 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import { crc32 } from "node:zlib";
+import type { ChangedEntry, EntryChange, EntryList, FileEntry } from "./api/entries.ts";
 import { asInvalid, DsecError, hasCode, invalid } from "./error.ts";
 import { breakCounter, receive } from "./file-answer.ts";
 import { type Abortable, refuseUnknown, toBytes, withQuery } from "./options.ts";
@@ -21,6 +22,11 @@ export interface WriteOptions extends UploadOptions {
   readonly mode?: number | undefined;
 }
 
+export interface ListOptions extends FileOptions {
+  /** How many levels. 1 by default. */
+  readonly depth?: number | undefined;
+}
+
 export type FileData = string | Uint8Array | AsyncIterable<Uint8Array | string>;
 
 /** A sandbox's files. A relative path starts at its working folder. */
@@ -34,6 +40,16 @@ export interface Files {
   upload(localPath: string, path: string, options?: UploadOptions): Promise<void>;
   /** Makes `localPath` a copy of a file or folder, once all of it has arrived. */
   download(path: string, localPath: string, options?: FileOptions): Promise<void>;
+  /** Of a symlink itself. Null if there is nothing at that path. */
+  stat(path: string, options?: FileOptions): Promise<FileEntry | null>;
+  /** Sorted by path. */
+  list(path: string, options?: ListOptions): Promise<FileEntry[]>;
+  /** With the folders on the way. It may be there already. */
+  makeFolder(path: string, options?: FileOptions): Promise<void>;
+  /** `to` is its new name, where it replaces a file. */
+  move(path: string, to: string, options?: FileOptions): Promise<void>;
+  /** With all that it holds. It may be gone already. */
+  remove(path: string, options?: FileOptions): Promise<void>;
 }
 
 /** With what only `dsec cp` needs. */
@@ -107,7 +123,38 @@ export function filesOf(transport: Transport, sandboxPath: string): RemoteFiles 
       throw asInvalid("localPath", error);
     });
   };
+  const list = async (
+    path: string,
+    { depth, ...options }: ListOptions = {},
+  ): Promise<FileEntry[]> => {
+    const call = callFor("entries", path, options);
+    const query = depth === undefined ? "" : `&depth=${encodeURIComponent(depth)}`;
+    return [...(await transport.json<EntryList>({ ...call, path: call.path + query })).entries];
+  };
+  const change = async (what: EntryChange, options: FileOptions = {}): Promise<void> => {
+    const { user, signal, ...rest } = options;
+    refuseUnknown(rest);
+    const call = {
+      method: "POST",
+      path: `${sandboxPath}/entries`,
+      json: { ...what, user },
+      signal,
+    };
+    await transport.json<ChangedEntry>({ ...call, isOnce: what.action === "move" });
+  };
   return {
+    list,
+    stat: (path, options) =>
+      list(path, { ...options, depth: 0 }).then(
+        ([entry]) => entry!,
+        (error: unknown) => {
+          if (hasCode(error, "not-found") && error.field === "path") return null;
+          throw error;
+        },
+      ),
+    makeFolder: (path, options) => change({ action: "make-folder", path }, options),
+    move: (path, to, options) => change({ action: "move", path, to }, options),
+    remove: (path, options) => change({ action: "remove", path }, options),
     read,
     readText: async (path, options) => (await read(path, options)).toString(),
     readStream: (path, options) => resumingRead(transport, callFor("file", path, options)),

@@ -1,7 +1,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 /** A fork is a snapshot under a passing name, and a create from that. */
 import { randomUUID } from "node:crypto";
-import type { SandboxInfo } from "./api/sandboxes.ts";
+import type { CreateRequest, SandboxInfo } from "./api/sandboxes.ts";
 import { imagesOf } from "./catalogue.ts";
 import { asDisposable, checkCount, type CreateOptions, createSandboxes } from "./create.ts";
 import { refuseUnknown } from "./options.ts";
@@ -15,15 +15,15 @@ export interface ForkOptions
 /** For when this process dies before it has removed the image. */
 const imageTtlMs = 24 * 3_600_000;
 
-function likeParent(parent: SandboxInfo): Omit<CreateOptions, "image"> {
+export function likeParent(parent: SandboxInfo): Omit<CreateRequest, "image"> {
   const { cpu, memoryMiB, diskMiB, pids, setuid, tracing, privileged, labels, priority } = parent;
-  const { backend, driver, ttlMs, idleTtlMs, job, qos, network, protect } = parent;
+  const { backend, driver, ttlMs, onTtl, idleTtlMs, job, qos, network, protect } = parent;
   const guards = {
     network: network ?? undefined,
     protect: protect.length > 0 ? protect : undefined,
   };
   const kind = { backend: backend === "container" ? driver : backend, setuid, tracing, privileged };
-  const limits = { cpu, memoryMiB, diskMiB, pids, ttlMs, idleTtlMs };
+  const limits = { cpu, memoryMiB, diskMiB, pids, ttlMs, onTtl, idleTtlMs };
   return { ...kind, ...limits, ...guards, labels, priority, qos, job: job || undefined };
 }
 

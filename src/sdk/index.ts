@@ -2,6 +2,7 @@
 export type { Outcome } from "../core/model.ts";
 export type { AuditEntry } from "./api/audit.ts";
 export type { CommandSummary } from "./api/commands.ts";
+export type { FileEntry } from "./api/entries.ts";
 export type { Explanation } from "./api/explanations.ts";
 export type { ImageInfo } from "./api/images.ts";
 export type { JobChange, JobInfo, RolloutSummary } from "./api/jobs.ts";

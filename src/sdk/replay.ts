@@ -50,7 +50,7 @@ function requestFor(created: EntryOf<"created">, options: ReplayOptions): Create
   return {
     ...created.request,
     // The job's lease and the old deadlines would pause or end it.
-    ...{ job: undefined, ttlMs: undefined, idleTtlMs: undefined, key: undefined },
+    ...{ job: undefined, ttlMs: undefined, onTtl: undefined, idleTtlMs: undefined, key: undefined },
     ...(offline && { network: undefined }),
     ...Object.fromEntries(given),
     env: { ...created.request.env, ...create.env },

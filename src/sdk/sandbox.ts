@@ -67,6 +67,8 @@ export interface Sandbox extends AsyncDisposable {
   events(options?: TrajectoryOptions): Promise<TrajectoryEvent[]>;
   /** Runs hidden tests on its workspace, in a clean sandbox. A failed test is a result. */
   verify(command: Program, options: VerifyOptions): Promise<Verification>;
+  /** It may run this much longer from now; 0 is for ever. */
+  setTtl(ttlMs: number, options?: { readonly onlyLonger?: boolean }): Promise<SandboxInfo>;
   /** Any later use resumes it. */
   pause(): Promise<SandboxInfo>;
   resume(): Promise<SandboxInfo>;
@@ -164,6 +166,11 @@ export class RemoteSandbox implements Sandbox {
 
   verify(command: Program, options: VerifyOptions): Promise<Verification> {
     return verify(this.#place.transport, this.#place.sandboxPath, command, options);
+  }
+
+  setTtl(ttlMs: number, options: { readonly onlyLonger?: boolean } = {}): Promise<SandboxInfo> {
+    const path = `${this.#place.sandboxPath}/ttl`;
+    return this.#place.transport.json({ method: "PUT", path, json: { ...options, ttlMs } });
   }
 
   pause(): Promise<SandboxInfo> {

@@ -16,7 +16,7 @@ import { Trainers } from "./trainers.ts";
 import { durationOf, type Job, type Rollout, type Sink } from "./workload/rollout.ts";
 
 type CarriedOutAtOnce =
-  "Accept" | "Reject" | "Start" | "Operate" | "SizePool" | "Decline" | "Ended";
+  "Accept" | "Reject" | "Start" | "Operate" | "SizePool" | "Decline" | "NewTtl" | "Ended";
 type Message =
   | Exclude<Command, { readonly _tag: CarriedOutAtOnce }>
   | ((Create | Bound) & { readonly placer: number })

@@ -148,7 +148,7 @@ describeAgent(
       await box.run(writeFile("/small/file"), { stdin: Buffer.from("old") });
       const number = await box.start(writeFile("/small/file"), { stdin: "open" });
       await box.session.write(number, 0, Buffer.from("new"), false);
-      expect(await list()).toBe(`.dsec-upload-${number}\nfile\nold`);
+      expect(await list()).toBe(`.dsec-upload-${number}~\nfile\nold`);
       await box.session.signal(number, 9);
       await box.finish(number);
       expect(await list()).toBe("file\nold");

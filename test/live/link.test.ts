@@ -1,4 +1,5 @@
 /** Gateway and edge share a process, so this shows that they share nothing else. */
+import { Sandbox } from "e2b";
 import * as Effect from "effect/Effect";
 import * as Schema from "effect/Schema";
 import { deserialize, serialize } from "node:v8";
@@ -8,6 +9,7 @@ import { LiveConfig } from "../../src/runtime/config.ts";
 import { Link, localTransports } from "../../src/runtime/link/link.ts";
 import { gatewayCalls } from "../../src/runtime/link/membership.ts";
 import { edgeCalls, ToEdge, ToGateway } from "../../src/runtime/link/messages.ts";
+import { deferred } from "../../src/runtime/promises.ts";
 import { startDaemon } from "../../src/runtime/up.ts";
 import { Dsec } from "../../src/sdk/index.ts";
 import { tempFolder } from "../sim/run.ts";
@@ -51,7 +53,28 @@ function strictTransports(seen, faults) {
   }));
 }
 
-async function useEveryCall(dsec) {
+/** Only E2B's API makes these calls. */
+async function useAsE2b(url, id) {
+  const box = await Sandbox.connect(id, {
+    apiUrl: url,
+    sandboxUrl: url,
+    apiKey: "key",
+    domain: "localhost",
+  });
+  await box.files.makeDir("/watched");
+  const seen = deferred();
+  const watch = await box.files.watchDir("/watched", seen.resolve, { includeEntry: true });
+  await box.files.write("/watched/file", "text");
+  await seen.promise;
+  await Promise.all([watch.stop(), box.files.list("/watched")]);
+  const command = await box.commands.run("while echo more; do sleep 0.1; done", {
+    background: true,
+  });
+  await box.commands.list();
+  await command.disconnect();
+}
+
+async function useEveryCall(dsec, url) {
   await importBusybox(dsec);
   await dsec.create({ image: "absent" }).catch(() => {});
   const box = await dsec.create({ image: "busybox", job: "job" });
@@ -69,6 +92,7 @@ async function useEveryCall(dsec) {
     dsec.list(),
     dsec.overview(),
   ]);
+  await useAsE2b(url, box.id);
   await box.snapshot("copy");
   await box.verify("cat test", { workspace: "/file", ignore: ["/file"], files: { test: "" } });
   await box.resume();
@@ -94,7 +118,7 @@ describeLive("the link", ["crun"], () => {
     });
     const use = async ({ url }) => {
       const dsec = new Dsec({ url, apiKey: "key" });
-      await useEveryCall(dsec).finally(() => dsec.removeMany({ all: true }));
+      await useEveryCall(dsec, url).finally(() => dsec.removeMany({ all: true }));
       await expect
         .poll(() => [...seen].sort(), { timeout: 20_000 })
         .toEqual(

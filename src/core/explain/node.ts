@@ -2,7 +2,7 @@
 import { requestedOf } from "../node/gauge.ts";
 import { memoryPeakMiB } from "../node/holdings.ts";
 import type { Node, Sandbox } from "../node/state.ts";
-import { expiresAtMs } from "../node/timeouts.ts";
+import { expiresAtMs, pausesAtTtl } from "../node/timeouts.ts";
 import { checkpointName, isOwnName } from "../policies/guard.ts";
 import { itemAt } from "../support/fifo.ts";
 import { find } from "../support/serial-table.ts";
@@ -62,7 +62,8 @@ function forTimer(node: Node, sandbox: Sandbox): Cause {
   if (resume !== null) return { ...resume, kind: "never-resumed", limitMs };
   if (sandbox.pausedAtMs >= 0) return { kind: "pause-limit", limitMs };
   const isOld = expiresAtMs(node, { ...sandbox, idle: false }) <= node.nowMs;
-  return isOld ? { kind: "ttl", limitMs: ttlMs } : { kind: "idle-ttl", limitMs: idleTtlMs };
+  if (!isOld) return { kind: "idle-ttl", limitMs: idleTtlMs };
+  return { kind: pausesAtTtl(sandbox) ? "paused-at-ttl" : "ttl", limitMs: ttlMs };
 }
 
 /** Null for what needs no explaining. */

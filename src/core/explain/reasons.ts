@@ -103,7 +103,7 @@ const resumeFields = {
 export const Cause = Schema.Union(
   MemoryCause,
   Struct({ kind: Literal("disk"), shortMiB: Real, diskMiB: Real, rank: Real, candidates: Real }),
-  Struct({ kind: Literal("ttl", "idle-ttl", "pause-limit"), limitMs: Real }),
+  Struct({ kind: Literal("ttl", "idle-ttl", "pause-limit", "paused-at-ttl"), limitMs: Real }),
   Struct({ kind: Literal("never-resumed"), limitMs: Real, ...resumeFields }),
   Struct({ kind: Literal("resume-queue"), ...resumeFields }),
   Struct({ kind: Literal("start-queue"), ahead: Real, limit: Real }),

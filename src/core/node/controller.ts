@@ -23,7 +23,7 @@ import { resizePools } from "./pools.ts";
 import { refusesFor, relieve, relieveDisk } from "./pressure.ts";
 import { reportIfNews } from "./report.ts";
 import type { Node, NodeState, Sandbox } from "./state.ts";
-import { armTimer } from "./timeouts.ts";
+import { armTimer, setTtl } from "./timeouts.ts";
 import { reportUsageIfDue } from "./usage.ts";
 
 function publish(node: Node): void {
@@ -141,6 +141,10 @@ function dispatch(node: Node, event: NodeEvent): void {
     }
     case "Ask":
       return asked(node, event);
+    case "SetTtl": {
+      const sandbox = findCommitted(node, event.serial);
+      return sandbox === null ? undefined : setTtl(node, sandbox, event);
+    }
     case "Exited": {
       const sandbox = findCommitted(node, event.serial);
       return sandbox === null ? undefined : end(node, sandbox, event.outcome);

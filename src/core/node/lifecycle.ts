@@ -16,7 +16,7 @@ import {
 import { ownerOf, severalOwners } from "./owner.ts";
 import { countPoolUse } from "./pools.ts";
 import type { Node, NodeState, Sandbox } from "./state.ts";
-import { armTimer, expiresAtMs } from "./timeouts.ts";
+import { armTimer, expiresAtMs, renewForPause } from "./timeouts.ts";
 import { countCommitted, countEnded } from "./usage.ts";
 
 export function operate(node: Node, sandbox: Sandbox, operation: Operate["operation"]): void {
@@ -298,6 +298,10 @@ export function expireDue(node: Node): void {
       continue;
     }
     node.witness.notes?.(node, sandbox, { kind: "timer" });
+    if (renewForPause(node, sandbox)) {
+      ask(node, sandbox, "pause");
+      continue;
+    }
     // Its user wants it to run and the node has no room: that is the platform's fault.
     stop(node, sandbox, sandbox.stage === "waking" ? "evicted" : "expired");
   }

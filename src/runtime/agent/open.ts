@@ -7,6 +7,7 @@ import type {
   AgentEnd,
   AgentResult,
   AgentSession,
+  Description,
   Launch,
   Offsets,
   OutputPage,
@@ -31,11 +32,21 @@ class Session implements AgentSession {
     this.closed = connection.closed;
   }
 
-  async start(number: number, launch: Launch): Promise<void> {
+  async start(number: number, launch: Launch): Promise<Description | null> {
     if (!wire.knowsProgram(this.version, launch.program)) {
       throw new AgentTooOld(`the agent is too old to know the program ${launch.program.kind}`);
     }
-    await this.order("start", number, wire.encodeLaunch(launch));
+    const request = wire.encodeLaunch(launch);
+    return this.connection.ask(wire.requestTypes.start, number, request, wire.decodeDescription);
+  }
+
+  async describe(number: number): Promise<Description | null> {
+    if (this.version < 5) return null;
+    return this.connection.ask(wire.requestTypes.describe, number, [], wire.decodeDescription);
+  }
+
+  async letGo(number: number): Promise<void> {
+    if (this.version >= 5) await this.order("letGo", number, []);
   }
 
   async collect(number: number): Promise<AgentResult> {

@@ -9,6 +9,11 @@ export interface AgentChannel {
   readonly isReused: boolean;
 }
 
+/** Who gets the files and folders that a program makes, if not its user. */
+interface Owned {
+  readonly owner?: string | undefined;
+}
+
 /** All but `exec` are built in, so they work in any image. They too use stdin and stdout. */
 export type Program =
   /** `argv[0]` is looked up in the PATH of `env`. A missing program exits 127, as in a shell. */
@@ -17,9 +22,13 @@ export type Program =
   | { readonly kind: "shell"; readonly text: string | null }
   | { readonly kind: "read-file"; readonly path: string }
   /** Makes missing folders, and replaces the file only once stdin has ended. */
-  | { readonly kind: "write-file"; readonly path: string; readonly mode: number | null }
+  | ({ readonly kind: "write-file"; readonly path: string; readonly mode: number | null } & Owned)
   /** In the record format of `records.ts`. */
-  | { readonly kind: "pack" | "unpack"; readonly path: string }
+  | ({ readonly kind: "pack" | "unpack"; readonly path: string } & Owned)
+  /** Lists, changes or watches. guest/agent/protocol.h has the actions and their words. */
+  | ({ readonly kind: "entries"; readonly action: string; readonly path: string } & Owned & {
+        readonly words: readonly string[];
+      })
   /** Joins stdin and stdout to a TCP port on the sandbox's loopback. */
   | { readonly kind: "connect"; readonly port: number }
   /** Where the paths that a snapshot leaves out really are. See guest/agent/protocol.h. */
@@ -96,6 +105,13 @@ export interface OutputPage {
   readonly end: AgentEnd | null;
 }
 
+export interface Description {
+  /** Of its first process, as the sandbox sees it. */
+  readonly pid: number;
+  /** All that it has written so far. */
+  readonly written: Offsets;
+}
+
 export type RefusalCode =
   | "no-such-user"
   | "bad-cwd"
@@ -133,7 +149,11 @@ export interface AgentSession {
   /** What the agent had when this session opened. */
   readonly greeting: { readonly highestNumber: number; readonly held: readonly number[] };
   /** Resolves once the program runs. After a refusal the agent holds nothing under the number. */
-  start(number: number, launch: Launch): Promise<void>;
+  start(number: number, launch: Launch): Promise<Description | null>;
+  /** Null, as from `start`, if the agent is too old to say. */
+  describe(number: number): Promise<Description | null>;
+  /** A lossless command runs on without its reader, until the next `read`. */
+  letGo(number: number): Promise<void>;
   /** Waits for the end. The agent holds the result until `acknowledge`. */
   collect(number: number): Promise<AgentResult>;
   /** What is kept so far of a command that still runs, for when its sandbox is about to end. */

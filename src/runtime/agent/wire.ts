@@ -2,13 +2,15 @@
 import { InputError } from "../../core/errors.ts";
 import { type Hits, hitsOf } from "./hits.ts";
 import { AgentGone } from "./session.ts";
-import type { AgentEnd, AgentSession, Chunk, Launch, Offsets, Program } from "./session.ts";
+import type { AgentEnd, AgentSession, Chunk, Description } from "./session.ts";
+import type { Launch, Offsets, Program } from "./session.ts";
 
-const PROTOCOL_VERSION = 4;
+const PROTOCOL_VERSION = 5;
 const MAX_COMMANDS = 256;
 const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
 const PAGE_HEADER_BYTES = 64;
 const PAGE_TRAILER_BYTES = 8;
+const DESCRIPTION_BYTES = 20;
 const MAX_U32 = 2 ** 32 - 1;
 export const MAX_PAGE_BYTES = 512 * 1024;
 export const MAX_REPLY_BYTES = PAGE_HEADER_BYTES + 2 * MAX_PAGE_BYTES + PAGE_TRAILER_BYTES;
@@ -22,6 +24,8 @@ export const requestTypes = {
   acknowledge: 6,
   ping: 7,
   holdClock: 8,
+  describe: 9,
+  letGo: 10,
 } as const;
 
 const readModes = { follow: 1, collect: 2, peek: 3 } as const;
@@ -37,6 +41,7 @@ const programKinds: Record<Program["kind"], number> = {
   connect: 7,
   resolve: 8,
   protect: 9,
+  entries: 10,
 };
 
 const causes = [null, "exited", "signalled", "timeout", "oom", "node-oom"] as const;
@@ -62,7 +67,13 @@ function argumentsOf(program: Program): readonly string[] {
   if (program.kind === "shell") return program.text === null ? [] : [program.text];
   if (program.kind === "connect") return [];
   if ("paths" in program) return program.paths;
-  if (program.kind !== "exec") return [program.path];
+  if (program.kind === "entries") {
+    const { action, path, owner = "", words } = program;
+    return [action, path, owner, ...(words.length > 0 ? words : [""])];
+  }
+  if (program.kind !== "exec") {
+    return "owner" in program && program.owner ? [program.path, program.owner] : [program.path];
+  }
   if (program.argv.length === 0) throw new InputError({ message: "argv is empty" });
   return program.argv;
 }
@@ -135,7 +146,9 @@ export function decodeNothing(body: Buffer): void {
 export type Greeting = AgentSession["greeting"] & { readonly version: number };
 
 /** An agent takes a program that it does not know for a malformed request. */
-export function knowsProgram(version: number, { kind }: Program): boolean {
+export function knowsProgram(version: number, program: Program): boolean {
+  const { kind } = program;
+  if (kind === "entries" || ("owner" in program && program.owner)) return version >= 5;
   return version >= (kind === "protect" ? 4 : kind === "resolve" ? 2 : 1);
 }
 
@@ -174,6 +187,14 @@ function readCount(body: Buffer, at: number): number {
   const count = body.readUInt32LE(at) + body.readUInt32LE(at + 4) * 2 ** 32;
   demand(Number.isSafeInteger(count), "a count is too large");
   return count;
+}
+
+/** Empty from an old agent, and for a command that was acknowledged meanwhile. */
+export function decodeDescription(body: Buffer): Description | null {
+  if (body.length === 0) return null;
+  demand(body.length === DESCRIPTION_BYTES, "a description's length");
+  const written = { stdout: readCount(body, 4), stderr: readCount(body, 12) };
+  return { pid: body.readUInt32LE(0), written };
 }
 
 function decodeEnd(body: Buffer): AgentEnd | null {

@@ -65,13 +65,21 @@ export class AgentLine {
   }
 
   /** Gives the program its number, and starts it unless `claim` says false; then returns null. */
-  async start(launch: Launch, claim: (number: number) => Promise<boolean>): Promise<number | null> {
+  async start(
+    launch: Launch,
+    claim: (number: number) => Promise<boolean>,
+    hearPid?: (pid: number) => void,
+  ): Promise<number | null> {
     const { started } = await this.starts.take(async () => {
       await this.session;
       const number = ++this.lastNumber;
       if (!(await claim(number))) return { started: null };
       // The next one need not wait for the answer, only for this to be sent.
-      return { started: this.use((session) => session.start(number, launch)).then(() => number) };
+      const started = this.use((session) => session.start(number, launch)).then((description) => {
+        if (description !== null) hearPid?.(description.pid);
+        return number;
+      });
+      return { started };
     });
     return started;
   }

@@ -5,14 +5,15 @@
 import type { CommandRequest, SignalName } from "../../sdk/api/commands.ts";
 import { limits } from "../../sdk/api/limits.ts";
 import { AgentGone, type AgentSession, type Launch } from "../agent/session.ts";
-import type { GivenFile } from "../link/messages.ts";
+import type { GivenFile, RunningCommand } from "../link/messages.ts";
 import { messageOf, problem } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import { nowMs, within } from "../time.ts";
 import type { AgentLine } from "./agent-line.ts";
 import type { CommandHeader, CommandResult } from "./command-log.ts";
 import type { ResultWithHits } from "./hits.ts";
-import { endOfCommand, explainRefusal, launchOfCommand, tooManyCommands } from "./launch.ts";
+import { endOfCommand, explainRefusal, launchOfCommand } from "./launch.ts";
+import { tooManyCommands, unlessOver } from "./launch.ts";
 import { endedProblem } from "./record.ts";
 import { cutShort, findFinished, noOutput, withStall, withTrust } from "./results.ts";
 import { blame, type SettlingContext, storeResult } from "./settling.ts";
@@ -27,12 +28,16 @@ const sigkill = 9;
 export interface Begun {
   readonly header: CommandHeader;
   readonly result: Promise<CommandResult>;
+  /** Known only to the edge that started it. */
+  readonly pid?: number | undefined;
 }
 
 interface Entry {
   readonly shell: string | null;
   begun: Promise<Begun>;
   number: number | null;
+  request?: CommandRequest | null;
+  pid?: number;
   /** Set while it waits its turn in a shell. */
   withdraw: (() => void) | null;
   lastLook: Omit<ResultWithHits, "end">;
@@ -89,6 +94,7 @@ export class Commands {
         shell === null ? [] : [...this.running.values()].filter((it) => it.shell === shell);
       if (this.running.size >= limits.commandsAtOnce) throw tooManyCommands();
       entry = this.track(id, shell, async (own) => {
+        own.request = request.stdin === undefined ? request : { ...request, stdin: undefined };
         if (ahead.length > 0) await awaitTurn(own, ahead);
         const steps = (): Step[] => this.context.trajectory.stepsOfCommand(id, request, files);
         return this.begin(own, launch, { id, fingerprint, summary, shell }, steps);
@@ -100,6 +106,20 @@ export class Commands {
   /** Null unless it runs, or is about to. */
   async find(id: string): Promise<Begun | null> {
     return (await this.running.get(id)?.begun.catch(ignore)) ?? null;
+  }
+
+  /** Oldest first. It leaves out what ends meanwhile. */
+  async describeAll(): Promise<RunningCommand[]> {
+    const { line, trajectory } = this.context;
+    const all = [...this.running].map(async ([id, entry]) => {
+      const { number } = entry;
+      if (number === null) return [];
+      const description = await line.use((it) => it.describe(number)).catch(unlessOver);
+      if (!description) return [];
+      entry.request ??= await trajectory.log.findRequest(trajectory.serial, id);
+      return [{ id, request: entry.request, ...description }];
+    });
+    return (await Promise.all(all)).flat();
   }
 
   /** False unless it waits for its shell. A signal that would end it then keeps it from starting. */
@@ -174,7 +194,7 @@ export class Commands {
       return isNew;
     };
     try {
-      await line.start(launch, claim);
+      await line.start(launch, claim, (pid) => (entry.pid = pid));
     } catch (error) {
       if (error instanceof AgentGone) {
         // An edge that is stopping must not answer: the next one drops what never reached the agent.
@@ -196,7 +216,7 @@ export class Commands {
 
   private follow(entry: Entry, header: CommandHeader): Begun {
     entry.number = header.number;
-    return { header, result: this.collect(entry, header) };
+    return { header, result: this.collect(entry, header), pid: entry.pid };
   }
 
   private async collect(entry: Entry, header: CommandHeader): Promise<CommandResult> {

@@ -23,6 +23,7 @@ import { openDrivers } from "./drivers.ts";
 import { keepCauses } from "./explaining.ts";
 import type { Home } from "./home.ts";
 import { imageRequests, UsedRoots } from "./images.ts";
+import { fileRequests } from "./file-requests.ts";
 import { jobRequests } from "./job-requests.ts";
 import { faultsWithoutDevices, layerLister, openDevicesIfWanted } from "./layers.ts";
 import { machineRequests } from "./machine-requests.ts";
@@ -152,6 +153,7 @@ export function startEdge(
     const handlers = {
       ...sandboxRequests(node),
       ...insideRequests(node),
+      ...fileRequests(node),
       ...explaining,
       ...jobRequests(node),
       ...summaryRequests(node),

@@ -72,7 +72,10 @@ export function jobRequests(node: LiveNode): Pick<Handlers<typeof edgeCalls>, Ca
       if (sandbox.chores.count > 0) {
         throw problem("conflict", "a snapshot or a screen request is under way, so it runs on");
       }
+      const wasPaused = sandbox.pauses.state === "paused";
+      sandbox.record.pausedBy = "request";
       await pause(node, sandbox);
+      if (wasPaused) await node.journal.save(sandbox.record);
       return sandbox.info;
     },
     async resume(target) {

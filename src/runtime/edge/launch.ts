@@ -7,8 +7,9 @@ import type { CommandEnd, CommandRequest } from "../../sdk/api/commands.ts";
 import { limits } from "../../sdk/api/limits.ts";
 import type { ProblemCode } from "../../sdk/api/problems.ts";
 import { filesToRecords } from "../agent/records.ts";
-import { type AgentEnd, AgentRefusal, type Launch, type Program } from "../agent/session.ts";
-import type { GivenFile, Setup, TransferKind } from "../link/messages.ts";
+import type { AgentEnd, Launch, Program } from "../agent/session.ts";
+import { AgentRefusal, AgentTooOld } from "../agent/session.ts";
+import type { GivenFile, Setup } from "../link/messages.ts";
 import { fieldProblem, problem, type ProblemError, quoted } from "../problem.ts";
 import { commandVariable, shellScript } from "./persistent-shell.ts";
 
@@ -87,7 +88,7 @@ export function launchOfCommand(
   return launch;
 }
 
-export function launchOfTransfer(program: TransferKind, user: string | null, setup: Setup): Launch {
+export function launchOfTransfer(program: Program, user: string | null, setup: Setup): Launch {
   return {
     program,
     cwd: setup.cwd,
@@ -154,13 +155,21 @@ export function tooManyCommands(): ProblemError {
   return problem("sandbox-full", `the sandbox ${cause}`);
 }
 
+export function unlessOver(error: unknown): undefined {
+  if (!(error instanceof AgentRefusal && error.code === "no-such-command")) throw error;
+}
+
 /** Any other error passes through. */
 export function explainRefusal(error: unknown, launch?: Launch): unknown {
+  if (error instanceof AgentTooOld) return problem("unsupported", error.message);
   if (!(error instanceof AgentRefusal)) return error;
   const [, words] = describeErrno(error.errno);
   switch (error.code) {
-    case "no-such-user":
-      return fieldProblem("user", `the image has no user or group ${quoted(launch?.user ?? "")}`);
+    case "no-such-user": {
+      const owner = launch && "owner" in launch.program ? launch.program.owner : undefined;
+      const cause = `the image has no user or group ${quoted(owner ?? launch?.user ?? "")}`;
+      return fieldProblem(owner === undefined ? "user" : "owner", cause);
+    }
     case "bad-cwd":
       return fieldProblem("cwd", `${quoted(launch?.cwd ?? "")}: ${words}`);
     case "cannot-open":

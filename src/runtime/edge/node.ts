@@ -4,7 +4,6 @@ import type { NodeMachine } from "../../core/core.ts";
 import type { SandboxId, SandboxSpec } from "../../core/model.ts";
 import type {
   Admit,
-  Adopt,
   Done,
   Ended,
   NodeCommand,
@@ -25,7 +24,7 @@ import { nowMs } from "../time.ts";
 import { endingOf } from "./endings.ts";
 import type { Journal } from "./journal.ts";
 import type { EdgeMeter } from "./monitor/meter.ts";
-import { blueprintOf, type SandboxRecord } from "./record.ts";
+import { adoptionOf, blueprintOf, type SandboxRecord } from "./record.ts";
 import { Sandbox, type SandboxContext } from "./sandbox.ts";
 import type { FromPlacer, Uplinks } from "./uplinks.ts";
 
@@ -52,16 +51,6 @@ export interface NodeParts {
   readonly network: Network;
   readonly isDiskFull: () => boolean;
   readonly warn: Warn;
-}
-
-/** Nobody could reach it while the edge was down, so its idle time starts again. */
-function adoptionOf(
-  { id, spec, readyAtMs, stalledMs, pausedAtMs }: SandboxRecord,
-  residualMiB: number,
-): Adopt {
-  const times = { ageMs: Math.max(0, nowMs() - readyAtMs!), idleForMs: 1, stalledMs };
-  const pause = pausedAtMs !== null && { paused: { forMs: nowMs() - pausedAtMs, residualMiB } };
-  return { _tag: "Adopt", serial: id.serial, spec, ...times, ...pause };
 }
 
 export class LiveNode implements SandboxContext {
@@ -208,6 +197,12 @@ export class LiveNode implements SandboxContext {
         return void this.ended(command);
       case "SizePool":
         return drivers.forEach((it) => it.sizePool?.(command.project, command.image, command.size));
+      case "NewTtl": {
+        // Its request, or the pause that follows, journals it.
+        const { record } = this.sandboxes.get(command.serial)!;
+        if (command.pauses) record.pausedBy = "ttl";
+        return void (record.ttlMs = command.ttlMs);
+      }
       case "Decline":
         // A request hears of an end or a failed pause from the sandbox itself.
         if (command.reason !== "resume-failed") return;

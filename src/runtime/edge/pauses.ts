@@ -55,6 +55,7 @@ export class Pauses {
       return true;
     } catch (error) {
       this.record.stalledMs += Math.round(nowMs()) - pausedAtMs;
+      this.record.pausedBy = undefined;
       this.failure = { cause: messageOf(error) };
       this.enter("running");
       return false;

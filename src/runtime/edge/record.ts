@@ -1,5 +1,6 @@
 /** What is known of a sandbox, in memory and in the journal alike. */
 import { isPlatformFault, type SandboxId, type SandboxSpec } from "../../core/model.ts";
+import type { Adopt } from "../../core/protocol.ts";
 import type { NotedCause } from "../../sdk/api/explanations.ts";
 import type { NetworkRules } from "../../sdk/api/network.ts";
 import type { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
@@ -8,6 +9,7 @@ import { formatId } from "../link/ids.ts";
 import { imageSeparator, type Selector, type Setup } from "../link/messages.ts";
 import { hasLabels } from "../link/selectors.ts";
 import { ProblemError } from "../problem.ts";
+import { nowMs } from "../time.ts";
 
 export interface SandboxRecord {
   readonly id: SandboxId;
@@ -22,6 +24,10 @@ export interface SandboxRecord {
   outputBytes: number;
   /** From the start of a pause to the end of its resume. */
   pausedAtMs: number | null;
+  /** Absent for a pause that the platform chose. */
+  pausedBy?: "request" | "ttl" | undefined;
+  /** The core's latest, once it is no longer that of the create. */
+  ttlMs?: number | undefined;
   /** In pauses that are over. */
   stalledMs: number;
   /** When its start or its last resume began, and so took the devices of its layers. */
@@ -44,6 +50,16 @@ export function blueprintOf({ id, spec, setup }: SandboxRecord): Blueprint {
   return { id: formatId(id), backend, project, image, root, ...sizes, isPrivileged, qos, protect };
 }
 
+/** Nobody could reach it while the edge was down, so its idle time starts again. */
+export function adoptionOf(
+  { id, spec, readyAtMs, stalledMs, pausedAtMs, ttlMs = spec.ttlMs }: SandboxRecord,
+  residualMiB: number,
+): Adopt {
+  const times = { ageMs: Math.max(0, nowMs() - readyAtMs!), idleForMs: 1, stalledMs };
+  const pause = pausedAtMs !== null && { paused: { forMs: nowMs() - pausedAtMs, residualMiB } };
+  return { _tag: "Adopt", serial: id.serial, spec: { ...spec, ttlMs }, ...times, ...pause };
+}
+
 export function matches(record: SandboxRecord, selector: Selector): boolean {
   const { labels, job, rollout, onlyWorkers = false } = selector;
   const { spec, setup } = record;
@@ -55,12 +71,21 @@ export function matches(record: SandboxRecord, selector: Selector): boolean {
   );
 }
 
+function expiresAtMs(record: SandboxRecord): number | null {
+  const { end, readyAtMs, pausedAtMs, stalledMs, ttlMs = record.spec.ttlMs } = record;
+  if (end !== null || readyAtMs === null || ttlMs === 0) return null;
+  return Math.round(
+    readyAtMs + stalledMs + ttlMs + (pausedAtMs === null ? 0 : nowMs() - pausedAtMs),
+  );
+}
+
 export function infoOf(
-  { id, spec, setup, driver, createdAtMs, end, network }: SandboxRecord,
+  record: SandboxRecord,
   state: SandboxInfo["state"],
   usage: SandboxInfo["usage"] = null,
   pause: SandboxInfo["pause"] = null,
 ): SandboxInfo {
+  const { id, spec, setup, driver, createdAtMs, end, network } = record;
   const [image = "", ...layers] = spec.image.split(imageSeparator);
   return {
     id: formatId(id),
@@ -89,10 +114,13 @@ export function infoOf(
     protect: setup.protect ?? [],
     rollout: setup.rollout?.name ?? null,
     ttlMs: spec.ttlMs,
+    onTtl: spec.ttlAfterPauseMs === undefined ? "end" : "pause",
     idleTtlMs: spec.idleTtlMs,
     createdAtMs,
+    expiresAtMs: expiresAtMs(record),
     endedAtMs: end?.atMs ?? null,
     usage,
+    pausedBy: state === "paused" || state === "pausing" ? (record.pausedBy ?? "platform") : null,
     pause,
   };
 }

@@ -1,6 +1,6 @@
 /** Commands and transfers, in sandboxes that live or have ended. */
 import { constants } from "node:os";
-import { AgentRefusal, type AgentSession } from "../agent/session.ts";
+import type { AgentSession } from "../agent/session.ts";
 import { fingerprintOf } from "../fingerprint.ts";
 import type { Handlers } from "../link/link.ts";
 import type { edgeCalls, Target } from "../link/messages.ts";
@@ -8,6 +8,7 @@ import { ignore } from "../promises.ts";
 import { within } from "../time.ts";
 import type { Begun } from "./commands.ts";
 import { find, type Found, use, visit, wake } from "./finding.ts";
+import { unlessOver } from "./launch.ts";
 import type { LiveNode } from "./node.ts";
 import { endedProblem } from "./record.ts";
 import * as Results from "./results.ts";
@@ -18,6 +19,7 @@ import type { Trajectory } from "./trajectory.ts";
 type EdgeHandlers = Handlers<typeof edgeCalls>;
 type InsideCalls =
   | ("run" | "wait" | "listCommands" | "readOutput" | "writeStdin" | "resize" | "kill")
+  | ("listRunning" | "letGo")
   | `${"open" | "read" | "write" | "close"}Transfer`;
 type InCommand = Target & { readonly command: string };
 
@@ -73,7 +75,7 @@ export function insideRequests(node: LiveNode): Pick<EdgeHandlers, InsideCalls> 
     use(await wake(node, target), task);
 
   return {
-    async run({ command: id, request, files, waitMs, ...target }) {
+    async run({ command: id, request, files, waitMs, tellsPid, ...target }) {
       const found = await visit(node, target);
       const isPaused = (found.live?.pauses.state ?? "running") !== "running";
       const isRecorded =
@@ -91,7 +93,8 @@ export function insideRequests(node: LiveNode): Pick<EdgeHandlers, InsideCalls> 
       if (begun === null) throw endedProblem(found.record);
       Results.checkSameRequest(begun.header, fingerprint);
       const result = found.live?.pauses.unlessResumeFails(begun.result) ?? begun.result;
-      return Results.infoOfCommand(begun.header, await within(waitMs, result));
+      const info = Results.infoOfCommand(begun.header, await within(waitMs, result));
+      return tellsPid ? { ...info, pid: begun.pid } : info;
     },
     async wait({ waitMs, resumes, ...target }) {
       const { record, live } = await find(node, target);
@@ -107,6 +110,15 @@ export function insideRequests(node: LiveNode): Pick<EdgeHandlers, InsideCalls> 
       return Results.infoOfCommand(header, await within(waitMs, result));
     },
     listCommands: async (target) => Results.listCommands(log, (await find(node, target)).record),
+    listRunning: (target) => inside(target, ({ commands }) => commands.describeAll()),
+    async letGo(target) {
+      const found = await find(node, target);
+      const number = (await found.live?.inside?.commands.find(target.command))?.header.number;
+      if (number === undefined) return;
+      await use(found, ({ line }) =>
+        line.useUnlessSuspended((agent) => agent.letGo(number).catch(unlessOver)),
+      );
+    },
     async readOutput({ from, waitMs, resumes, ...target }) {
       const [found, { header, result, isOver }] = await visitCommand(target, resumes);
       if (isOver) return Results.pageOf(await result, from);
@@ -158,8 +170,4 @@ export function insideRequests(node: LiveNode): Pick<EdgeHandlers, InsideCalls> 
     closeTransfer: async ({ transfer, ...target }) =>
       use(await find(node, target), ({ transfers }) => transfers.close(transfer)),
   };
-}
-
-function unlessOver(error: unknown): void {
-  if (!(error instanceof AgentRefusal && error.code === "no-such-command")) throw error;
 }

@@ -1,16 +1,17 @@
 /** Finding, listing and removing sandboxes, live or ended. */
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { formatId } from "../link/ids.ts";
 import type { Handlers } from "../link/link.ts";
 import type { edgeCalls, Selector } from "../link/messages.ts";
 import { problem } from "../problem.ts";
 import { nowMs, within } from "../time.ts";
-import { find, infoOfFound } from "./finding.ts";
+import { find, infoOfFound, liveOf } from "./finding.ts";
 import type { LiveNode } from "./node.ts";
 import { infoOf, matches, type SandboxRecord } from "./record.ts";
 import type { Sandbox } from "./sandbox.ts";
 
-type Calls = "awaitReady" | "inspect" | "remove" | "list" | "removeMany" | "findSerials";
+type Calls = "awaitReady" | "inspect" | "setTtl" | "remove" | "list" | "removeMany" | "findSerials";
 
 const removalWaitMs = 60_000;
 
@@ -32,6 +33,20 @@ export function sandboxRequests(node: LiveNode): Pick<Handlers<typeof edgeCalls>
       return infoOfFound(found);
     },
     inspect: async (target) => infoOfFound(await find(node, target)),
+    async setTtl({ request, ...target }) {
+      const sandbox = await liveOf(await find(node, target));
+      const { record, trajectory } = sandbox;
+      const { ttlMs, onlyLonger = false } = request;
+      // It takes requests a moment before the core has heard that it has started.
+      await nextTurn();
+      node.send({ _tag: "SetTtl", serial: record.id.serial, leftMs: ttlMs || null, onlyLonger });
+      const { info } = sandbox;
+      await Promise.all([
+        node.journal.save(record),
+        trajectory.noteOften({ type: "ttl", request }),
+      ]);
+      return info;
+    },
     async remove(target) {
       const found = await find(node, target);
       if (found.live !== null) await within(removalWaitMs, remove(found.live));

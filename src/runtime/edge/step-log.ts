@@ -1,5 +1,6 @@
 /** The steps of trajectories in the journal. Rows are only ever added, so each has one order. */
 import { CompiledQuery, type Kysely } from "kysely";
+import type { CommandRequest } from "../../sdk/api/commands.ts";
 import type { TrajectoryEntry } from "../../sdk/api/trajectories.ts";
 import { nowMs } from "../time.ts";
 import type { StepRow, Tables } from "./tables.ts";
@@ -54,6 +55,20 @@ export class StepLog {
     const own = this.sql.selectFrom("steps").select("body").where("serial", "=", serial);
     const row = await own.where("key", "=", key).executeTakeFirst();
     return row === undefined ? null : bodyOf(row);
+  }
+
+  /** Of the last command with that id. Null if it was not kept. */
+  async findRequest(serial: number, command: string): Promise<CommandRequest | null> {
+    const start = `${JSON.stringify({ type: "command", command }).slice(0, -1)},`;
+    const row = await this.sql
+      .selectFrom("steps")
+      .select("body")
+      .where("serial", "=", serial)
+      .where((it) => it(it.fn("substr", ["body", it.lit(1), it.val(start.length)]), "=", start))
+      .orderBy("step", "desc")
+      .executeTakeFirst();
+    const body = row && bodyOf(row);
+    return body?.type === "command" ? body.request : null;
   }
 
   async at(serial: number, step: number): Promise<StepRow | undefined> {

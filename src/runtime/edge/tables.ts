@@ -21,6 +21,9 @@ export interface SandboxRow extends ShippingColumns {
   reason: string | null;
   output_bytes: number;
   paused_at_ms: number | null;
+  paused_by: "request" | "ttl" | null;
+  /** Null while the TTL is that of `spec`. */
+  ttl_ms: number | null;
   stalled_ms: number;
   launched_at_ms: number;
   /** JSON: the `NetworkRules` in force. */
@@ -167,4 +170,8 @@ export const migrations: readonly Migration[] = [
   },
   addShipping,
   (schema) => schema.alterTable("sandboxes").addColumn("causes", "text").execute(),
+  async (schema) => {
+    await schema.alterTable("sandboxes").addColumn("paused_by", "text").execute();
+    await schema.alterTable("sandboxes").addColumn("ttl_ms", "bigint").execute();
+  },
 ];

@@ -42,6 +42,7 @@ function requestOf(record: SandboxRecord): CreateRequest {
       priority,
       qos,
       ttlMs,
+      onTtl: info.onTtl === "pause" ? info.onTtl : undefined,
       idleTtlMs,
     },
   };

@@ -25,10 +25,11 @@ export function trajectoryRequests(node: LiveNode): Pick<Handlers<typeof edgeCal
       const step = await steps.findByKey(record.id.serial, key);
       if (step === null) return null;
       if (step.type !== "write-file" && step.type !== "unpack") throw usedOtherwise(key);
-      const { type: kind, path, sha256 } = step;
+      const { type: kind, path, owner, sha256 } = step;
       const mode = kind === "write-file" ? step.mode : undefined;
       if (
-        fingerprintOf({ kind, path, mode, user: step.user }) !== fingerprintOf({ ...what, user })
+        fingerprintOf({ kind, path, mode, owner, user: step.user }) !==
+        fingerprintOf({ ...what, user })
       ) {
         throw usedOtherwise(key);
       }

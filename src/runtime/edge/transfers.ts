@@ -1,18 +1,25 @@
-/** Files, folders and port connections of one live sandbox. None outlives the daemon. */
-import { type AgentResult, AgentRefusal, type Launch } from "../agent/session.ts";
+/** Files, folders, watches and port connections of one live sandbox. None outlives the daemon. */
+import { limits } from "../../sdk/api/limits.ts";
+import { type AgentResult, AgentRefusal, type Launch, type Program } from "../agent/session.ts";
+import type { FileEvent } from "../link/file-calls.ts";
 import type { Setup, TransferKind } from "../link/messages.ts";
-import { problem } from "../problem.ts";
+import { fieldProblem, problem } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import { nowMs } from "../time.ts";
 import type { AgentLine } from "./agent-line.ts";
 import { explainRefusal, launchOfTransfer, transferProblem } from "./launch.ts";
 import type { Trajectory } from "./trajectory.ts";
 import { isUpload, UploadRecord } from "./upload-record.ts";
+import { Watch } from "./watch.ts";
 
 const readWaitMs = 10_000;
 const abandonedAfterMs = 120_000;
+// Some clients ask only now and then.
+const watchAbandonedAfterMs = 3_600_000;
 const triedAgainWithinMs = 10_000;
 const sigkill = 9;
+
+export type Inquiry = Extract<Program, { readonly kind: "entries" }>;
 
 interface Transfer {
   readonly launch: Launch;
@@ -20,6 +27,7 @@ interface Transfer {
   readonly layerFault: () => string | null;
   readonly result: Promise<AgentResult>;
   readonly upload: UploadRecord | null;
+  watch?: Watch;
   isOver: boolean;
   stderrOffset: number;
   users: number;
@@ -87,7 +95,40 @@ export class Transfers {
     }
   }
 
-  private async begin(what: TransferKind, user: string | null, key?: string): Promise<number> {
+  /** All that the program writes. */
+  async inquire(what: Inquiry, user: string | null): Promise<Buffer> {
+    const number = await this.begin(what, user);
+    const pages: Uint8Array[] = [];
+    try {
+      for (let offset = 0; offset <= limits.listBytes;) {
+        const { bytes, isOver } = await this.read(number, offset);
+        pages.push(bytes);
+        offset += bytes.length;
+        if (isOver) return Buffer.concat(pages);
+      }
+      throw fieldProblem("path", `its list has over ${limits.listBytes} bytes`, "too-large");
+    } finally {
+      await this.close(number);
+    }
+  }
+
+  async watch(path: string, isRecursive: boolean, user: string | null): Promise<number> {
+    const words = [isRecursive ? "1" : "0"];
+    const number = await this.begin({ kind: "entries", action: "watch", path, words }, user);
+    this.open.get(number)!.watch = new Watch(this, number);
+    return number;
+  }
+
+  readWatch(number: number, waits: boolean): Promise<FileEvent[]> {
+    const watch = this.open.get(number)?.watch;
+    return watch?.read(waits) ?? Promise.reject(problem("not-found", "the watch has ended"));
+  }
+
+  private async begin(
+    what: TransferKind | Inquiry,
+    user: string | null,
+    key?: string,
+  ): Promise<number> {
     const launch = launchOfTransfer(what, user, this.setup);
     this.tellUntold(launch);
     const layerFault = this.layerFault.bind(null, nowMs());
@@ -111,7 +152,7 @@ export class Transfers {
     this.open.set(number, transfer);
     if (what.kind === "connect")
       await this.trajectory.noteOften({ type: "connect", port: what.port });
-    else if (!isUpload(what))
+    else if (what.kind === "read-file" || what.kind === "pack")
       await this.trajectory.noteOften({ type: what.kind, path: what.path, user });
     return number;
   }
@@ -165,8 +206,9 @@ export class Transfers {
   /** A client that stalls, or a gateway that died, must not hold the sandbox's slots for ever. */
   closeAbandoned(): void {
     for (const [key, { untilMs }] of this.untold) if (nowMs() > untilMs) this.untold.delete(key);
-    for (const [number, { users, usedAtMs }] of this.open) {
-      if (users === 0 && nowMs() > usedAtMs + abandonedAfterMs) this.close(number).catch(ignore);
+    for (const [number, { users, usedAtMs, watch }] of this.open) {
+      const patienceMs = watch === undefined ? abandonedAfterMs : watchAbandonedAfterMs;
+      if (users === 0 && nowMs() > usedAtMs + patienceMs) this.close(number).catch(ignore);
     }
   }
 

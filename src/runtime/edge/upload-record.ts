@@ -7,7 +7,7 @@ import type { Trajectory } from "./trajectory.ts";
 
 export type UploadKind = Extract<TransferKind, { readonly kind: "write-file" | "unpack" }>;
 
-export function isUpload(what: TransferKind): what is UploadKind {
+export function isUpload(what: { readonly kind: string }): what is UploadKind {
   return what.kind === "write-file" || what.kind === "unpack";
 }
 
@@ -47,7 +47,7 @@ export class UploadRecord {
   async complete(): Promise<void> {
     if (this.isComplete) return;
     const { what, user, key, name, bytes } = this;
-    const same = { path: what.path, user, bytes, sha256: this.digest.sha256 };
+    const same = { path: what.path, user, owner: what.owner, bytes, sha256: this.digest.sha256 };
     await this.trajectory.append({
       body:
         "mode" in what

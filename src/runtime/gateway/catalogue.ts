@@ -9,6 +9,7 @@ import { StoreFault } from "../layers/types.ts";
 import { fieldProblem, problem, type ProblemError, quoted } from "../problem.ts";
 import { checkSameCreate } from "./bindings.ts";
 import type { Contents } from "./contents.ts";
+import type { TemplateFacts } from "./e2b/templates.ts";
 import type { Store, Tables } from "./tables.ts";
 
 /** As it is stored. One from before EROFS layers has no `stack`. */
@@ -17,7 +18,14 @@ export interface Definition extends Pick<Api.ImageInfo, "layers" | "env" | "user
   readonly disk?: Api.DiskInfo;
   readonly expiresAtMs?: number | undefined;
   /** The request that took it, if it is a snapshot. */
-  readonly takenBy?: { readonly key: string; readonly fingerprint: string };
+  readonly takenBy?: { readonly key: string; readonly fingerprint: string } | undefined;
+  readonly template?: TemplateFacts;
+}
+
+export interface NamedDefinition {
+  readonly name: string;
+  readonly createdAtMs: number;
+  readonly definition: Definition;
 }
 
 type Row = Tables["images"];
@@ -25,6 +33,10 @@ type Row = Tables["images"];
 const imagesPerRead = 1000;
 
 const definitionOf = (row: Row): Definition => JSON.parse(row.definition) as Definition;
+
+function namedOf(row: Row): NamedDefinition {
+  return { name: row.name, createdAtMs: row.created_at_ms, definition: definitionOf(row) };
+}
 
 function infoOf(row: Row): Api.ImageInfo {
   const { layers, stack = [], disk = null, env, user, cwd, expiresAtMs } = definitionOf(row);
@@ -142,6 +154,22 @@ export class Catalogue {
       throw error;
     });
     return infoOf(await this.restack(row, made));
+  }
+
+  async findDefinition(project: string, name: string): Promise<NamedDefinition | undefined> {
+    const row = await this.findRow(project, name);
+    return row && namedOf(row);
+  }
+
+  async listDefinitions(project: string, prefix = ""): Promise<NamedDefinition[]> {
+    const rows = await this.sql
+      .selectFrom("images")
+      .selectAll()
+      .where("project", "=", project)
+      .where((it) => it(it.fn("substr", ["name", it.lit(1), it.lit(prefix.length)]), "=", prefix))
+      .orderBy("name")
+      .execute();
+    return rows.map(namedOf);
   }
 
   async findSnapshot(

@@ -28,6 +28,7 @@ async function keepHouse(around: Surroundings, services: Services): Promise<void
   await verifications.forgetOld(retention);
   await verifications.resume();
   await services.waitRows.forgetOld(retention);
+  await services.e2b.forgetOld(Date.now() - retention.age);
   await services.stores.claim.renew();
   // A create may wait in the queue for an image that has been removed meanwhile.
   await collect(services, retention.layers + cluster.policy.settings.queueTimeout);
@@ -62,6 +63,7 @@ export function doChores(around: Surroundings, services: Services): Opened<unkno
   const periodMs = Math.min(housekeepingPeriodMs, config.retention.age, config.retention.layers);
   return Effect.all([
     opened(ignore, () => rollouts.stop()),
+    opened(ignore, () => services.e2b.builds.stop()),
     every(jobPeriodMs, "take over from other gateways", warn, () => takeOver().catch(unlessOutage)),
     every(jobPeriodMs, "cancel rollouts", warn, () => rollouts.heedCancels().catch(unlessOutage)),
     every(tenantPeriodMs, "end revoked keys' requests", warn, () =>

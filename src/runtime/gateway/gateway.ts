@@ -82,6 +82,7 @@ export function startGateway(options: GatewayOptions): Opened<Gateway> {
     yield* attemptInput(async () => {
       await Promise.all([cluster.joinTokens.load(), cluster.roster.refresh()]);
       await Promise.all([services.projects.load(), services.keys.load()]);
+      await services.e2b.seals.load();
       const isWholeCluster = options.hasOwnEdge && !databaseUrl && cluster.roster.rows.size <= 1;
       if (isWholeCluster) await cluster.ledger.clear();
     });

@@ -19,7 +19,7 @@ import { type Environment, findEnvironment, type ImageSources } from "./environm
 import { nodeForRules } from "./neighbours.ts";
 import type { Order } from "./placing.ts";
 
-const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+export const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 // In the commands' own pid namespace, systemctl reaches the guest's systemd only over D-Bus.
 const fullVmEnv = { SYSTEMCTL_FORCE_BUS: "1" };
 
@@ -70,6 +70,8 @@ export async function orderOf(
   if (rollout !== undefined && (request.job ?? rollout.job) !== rollout.job) {
     throw fieldProblem("job", "a rollout's sandboxes belong to its own job", "forbidden");
   }
+  const { ttlMs = defaults.ttl } = request;
+  if (request.onTtl === "pause" && ttlMs === 0) throw fieldProblem("onTtl", "needs a `ttlMs`");
   if (request.network !== undefined) checkRules(request.network, sources.network);
   const node = nodeForRules(sources.edges, request.network);
   const names = [request.image, ...(request.layers ?? [])];
@@ -109,7 +111,8 @@ export async function orderOf(
     nodeLabels: Object.keys(nodeLabels).length > 0 ? nodeLabels : null,
     cloudEligible: request.cloud ?? (defaults.cloud && !hasOwnKernel(backend)),
     idleTtlMs: request.idleTtlMs ?? defaults.idleTtl,
-    ttlMs: request.ttlMs ?? defaults.ttl,
+    ttlMs,
+    ...(request.onTtl === "pause" && { ttlAfterPauseMs: ttlMs }),
   };
   const cwd = posix.resolve("/", image.cwd ?? ".", request.cwd ?? ".");
   const setup: Setup = {

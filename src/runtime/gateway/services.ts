@@ -10,6 +10,7 @@ import type { Cluster } from "./cluster/cluster.ts";
 import { LinkDoor } from "./cluster/link-door.ts";
 import { Contents } from "./contents.ts";
 import { Creates } from "./creates.ts";
+import { E2bParts } from "./e2b/parts.ts";
 import { Edges } from "./edges.ts";
 import { Explanations } from "./explain/explanations.ts";
 import { WaitRows } from "./explain/wait-rows.ts";
@@ -57,6 +58,7 @@ export interface Services {
   readonly jobs: Jobs;
   readonly rollouts: Rollouts;
   readonly rolloutRows: RolloutRows;
+  readonly e2b: E2bParts;
   readonly network: NetworkSettings;
   readonly warn: Warn;
 }
@@ -100,7 +102,7 @@ export function makeServices(
     gateways: cluster.gateways,
     warn,
   });
-  return {
+  const services: Services = {
     ...{ cluster, edges, keys, catalogue, contents, placing, bindings },
     ...{ rollouts, rolloutRows, network, warn },
     projects,
@@ -120,5 +122,7 @@ export function makeServices(
     creates: new Creates(parts),
     calls: new Calls(parts),
     jobs: new Jobs({ sql, edges, cluster, endRollouts: rollouts.endAll.bind(rollouts), warn }),
+    e2b: new E2bParts(sql, config.e2b, { catalogue, contents, keys }, () => services),
   };
+  return services;
 }

@@ -5,7 +5,7 @@ import type { edgeCalls } from "../link/messages.ts";
 import { problem } from "../problem.ts";
 import { checkSameCreate, type CreateKey } from "./bindings.ts";
 import { type Caller, ownImageName } from "./caller.ts";
-import type { Catalogue } from "./catalogue.ts";
+import type { Catalogue, Definition } from "./catalogue.ts";
 import type { Contents } from "./contents.ts";
 import { keyOf } from "./creates.ts";
 import type { Edges } from "./edges.ts";
@@ -13,6 +13,8 @@ import { type IsWanted, JointRequests } from "./joint.ts";
 
 type Taken = (typeof edgeCalls)["snapshot"]["reply"]["Type"];
 type Order = SnapshotRequest & { readonly sandbox: string };
+/** In place of what the sandbox says. */
+type Amendment = Partial<Pick<Definition, "user" | "cwd" | "template">>;
 
 // No rollout can fill the store for good.
 const rolloutTtlMs = 7 * 86_400_000;
@@ -34,15 +36,21 @@ export class Snapshots {
     sandbox: string,
     request: SnapshotRequest,
     client: IsWanted,
+    more: Amendment = {},
   ): Promise<ImageInfo> {
     const order = { ...request, sandbox, name: ownImageName(caller, request.name) };
     if (caller.rollout !== undefined)
       order.ttlMs = Math.min(request.ttlMs || Infinity, rolloutTtlMs);
     const key = keyOf(caller, order);
-    return this.joint.run(key, client, (isWanted) => this.make(key, order, isWanted));
+    return this.joint.run(key, client, (isWanted) => this.make(key, order, isWanted, more));
   }
 
-  private async make(request: CreateKey, order: Order, isWanted: IsWanted): Promise<ImageInfo> {
+  private async make(
+    request: CreateKey,
+    order: Order,
+    isWanted: IsWanted,
+    more: Amendment,
+  ): Promise<ImageInfo> {
     const { project, key, fingerprint } = request;
     const { name, exclude = [], ttlMs = 0 } = order;
     const earlier = await this.catalogue.findSnapshot(project, name);
@@ -65,6 +73,13 @@ export class Snapshots {
     if (!isWanted()) throw problem("unavailable", "the client left before the snapshot was done");
     const takenBy = { key, fingerprint };
     const expiresAtMs = ttlMs > 0 ? Date.now() + ttlMs : undefined;
-    return this.catalogue.save(project, name, { layers, stack, ...process, takenBy, expiresAtMs });
+    return this.catalogue.save(project, name, {
+      layers,
+      stack,
+      ...process,
+      ...more,
+      takenBy,
+      expiresAtMs,
+    });
   }
 }

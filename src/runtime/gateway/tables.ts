@@ -3,6 +3,7 @@ import type { Kysely } from "kysely";
 import type { Migration } from "../store/migrate.ts";
 import { addArchive, type ArchiveTables } from "./cluster/archive-tables.ts";
 import { addCluster, type ClusterTables } from "./cluster/tables.ts";
+import { addE2b, type E2bTables } from "./e2b/tables.ts";
 import { addTakeOvers } from "./job-tables.ts";
 import { addSharedLayers, type LayerTables } from "./layers/tables.ts";
 import { addWaits, type WaitTables } from "./explain/tables.ts";
@@ -10,7 +11,14 @@ import { addPolicies, type PolicyTables } from "./policy/tables.ts";
 import { addTenants, type DelegationColumns, type TenantTables } from "./tenants/tables.ts";
 
 export interface Tables
-  extends TenantTables, ClusterTables, LayerTables, ArchiveTables, PolicyTables, WaitTables {
+  extends
+    TenantTables,
+    ClusterTables,
+    LayerTables,
+    ArchiveTables,
+    PolicyTables,
+    WaitTables,
+    E2bTables {
   api_keys: DelegationColumns & {
     id: string;
     /** SHA-256 of the secret. */
@@ -216,4 +224,5 @@ export const migrations: readonly Migration[] = [
   addPolicies,
   addWaits,
   addSharedLayers,
+  addE2b,
 ];

@@ -3,18 +3,20 @@
  * the link needs no flow control and keeps no state.
  */
 import * as Schema from "effect/Schema";
-import { type Backend, SandboxId } from "../../core/model.ts";
+import type { Backend } from "../../core/model.ts";
 import * as Protocol from "../../core/protocol.ts";
 import * as Commands from "../../sdk/api/commands.ts";
 import { SandboxStory } from "../../sdk/api/explanations.ts";
 import { DiskInfo, LayerInfo, StackLayer } from "../../sdk/api/images.ts";
 import { NetworkRules } from "../../sdk/api/network.ts";
-import { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
+import { DriverName, SandboxInfo, TtlRequest } from "../../sdk/api/sandboxes.ts";
 import { InputAction } from "../../sdk/api/screen.ts";
 import { TrajectoryEntry } from "../../sdk/api/trajectories.ts";
 import { Dropped } from "../../sdk/api/verifications.ts";
+import { fileCalls } from "./file-calls.ts";
 import { JobLoad } from "./loads.ts";
 import { DrainOrder, GatewayList, PolicyNews, PolicyOrder } from "./membership.ts";
+import { Target } from "./target.ts";
 
 const { Struct, TaggedStruct: Tagged, String: Text, Number: Real, NullOr } = Schema;
 const Bytes = Schema.Uint8ArrayFromSelf;
@@ -89,22 +91,31 @@ export const Selector = Struct({
 });
 export type Selector = typeof Selector.Type;
 
+const owner = Schema.optional(Text);
+
 export const TransferKind = Schema.Union(
   Struct({ kind: Schema.Literal("read-file"), path: Text }),
-  Struct({ kind: Schema.Literal("write-file"), path: Text, mode: NullOr(Real) }),
+  Struct({ kind: Schema.Literal("write-file"), path: Text, mode: NullOr(Real), owner }),
   Struct({ kind: Schema.Literal("pack"), path: Text }),
-  Struct({ kind: Schema.Literal("unpack"), path: Text }),
+  Struct({ kind: Schema.Literal("unpack"), path: Text, owner }),
   Struct({ kind: Schema.Literal("connect"), port: Real }),
 );
 export type TransferKind = typeof TransferKind.Type;
 
-/** The edge checks that the sandbox is this project's, and for a rollout's key that rollout's. */
-export const Target = Struct({ project: Text, rollout: Schema.optional(Text), sandbox: SandboxId });
-export type Target = typeof Target.Type;
+export { Target };
 
 /** Written just before a command runs, by its own process. */
 export const GivenFile = Struct({ path: Text, bytes: Bytes, mode: Real });
 export type GivenFile = typeof GivenFile.Type;
+
+export const RunningCommand = Struct({
+  id: Text,
+  pid: Real,
+  /** Null if the trajectory could not keep it, and the edge has restarted since. */
+  request: NullOr(Commands.CommandRequest),
+  written: Struct({ stdout: Real, stderr: Real }),
+});
+export type RunningCommand = typeof RunningCommand.Type;
 
 const inCommand = { ...Target.fields, command: Text };
 const inTransfer = { ...Target.fields, transfer: Real };
@@ -119,6 +130,7 @@ export const edgeCalls = {
   remove: { request: Target, reply: SandboxInfo },
   pause: { request: Target, reply: SandboxInfo },
   resume: { request: Target, reply: SandboxInfo },
+  setTtl: { request: Struct({ ...Target.fields, request: TtlRequest }), reply: SandboxInfo },
   list: {
     request: Struct({
       project: Text,
@@ -183,14 +195,16 @@ export const edgeCalls = {
       request: Commands.CommandRequest,
       files: Schema.Array(GivenFile),
       waitMs,
+      tellsPid: Schema.optional(Schema.Boolean),
     }),
-    reply: Commands.CommandInfo,
+    reply: Struct({ ...Commands.CommandInfo.fields, pid: Schema.optional(Real) }),
   },
   wait: {
     request: Struct({ ...inCommand, waitMs, resumes: Schema.Boolean }),
     reply: Commands.CommandInfo,
   },
   listCommands: { request: Target, reply: Schema.Array(Commands.CommandSummary) },
+  listRunning: { request: Target, reply: Schema.Array(RunningCommand) },
   readOutput: {
     request: Struct({
       ...inCommand,
@@ -201,6 +215,8 @@ export const edgeCalls = {
     }),
     reply: Struct({ stdout: Chunk, stderr: Chunk, end: NullOr(Commands.CommandEnd) }),
   },
+  /** Its reader has left, so a lossless command is not to wait for it. */
+  letGo: { request: Struct(inCommand), reply: Schema.Void },
   writeStdin: {
     request: Struct({ ...inCommand, offset: NullOr(Real), bytes: Bytes, closes: Schema.Boolean }),
     reply: Schema.Void,
@@ -228,6 +244,7 @@ export const edgeCalls = {
     reply: Schema.Void,
   },
   closeTransfer: { request: Struct(inTransfer), reply: Schema.Void },
+  ...fileCalls,
 
   /** Puts its changes in the store as a tar. The answer says what that goes on top of. */
   snapshot: {

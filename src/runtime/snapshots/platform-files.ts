@@ -25,7 +25,7 @@ export const platformPaths: readonly string[] = [
 
 /** A file that is still on its way in. */
 export function isUpload({ type, parts }: TarEntry): boolean {
-  return type === "file" && /^\.dsec-upload-\d+$/.test(parts.at(-1) ?? "");
+  return type === "file" && /^\.dsec-upload-\d+~?$/.test(parts.at(-1) ?? "");
 }
 
 export async function isPlatformFile(

@@ -25,6 +25,9 @@ export const limits = {
   /** Commands, transfers and port connections at once in one sandbox. */
   commandsAtOnce: 256,
   callFiles: 1000,
+  /** A list of a folder: about 100,000 entries. */
+  listBytes: 16 * MiB,
+  listDepth: 256,
   imageLayers: 128,
   /** The EROFS layers of one image, after merging, and those of one sandbox. */
   imageStack: 8,

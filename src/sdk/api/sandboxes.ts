@@ -78,12 +78,22 @@ export const CreateRequest = Schema.Struct({
     "Files and folders of the image that not even root may change, beside the shell.",
   ),
   ttlMs: optional(DurationMs, "The sandbox expires this long after it is ready. 0 is never."),
+  onTtl: optional(
+    oneOf("end", "pause"),
+    "With `pause`, the TTL pauses it, and it then has `ttlMs` to run again.",
+  ),
   idleTtlMs: optional(
     DurationMs,
     "It expires after this long with no request and no running command. 0 is never.",
   ),
 }).annotations({ identifier: "CreateRequest" });
 export type CreateRequest = typeof CreateRequest.Type;
+
+export const TtlRequest = Schema.Struct({
+  ttlMs: DurationMs.annotations({ description: "From now. 0 is never." }),
+  onlyLonger: optional(Schema.Boolean, "Leave a TTL as it is that ends later."),
+}).annotations({ identifier: "TtlRequest" });
+export type TtlRequest = typeof TtlRequest.Type;
 
 /** What a pause has given back to the node. Page cache that was inactive counts on neither side. */
 export const PauseInfo = Schema.Struct({
@@ -132,13 +142,19 @@ export const SandboxInfo = Schema.Struct({
   protect: Schema.Array(Schema.String),
   /** The hosted rollout whose worker it is, or whose worker made it. */
   rollout: Schema.NullOr(Schema.String),
+  /** As it was created. */
   ttlMs: Schema.Number,
+  onTtl: Schema.Literal("end", "pause"),
   idleTtlMs: Schema.Number,
   /** Milliseconds since 1970. */
   createdAtMs: Schema.Number,
+  /** When its TTL ends, which a pause puts off. Null if it has none, or has ended. */
+  expiresAtMs: Schema.NullOr(Schema.Number),
   endedAtMs: Schema.NullOr(Schema.Number),
   /** As last sampled; null before the first sample and after the end. */
   usage: Schema.NullOr(Schema.Struct({ cpu: Schema.Number, memoryMiB: Schema.Number })),
+  /** Null unless it is paused, or about to be. `platform` is for memory, or with its job. */
+  pausedBy: Schema.NullOr(Schema.Literal("request", "ttl", "platform")),
   /** Only of a paused container. */
   pause: Schema.NullOr(PauseInfo),
 }).annotations({ identifier: "Sandbox" });

@@ -1,9 +1,10 @@
 /** A sandbox's trajectory: all that was asked of it and all that came of that, in one order. */
 import * as Schema from "effect/Schema";
 import { CommandEnd, CommandRequest, Output, SignalName, TerminalSize } from "./commands.ts";
+import { EntryChange } from "./entries.ts";
 import { GuardEvent } from "./events.ts";
 import { NetworkRules } from "./network.ts";
-import { CreateRequest, SandboxInfo } from "./sandboxes.ts";
+import { CreateRequest, SandboxInfo, TtlRequest } from "./sandboxes.ts";
 import { InputAction } from "./screen.ts";
 
 const { Struct, Literal, String: Text, Number: Real, NullOr } = Schema;
@@ -22,6 +23,7 @@ const common = {
 const content = { bytes: Real, sha256: Text, base64: NullOr(Text) };
 const inCommand = { ...common, command: Text };
 const onPath = { ...common, path: Text, user: NullOr(Text) };
+const upload = { ...onPath, owner: Schema.optional(Text), ...content };
 
 export const TrajectoryEntry = Schema.Union(
   Struct({
@@ -58,10 +60,12 @@ export const TrajectoryEntry = Schema.Union(
     stdout: Output,
     stderr: Output,
   }),
-  Struct({ ...onPath, type: Literal("write-file"), mode: NullOr(Real), ...content }),
+  Struct({ ...upload, type: Literal("write-file"), mode: NullOr(Real) }),
   /** Its `base64` is a tar. `bytes` and `sha256` are of the files as the agent got them, less their times. */
-  Struct({ ...onPath, type: Literal("unpack"), ...content }),
-  Struct({ ...onPath, type: Literal("read-file", "pack") }),
+  Struct({ ...upload, type: Literal("unpack") }),
+  Struct({ ...onPath, type: Literal("read-file", "pack", "list", "watch") }),
+  Struct({ ...common, type: Literal("change"), request: EntryChange }),
+  Struct({ ...common, type: Literal("ttl"), request: TtlRequest }),
   Struct({ ...common, type: Literal("connect"), port: Real }),
   Struct({ ...common, type: Literal("input"), actions: Schema.Array(InputAction) }),
   Struct({ ...common, type: Literal("network"), rules: NetworkRules }),

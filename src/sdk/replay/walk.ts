@@ -31,6 +31,7 @@ const timedTypes = [
   "kill",
   "write-file",
   "unpack",
+  "change",
   "network",
   "input",
 ];
@@ -138,6 +139,10 @@ export class Walk {
       case "write-file":
       case "unpack":
         return this.#upload(entry);
+      case "change": {
+        const call = { method: "POST", path: `${this.#path}/entries`, json: entry.request, signal };
+        return this.#transport.send({ ...call, isOnce: entry.request.action === "move" });
+      }
       case "network":
         return offline || create?.network
           ? this.#skip(entry.step, "the network was left as the options set it")
@@ -209,7 +214,7 @@ export class Walk {
   #upload(entry: EntryOf<"write-file" | "unpack">): Promise<void> {
     const isFile = entry.type === "write-file";
     const mode = (isFile ? entry.mode : null) ?? undefined;
-    const query = { path: entry.path, user: entry.user ?? undefined, mode };
+    const query = { path: entry.path, user: entry.user ?? undefined, owner: entry.owner, mode };
     return this.#transport.send({
       method: "PUT",
       path: withQuery(`${this.#path}/${isFile ? "file" : "archive"}`, query),

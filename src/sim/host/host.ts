@@ -229,6 +229,9 @@ export class Host implements Actor {
       case "Decline":
         // A function cannot be paused, and simply waits for its trainer.
         return;
+      case "NewTtl":
+        // Only an edge that restarts needs it.
+        return;
     }
   };
 }

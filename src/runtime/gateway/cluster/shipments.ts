@@ -14,7 +14,7 @@ const removalsAtOnce = 32;
 export function asLostInfo(info: SandboxInfo, reason: string, endedAtMs: number): SandboxInfo {
   return {
     ...info,
-    ...{ state: "ended", outcome: "lost", reason, endedAtMs },
+    ...{ state: "ended", expiresAtMs: null, pausedBy: null, outcome: "lost", reason, endedAtMs },
     ...{ platformFault: true, usage: null, pause: null },
   };
 }

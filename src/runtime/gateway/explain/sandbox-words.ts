@@ -62,6 +62,8 @@ function causeWords(cause: Cause): string[] {
       ];
     case "ttl":
       return [`expired at its TTL of ${span(cause.limitMs)}.`];
+    case "paused-at-ttl":
+      return [`was paused at its TTL of ${span(cause.limitMs)}, as its create had asked.`];
     case "idle-ttl":
       return [`expired, with no request or command for its idle TTL of ${span(cause.limitMs)}.`];
     case "pause-limit":

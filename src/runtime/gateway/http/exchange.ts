@@ -39,6 +39,15 @@ export async function authenticate(
   const secret = own?.toString() ?? /^Bearer +(.+)$/i.exec(authorization)?.[1];
   if (secret === undefined)
     throw problem("unauthorized", "send an API key as Authorization: Bearer KEY");
+  return admit(keys, secret, request, response);
+}
+
+export async function admit(
+  keys: Keys,
+  secret: string,
+  request: IncomingMessage,
+  response: ServerResponse,
+): Promise<Exchange> {
   const key = await keys.identify(secret);
   if (key === null)
     throw problem("unauthorized", "the API key is wrong, was revoked or has expired");

@@ -1,7 +1,6 @@
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder";
-import type { ServerResponse } from "node:http";
 import { finished } from "node:stream";
-import { pipeline } from "node:stream/promises";
+import { EntryChange } from "../../../sdk/api/entries.ts";
 import { api } from "../../../sdk/api/routes.ts";
 import { recordsToTar, tarToRecords } from "../../agent/records.ts";
 import { UploadDigest } from "../../agent/upload-digest.ts";
@@ -9,22 +8,12 @@ import type { TransferKind } from "../../link/messages.ts";
 import { fieldProblem, quoted } from "../../problem.ts";
 import type { Services } from "../services.ts";
 import { Transfer } from "../transfers.ts";
+import { sendStream } from "./answers.ts";
 import { answered, type Exchange, type GroupLayer, route } from "./exchange.ts";
-import { bodyOf } from "./input.ts";
+import { bodyOf, readJson } from "./input.ts";
 
-/** The status waits for the first bytes, so that an early failure still gets a proper answer. */
-async function send(
-  response: ServerResponse,
-  type: string,
-  body: AsyncIterable<Uint8Array>,
-): Promise<typeof answered> {
-  const parts = body[Symbol.asyncIterator]();
-  const first = await parts.next();
-  response.writeHead(200, { "content-type": type, "x-content-type-options": "nosniff" });
-  if (first.done !== true) response.write(first.value);
-  await pipeline({ [Symbol.asyncIterator]: () => parts }, response);
-  return answered;
-}
+const send = (...answer: Parameters<typeof sendStream>): Promise<typeof answered> =>
+  sendStream(...answer).then(() => answered);
 
 export function fileRoutes({ edges }: Services): GroupLayer<"files"> {
   const open = async (
@@ -78,19 +67,34 @@ export function fileRoutes({ edges }: Services): GroupLayer<"files"> {
       )
       .handleRaw(
         "write",
-        route((exchange, { path: { id }, urlParams: { path, mode = null, ...rest } }) =>
-          upload(exchange, id, { kind: "write-file", path, mode }, rest, () =>
+        route((exchange, { path: { id }, urlParams: { path, mode = null, owner, ...rest } }) =>
+          upload(exchange, id, { kind: "write-file", path, mode, owner }, rest, () =>
             bodyOf(exchange.request),
           ),
         ),
       )
       .handleRaw(
         "unpack",
-        route((exchange, { path: { id }, urlParams: { path, ...rest } }) =>
-          upload(exchange, id, { kind: "unpack", path }, rest, () =>
+        route((exchange, { path: { id }, urlParams: { path, owner, ...rest } }) =>
+          upload(exchange, id, { kind: "unpack", path, owner }, rest, () =>
             tarToRecords(bodyOf(exchange.request)),
           ),
         ),
+      )
+      .handleRaw(
+        "list",
+        route(async ({ caller }, { path: { id }, urlParams: { path, depth = 1, user = null } }) => {
+          const { link, target } = edges.route(caller, id);
+          return { entries: await link.ask("listEntries", { ...target, path, depth, user }) };
+        }),
+      )
+      .handleRaw(
+        "change",
+        route(async ({ caller, request }, { path }) => {
+          const change = await readJson(request, EntryChange);
+          const { link, target } = edges.route(caller, path.id);
+          return link.ask("changeEntry", { ...target, change });
+        }),
       ),
   );
 }

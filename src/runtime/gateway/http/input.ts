@@ -82,10 +82,11 @@ export interface Issue {
 export function issueProblem(
   { _tag, path, message }: Issue,
   known: readonly string[] = [],
+  refuseUnknown = unknownField,
 ): ProblemError {
   const steps = path.map((step) => (typeof step === "number" ? `[${step}]` : `.${String(step)}`));
   const field = shorten(steps.join("").replace(/^\./, ""));
-  if (_tag === "Unexpected") return unknownField(field, path.length === 1 ? known : []);
+  if (_tag === "Unexpected") return refuseUnknown(field, path.length === 1 ? known : []);
   if (field === "") return problem("invalid", "the body must be a JSON object");
   return fieldProblem(
     field,
@@ -93,7 +94,7 @@ export function issueProblem(
   );
 }
 
-type Fields = { readonly fields: Schema.Struct.Fields };
+export type Fields = { readonly fields: Schema.Struct.Fields };
 
 const decodedBodies = new WeakMap<IncomingMessage, unknown>();
 
@@ -102,17 +103,24 @@ export function decodedBodyOf(request: IncomingMessage): unknown {
   return decodedBodies.get(request);
 }
 
+export function decodeJson<A, I>(
+  bytes: Buffer,
+  schema: Schema.Schema<A, I> & Fields,
+  refuseUnknown = unknownField,
+): A {
+  const value = tidy(parseJson(bytes), 0);
+  if (Array.isArray(value)) throw problem("invalid", "the body must be a JSON object");
+  const decoded = Schema.decodeUnknownEither(schema)(value, { onExcessProperty: "error" });
+  if (Either.isRight(decoded)) return decoded.right;
+  const [issue] = ParseResult.ArrayFormatter.formatErrorSync(decoded.left);
+  throw issueProblem(issue!, Object.keys(schema.fields), refuseUnknown);
+}
+
 export async function readJson<A, I>(
   request: IncomingMessage,
   schema: Schema.Schema<A, I> & Fields,
 ): Promise<A> {
-  const value = tidy(parseJson(await readBytes(request, limits.jsonBodyBytes)), 0);
-  if (Array.isArray(value)) throw problem("invalid", "the body must be a JSON object");
-  const decoded = Schema.decodeUnknownEither(schema)(value, { onExcessProperty: "error" });
-  if (Either.isRight(decoded)) {
-    decodedBodies.set(request, decoded.right);
-    return decoded.right;
-  }
-  const [issue] = ParseResult.ArrayFormatter.formatErrorSync(decoded.left);
-  throw issueProblem(issue!, Object.keys(schema.fields));
+  const decoded = decodeJson(await readBytes(request, limits.jsonBodyBytes), schema);
+  decodedBodies.set(request, decoded);
+  return decoded;
 }

@@ -11,6 +11,7 @@ import {
   CreateRequest,
   type SandboxInfo,
   type SandboxList,
+  TtlRequest,
 } from "../../../sdk/api/sandboxes.ts";
 import { VerifyRequest } from "../../../sdk/api/verifications.ts";
 import { parseId } from "../../link/ids.ts";
@@ -98,6 +99,13 @@ export function sandboxRoutes(services: Services): GroupLayer<"sandboxes"> {
       .handleRaw(
         "resume",
         route(({ caller }, { path }) => ask("resume", caller, path.id)),
+      )
+      .handleRaw(
+        "setTtl",
+        route(async ({ caller, request }, { path }) => {
+          const { link, target } = edges.route(caller, path.id);
+          return link.ask("setTtl", { ...target, request: await readJson(request, TtlRequest) });
+        }),
       )
       .handleRaw(
         "setNetwork",

@@ -16,6 +16,7 @@ import { sendMetrics } from "../../metrics.ts";
 import { problem } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
 import { isDashboard, sendDashboard } from "../dashboard/page.ts";
+import { answerE2b, isE2b } from "../e2b/door.ts";
 import { nameRoute } from "../monitor/meter.ts";
 import type { Services } from "../services.ts";
 import { sendError, sendJson } from "./answers.ts";
@@ -101,6 +102,8 @@ export class FrontDoor {
       if (request.headers["x-dsec-heartbeat"] === "1") beatUntilAnswered(response);
       return this.services.storeDoor.answer(request, response);
     }
+    const isForE2b = !ownPaths.includes(path) && isE2b(request, path);
+    if (isForE2b && this.isReady) return answerE2b(this.services, request, response, path);
     this.checkReady();
     if (isDashboard(path)) return sendDashboard(request, response, path);
     if (path === "/healthz") return sendJson(response, 200, { ready: true });

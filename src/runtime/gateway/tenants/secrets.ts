@@ -6,7 +6,7 @@ import type { Caller, RolloutRef } from "../caller.ts";
 
 export interface Identity extends KeyInfo, Caller {}
 
-export const madeSecrets = /dsec_[\w-]{32}[\w.-]*/g;
+export const madeSecrets = /dsec_[\w-]{32}[\w.-]*|e2b_[0-9a-f]{16,}/g;
 
 export function hashOf(secret: string): string {
   return createHash("sha256").update(secret).digest("hex");

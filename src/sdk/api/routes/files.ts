@@ -3,7 +3,9 @@ import * as Group from "@effect/platform/HttpApiGroup";
 import * as HttpApiSchema from "@effect/platform/HttpApiSchema";
 import { Description } from "@effect/platform/OpenApi";
 import * as Schema from "effect/Schema";
+import { ChangedEntry, EntryChange, EntryList } from "../entries.ts";
 import { Key, Name, Path } from "../fields.ts";
+import { limits } from "../limits.ts";
 import { Needs } from "../permissions.ts";
 import { InputRequest } from "../screen.ts";
 import { Bytes, Count, InSandbox, param, Tar } from "./parts.ts";
@@ -15,6 +17,7 @@ const transferFields = {
 const TransferQuery = Schema.Struct(transferFields);
 const UnpackQuery = Schema.Struct({
   ...transferFields,
+  owner: param(Name, "Who gets the files and new folders instead, if `user` is root."),
   key: param(Key, "A repeat with the same key and content writes nothing."),
 });
 const UploadQuery = Schema.Struct({
@@ -23,6 +26,11 @@ const UploadQuery = Schema.Struct({
     Count(0o7777),
     "In decimal. By default an old file keeps its own, and a new one gets 0644.",
   ),
+});
+
+const ListQuery = Schema.Struct({
+  ...transferFields,
+  depth: param(Count(limits.listDepth), "1, the default, is what it holds. 0 is the path itself."),
 });
 
 export const files = Group.make("files")
@@ -53,6 +61,20 @@ export const files = Group.make("files")
       .setUrlParams(UnpackQuery)
       .setPayload(Tar)
       .annotate(Description, "Unpacks a tar into a folder, which it makes if need be."),
+  )
+  .add(
+    Endpoint.get("list", "/sandboxes/:id/entries")
+      .setPath(InSandbox)
+      .setUrlParams(ListQuery)
+      .addSuccess(EntryList)
+      .annotate(Description, "Sorted by path. It follows no symlink below the folder."),
+  )
+  .add(
+    Endpoint.post("change", "/sandboxes/:id/entries")
+      .setPath(InSandbox)
+      .setPayload(EntryChange)
+      .addSuccess(ChangedEntry)
+      .annotate(Description, "Makes a folder, moves, removes with all below, or sets attributes."),
   );
 
 export const screens = Group.make("screens")

@@ -14,6 +14,7 @@ import {
   Removed,
   SandboxInfo,
   SandboxList,
+  TtlRequest,
 } from "../sandboxes.ts";
 import { VerifyRequest, VerifyResult } from "../verifications.ts";
 import { after, Flag, InSandbox, param } from "./parts.ts";
@@ -79,6 +80,13 @@ export const sandboxes = Group.make("sandboxes")
       .setPath(InSandbox)
       .addSuccess(SandboxInfo)
       .annotate(Description, "Waits for room on its node, and answers when it runs."),
+  )
+  .add(
+    Endpoint.put("setTtl", "/sandboxes/:id/ttl")
+      .setPath(InSandbox)
+      .setPayload(TtlRequest)
+      .addSuccess(SandboxInfo)
+      .annotate(Description, "Says how much longer it may run. A paused one stays paused."),
   )
   .add(
     Endpoint.put("setNetwork", "/sandboxes/:id/network")
