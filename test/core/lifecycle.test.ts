@@ -41,6 +41,40 @@ describe("time limits", () => {
     expectEndIn(node, 19_000, { outcome: "expired", stalledMs: 100_000 });
   });
 
+  it("counts a new TTL from now, or in a pause from the resume", () => {
+    const node = oneNode();
+    const serial = node.run({ ttlMs: 7000 });
+    const setTtl = (leftMs, onlyLonger = false) =>
+      node.hear({ _tag: "SetTtl", serial, leftMs, onlyLonger });
+    setTtl(null);
+    setTtl(5000, true);
+    node.pass(60_000);
+    node.ask(serial, "pause");
+    node.pass(100_000);
+    setTtl(9000);
+    setTtl(8000, true);
+    node.pass(100_000);
+    node.ask(serial, "resume");
+    expectEndIn(node, 9000, { outcome: "expired" });
+    expect(node.sent("NewTtl").map((it) => it.ttlMs)).toEqual([0, 69_000]);
+  });
+
+  it("pauses at its TTL if it was asked to, each time anew, but ends at its idle TTL", () => {
+    const node = oneNode();
+    const serial = node.run({ ttlMs: 7000, ttlAfterPauseMs: 5000, idleTtlMs: 2000 });
+    const pauses = () => node.sent("Operate").filter((it) => it.operation === "pause").length;
+    for (const [count, spanMs] of [7000, 5000].entries()) {
+      node.pass(spanMs - 1);
+      expect(pauses()).toBe(count);
+      node.pass(60_000);
+      expect(pauses()).toBe(count + 1);
+      node.ask(serial, "use");
+    }
+    node.setUse(serial, { idle: true });
+    node.pass(4999);
+    expect(node.outcomeOf(serial)).toBe("expired");
+  });
+
   it("hears of idleness that is sampled during a pause that then fails", () => {
     const node = oneNode();
     const serial = node.run({ idleTtlMs: 30_000 }, { idle: true });

@@ -1,4 +1,5 @@
-import { expect, it } from "vitest";
+import { Sandbox } from "e2b";
+import { expect, it, onTestFinished } from "vitest";
 import { describeLive } from "../live/machine.ts";
 import { drivers, failureOf } from "../live/rig.ts";
 import { denialsOf, stagesCase } from "./cases.ts";
@@ -8,7 +9,7 @@ import { at } from "./world.ts";
 const web = `${at.web}:80`;
 
 describeLive("the network of oci containers", [...networkPrograms, "crun"], () => {
-  const rig = useNetworkRig(drivers.crun);
+  const rig = useNetworkRig(drivers.crun, `e2b.internet.allow=["${web}"]`);
 
   stagesCase(rig);
 
@@ -19,6 +20,22 @@ describeLive("the network of oci containers", [...networkPrograms, "crun"], () =
     expect(error.message).toContain("network.services.pipy: unknown service; did you mean pypi?");
     await box.setNetwork({ allow: [web] });
     expect(await reach(box, web)).toEqual(["open"]);
+  });
+
+  it("is for E2B's clients what the operator calls the internet, or what they allow", async () => {
+    const { url, apiKey } = rig.daemon;
+    const local = { apiUrl: url, sandboxUrl: url, domain: "localhost", apiKey };
+    const box = await Sandbox.create("busybox", local);
+    onTestFinished(() => box.kill());
+    const reached = async () => (await reach(rig.dsec.sandbox(box.sandboxId), web))[0];
+    expect(await reached()).toBe("open");
+    await box.updateNetwork({ allowInternetAccess: false });
+    expect(await reached()).toBe("refused");
+    await box.updateNetwork({ allowOut: [at.web], denyOut: ["0.0.0.0/0"] });
+    expect(await reached()).toBe("open");
+    const closed = await Sandbox.create("busybox", { ...local, allowInternetAccess: false });
+    onTestFinished(() => closed.kill());
+    expect((await rig.dsec.sandbox(closed.sandboxId).inspect()).network).toBeNull();
   });
 
   it("cannot be changed by root in the sandbox", async () => {

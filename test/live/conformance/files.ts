@@ -19,6 +19,30 @@ export function fileTests(rig) {
     expect(await files.readText(path)).toBe("");
   });
 
+  it("lists, makes, moves and removes, within its user's rights", async () => {
+    const { files } = rig.box;
+    await files.makeFolder("/home/worker/tree/a", { user: "worker" });
+    await rig.box.run(
+      "cd /home/worker/tree; echo four > a/f; ln -s a/f a-link; ln -s nowhere broken",
+    );
+    const listed = await files.list("/home/worker/tree", { depth: 2 });
+    expect(listed).toMatchObject([
+      { path: "/home/worker/tree/a", type: "folder", mode: 0o755, owner: "worker", target: null },
+      { path: "/home/worker/tree/a/f", type: "file", bytes: 5, group: "root" },
+      { type: "symlink", target: { path: "/home/worker/tree/a/f", type: "file" } },
+      { type: "symlink", target: { path: "nowhere", type: null } },
+    ]);
+    const denied = await failureOf(files.remove("/etc/group", { user: "worker" }));
+    expect(denied).toMatchObject({ code: "forbidden", field: "path" });
+    // A folder of the image, which an overlay cannot rename.
+    await files.move("/root", "/home/worker/tree/new/root");
+    expect(await files.stat("/root")).toBeNull();
+    await files.move("/home/worker/tree/new/root", "/root");
+    await files.remove("/home/worker/tree");
+    await files.remove("/home/worker/tree");
+    expect(await failureOf(files.list("/home/worker/tree"))).toMatchObject({ code: "not-found" });
+  });
+
   it("says why a file cannot be read or written", async () => {
     const { files } = rig.box;
     expect(await failureOf(files.read("/absent"))).toMatchObject({

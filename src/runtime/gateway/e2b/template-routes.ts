@@ -53,7 +53,8 @@ async function start(call: Call): Promise<Answer> {
   demand(call, "run");
   const recipe = await readOptions(call.request, Recipe);
   await call.services.e2b.builds.start(projectOf(call), call.names[1]!, recipe);
-  return [202];
+  // Old JavaScript SDKs parse it.
+  return [202, {}];
 }
 
 async function status(call: Call): Promise<Answer> {

@@ -4,11 +4,11 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
 import { limits } from "../../../../sdk/api/limits.ts";
 import type { Problem } from "../../../../sdk/api/problems.ts";
-import { problem, type Warn } from "../../../problem.ts";
+import { fieldProblem, problem, type Warn } from "../../../problem.ts";
 import { ignore } from "../../../promises.ts";
 import { problemOf, sendError, sendJson } from "../../http/answers.ts";
 import { type Fields, readBytes } from "../../http/input.ts";
-import { countOf, decodeOptions, unimplemented } from "../wire.ts";
+import { decodeOptions, unimplemented } from "../wire.ts";
 import type { Visit } from "./visit.ts";
 
 const headerBytes = 5;
@@ -94,6 +94,13 @@ async function readMessage(request: IncomingMessage, isFramed: boolean): Promise
   throw problem("invalid", "the body must be one frame, and not compressed");
 }
 
+/** Old Python SDKs write a fraction. */
+function deadlineOf({ headers }: IncomingMessage): number {
+  const askedMs = Number(headers["connect-timeout-ms"] ?? 0);
+  if (askedMs >= 0) return Math.min(Math.ceil(askedMs), longestDeadlineMs);
+  throw fieldProblem("Connect-Timeout-Ms", "expected a number");
+}
+
 function failureOf(error: unknown, warn: Warn): { code: Code; message: string } {
   if (error instanceof ConnectError) return { code: error.code, message: error.message };
   const { code, message } = problemOf(error, warn);
@@ -107,12 +114,7 @@ export async function answerRpc(
   warn: Warn,
 ): Promise<void> {
   const read = async (): Promise<[Rpc, Buffer]> => {
-    const asked = countOf(
-      "Connect-Timeout-Ms",
-      request.headers["connect-timeout-ms"]?.toString(),
-      0,
-    );
-    const rpc = { visit: await open(), deadlineMs: Math.min(asked, longestDeadlineMs) };
+    const rpc = { visit: await open(), deadlineMs: deadlineOf(request) };
     return [rpc, await readMessage(request, method.keepalive !== null)];
   };
   if (method.keepalive === null) {

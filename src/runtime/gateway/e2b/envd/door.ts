@@ -11,7 +11,6 @@ import { download, upload } from "./files.ts";
 import { filesystemMethods } from "./filesystem.ts";
 import { processMethods } from "./process.ts";
 import { Visit } from "./visit.ts";
-import type { Pass } from "./visitors.ts";
 
 type Ends = readonly [IncomingMessage, ServerResponse];
 
@@ -29,10 +28,10 @@ export function isEnvd({ headers }: IncomingMessage, path: string): boolean {
   return isOwnPath || ("e2b-sandbox-id" in headers && !("x-api-key" in headers));
 }
 
-function passOf({ headers }: IncomingMessage): Pass {
-  const { "e2b-sandbox-id": id, "x-access-token": token } = headers;
-  if (typeof id === "string" && typeof token === "string") return { id, token };
-  throw problem("unauthorized", "send E2b-Sandbox-Id, and its token as X-Access-Token");
+function tokenOf({ headers }: IncomingMessage): string {
+  const token = headers["x-access-token"];
+  if (typeof token === "string") return token;
+  throw problem("unauthorized", "send the sandbox's token as X-Access-Token");
 }
 
 function userOf({ headers }: IncomingMessage): string | null {
@@ -56,11 +55,11 @@ async function answerFiles(services: Services, [request, response]: Ends): Promi
     `${path ?? ""}:${isRead ? "read" : "write"}:${username}:`,
     expiry === undefined ? "" : `:${expiry}`,
   ] as const;
-  const pass =
+  const token =
     signature === undefined
-      ? passOf(request)
+      ? tokenOf(request)
       : await services.e2b.visitors.findSigner({ signature, around });
-  const visit = await Visit.open(services, [request, response], pass, username || null);
+  const visit = await Visit.open(services, [request, response], token, username || null);
   await visit.wake();
   if (isRead) await download(visit, response, path);
   else sendJson(response, 200, await upload(visit, request, path));
@@ -73,7 +72,7 @@ async function answer(services: Services, ends: Ends, path: string): Promise<voi
     throw unimplemented("E2b-Sandbox-Port", "other ports; see /v1/sandboxes/ID/ports");
   }
   const open = async (): Promise<Visit> =>
-    Visit.open(services, ends, passOf(request), userOf(request));
+    Visit.open(services, ends, tokenOf(request), userOf(request));
   const rpc = method === "POST" ? methods.get(path) : undefined;
   if (rpc !== undefined) {
     nameRoute(request, `e2b.${path.replace(/^.*\./, "").replace("/", ".")}`);

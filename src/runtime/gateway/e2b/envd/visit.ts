@@ -5,13 +5,12 @@ import { posix } from "node:path";
 import { Name } from "../../../../sdk/api/fields.ts";
 import type { SandboxInfo } from "../../../../sdk/api/sandboxes.ts";
 import type { UserView } from "../../../link/file-calls.ts";
-import { fieldProblem, hasCode, messageOf } from "../../../problem.ts";
+import { fieldProblem, hasCode, messageOf, problem } from "../../../problem.ts";
 import { admit, demand } from "../../http/exchange.ts";
 import type { Services } from "../../services.ts";
 import { defaultTimeoutSeconds } from "../creating.ts";
 import { goneProblem, hasLabel, stateOf, unlessEnded } from "../descriptions.ts";
 import { Reach } from "../patience.ts";
-import type { Pass } from "./visitors.ts";
 
 /** As in E2B, the file API has root's rights, and its user only owns what it makes. */
 export const root = "0";
@@ -26,17 +25,20 @@ export class Visit {
   static async open(
     services: Services,
     [request, response]: readonly [IncomingMessage, ServerResponse],
-    pass: Pass,
+    token: string,
     user: string | null,
   ): Promise<Visit> {
-    const apiKey = services.e2b.visitors.apiKeyOf(pass);
+    const { apiKey, id } = services.e2b.visitors.identify(token);
+    if ((request.headers["e2b-sandbox-id"] ?? id) !== id) {
+      throw problem("unauthorized", "the access token is another sandbox's");
+    }
     const exchange = await admit(services.keys, apiKey, request, response);
     demand(exchange, "run");
     if (user !== null && !Schema.is(Name)(user)) throw fieldProblem("user", "is not a name");
-    const reach = new Reach(services.edges, exchange.caller, pass.id, exchange.isWanted);
+    const reach = new Reach(services.edges, exchange.caller, id, exchange.isWanted);
     const info = await reach.ask("inspect", {}).catch((error: unknown) => {
       // It must not pass for a file or a process that is missing.
-      throw hasCode(error, "not-found") ? goneProblem(pass.id, messageOf(error)) : error;
+      throw hasCode(error, "not-found") ? goneProblem(id, messageOf(error)) : error;
     });
     return new Visit(services, reach, unlessEnded(info), user);
   }

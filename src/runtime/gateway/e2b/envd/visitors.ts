@@ -10,11 +10,6 @@ const maxRemembered = 10_000;
 const triesPerTurn = 250;
 const maxSearches = 32;
 
-export interface Pass {
-  readonly id: string;
-  readonly token: string;
-}
-
 export interface Signed {
   readonly signature: string;
   /** All that is signed, on either side of the token. */
@@ -29,8 +24,8 @@ function remember<A>(map: Map<string, A>, key: string, value: A): A {
 
 export class Visitors {
   private readonly seals: Seals;
-  /** Sandboxes by token, the latest last. */
-  private readonly sandboxes = new Map<string, string>();
+  /** The latest last. */
+  private readonly tokens = new Map<string, null>();
   private readonly views = new Map<string, UserView>();
   private readonly searches = new CountedTurns();
 
@@ -38,27 +33,28 @@ export class Visitors {
     this.seals = seals;
   }
 
-  /** Gives the token with which this key reaches that sandbox, and no other. */
+  /** Gives the token with which this key reaches that sandbox. Old SDKs do not always send the id. */
   admit(apiKey: string, id: string): string {
-    const token = this.seals.seal(apiKey, `sandbox ${id}`);
-    remember(this.sandboxes, token, id);
+    const token = `${id}.${this.seals.seal(apiKey, `sandbox ${id}`)}`;
+    remember(this.tokens, token, null);
     return token;
   }
 
-  apiKeyOf({ id, token }: Pass): string {
-    const apiKey = this.seals.open(token, `sandbox ${id}`);
-    if (apiKey === null) throw problem("unauthorized", "the access token is not this sandbox's");
-    remember(this.sandboxes, token, id);
-    return apiKey;
+  identify(token: string): { apiKey: string; id: string } {
+    const [, id = "", sealed = ""] = /^([\w-]+)\.([\w-]+)$/.exec(token) ?? [];
+    const apiKey = this.seals.open(sealed, `sandbox ${id}`);
+    if (apiKey === null) throw problem("unauthorized", "the access token is wrong");
+    remember(this.tokens, token, null);
+    return { apiKey, id };
   }
 
   /** A signed URL names no sandbox, so each token is tried. Anyone can ask, hence the bounds. */
-  async findSigner({ signature, around: [before, after] }: Signed): Promise<Pass> {
+  async findSigner({ signature, around: [before, after] }: Signed): Promise<string> {
     if (this.searches.count >= maxSearches) throw problem("busy", "too many signed URLs at once");
     return this.searches.take(async () => {
-      for (const [at, [token, id]] of [...this.sandboxes].reverse().entries()) {
+      for (const [at, token] of [...this.tokens.keys()].reverse().entries()) {
         const digest = createHash("sha256").update(`${before}${token}${after}`).digest("base64");
-        if (`v1_${digest.replace(/=+$/, "")}` === signature) return { id, token };
+        if (`v1_${digest.replace(/=+$/, "")}` === signature) return token;
         if (at % triesPerTurn === triesPerTurn - 1) await nextTurn();
       }
       const cause = "or this gateway has not served its sandbox lately";

@@ -1,0 +1,144 @@
+import { Sandbox, Template } from "e2b";
+import { randomUUID } from "node:crypto";
+import { expect, it } from "vitest";
+import { folderWith } from "../cli/bin.ts";
+import { failureOf } from "../live/rig.ts";
+import { create } from "./feature-cases.ts";
+
+const slowly = { timeout: 30_000 };
+const size = { cpuCount: 1, memoryMB: 128 };
+const from = () => Template().fromImage("busybox");
+const outputOf = async (template, text) =>
+  (await (await create(template)).commands.run(text)).stdout;
+
+/** A recipe whose one step waits until the test lets it go on. */
+export function heldRecipe(dsec) {
+  const mark = randomUUID();
+  const sandboxes = () => dsec.list({ labels: { "e2b/build": true } });
+  return {
+    sandboxes,
+    recipe: () =>
+      from().runCmd(
+        `: ${mark}; until [ -e /go ]; do sleep 0.05; done; cat /proc/sys/kernel/random/uuid > id`,
+      ),
+    async release() {
+      await expect.poll(async () => (await sandboxes())[0]?.state, slowly).toBe("running");
+      await dsec.sandbox((await sandboxes())[0].id).files.write("/go", "");
+    },
+  };
+}
+
+export const statusOf = async (build, options) =>
+  (await Template.getBuildStatus(build, options)).status;
+
+export function buildCases(rig) {
+  it("follows a Dockerfile as Docker does", async () => {
+    const fileContextPath = folderWith({
+      ...{ "src/a.txt": "a", "src/deep/b.txt": "b", "x.cfg": "x", "y.cfg": "y" },
+      "tool.sh": "#!/bin/sh\necho tool\n",
+    });
+    const dockerfile = `FROM docker.io/library/busybox:latest
+      ENV APP=/opt/app
+      ENV PATH=$APP/bin:$PATH
+      WORKDIR \${APP}
+      COPY src .
+      COPY --chown=worker *.cfg conf/
+      COPY x.cfg deep
+      COPY x.cfg renamed
+      COPY tool.sh bin/tool
+      RUN chmod +x bin/tool && tool > out
+      USER builder`;
+    const recipe = Template({ fileContextPath }).fromDockerfile(dockerfile);
+    recipe
+      .setEnvs({ TEXT: "a; $(id) ${UNSET:-$APP}" })
+      .runCmd('echo "$TEXT" >> out', { user: "root" });
+    await Template.build(recipe.copy("y.cfg", "/private", { mode: 0o600 }), "docker", size);
+    const look = "id -un; cat out; find . -type f | sort; stat -c '%U %a' conf/y.cfg /private";
+    expect((await outputOf("docker", look)).split("\n")).toEqual([
+      ...[
+        "builder",
+        "tool",
+        "a; $(id) /opt/app",
+        "./a.txt",
+        "./bin/tool",
+        "./conf/x.cfg",
+        "./conf/y.cfg",
+      ],
+      ...["./deep/b.txt", "./deep/x.cfg", "./out", "./renamed", "worker 644", "builder 600", ""],
+    ]);
+  });
+
+  it("merges identical builds, and names none of them until it is ready", async () => {
+    const { recipe, sandboxes, release } = heldRecipe(rig.dsec);
+    const names = ["merged:a", "merged:a", "twin"];
+    const builds = await Promise.all(
+      names.map((it) => Template.buildInBackground(recipe(), it, size)),
+    );
+    await expect.poll(async () => (await sandboxes()).length, slowly).toBe(1);
+    expect([await Template.exists("merged"), await statusOf(builds[0])]).toEqual([
+      false,
+      "building",
+    ]);
+    const early = await failureOf(Sandbox.create(`merged:${builds[0].buildId}`));
+    expect(early.message).toContain("does not exist");
+    await release();
+    for (const build of builds) await expect.poll(() => statusOf(build), slowly).toBe("ready");
+    await Template.build(recipe(), "later", size);
+    const references = ["merged:a", "twin", "later", ...builds.map((it) => `merged:${it.buildId}`)];
+    const ids = await Promise.all(references.map((it) => outputOf(it, "cat id")));
+    expect([new Set(ids).size, await sandboxes()]).toEqual([1, []]);
+
+    const forced = await Template.buildInBackground(recipe(), "later", {
+      ...size,
+      skipCache: true,
+    });
+    await expect.poll(async () => (await sandboxes()).length, slowly).toBe(1);
+    expect(await outputOf("later", "cat id")).toBe(ids[0]);
+    await release();
+    await expect.poll(() => statusOf(forced), slowly).toBe("ready");
+    expect(await outputOf("later", "cat id")).not.toBe(ids[0]);
+  });
+
+  it("says why a build has failed, and leaves nothing of it", async () => {
+    const failures = [
+      [
+        from().runCmd("echo first").runCmd("echo the cause >&2; exit 7"),
+        /exit status 7\)\nthe cause/,
+      ],
+      [Template().fromImage("ubuntu:24.04"), /has not been imported; run: dsec image import/],
+      [from().setStartCmd("echo no port; exit 1", "false"), /the start command failed.*no port/],
+      [from().setUser("nobody:absent"), /no user or group "nobody:absent"/],
+    ];
+    const build = ([recipe]) => failureOf(Template.build(recipe, "failed", size));
+    const errors = await Promise.all(failures.map(build));
+    failures.forEach(([, cause], at) => expect(errors[at].message).toMatch(cause));
+    expect(await Template.exists("failed")).toBe(false);
+    expect(await rig.dsec.list({ labels: { "e2b/build": true } })).toEqual([]);
+  });
+
+  it("has the start command ready in each sandbox, also in a template on top", async () => {
+    const recipe = from().setEnvs({ WORD: "up" });
+    const start = "sleep 0.2; echo $WORD >> started; sleep 600";
+    await Template.build(recipe.setStartCmd(start, "test -s started"), "server", size);
+    await Template.build(
+      Template().fromTemplate("server").runCmd("echo $WORD > built"),
+      "top",
+      size,
+    );
+    expect(await outputOf("top", 'cat started built; echo "[$WORD]"')).toBe("up\nup\n[]\n");
+  });
+
+  it("keeps tags as images", async () => {
+    const { buildId } = await Template.build(from().runCmd("true"), "tagged:v1", size);
+    await Template.assignTags("tagged:v1", ["default", "v2"]);
+    await Template.removeTags("tagged", "v1");
+    expect(await Template.getTags("tagged")).toMatchObject([
+      { tag: "default", buildId },
+      { tag: "v2", buildId },
+    ]);
+    await using box = await rig.dsec.create({ image: "tagged:v2" });
+    expect((await box.run("id -un")).stdout).toBe("user\n");
+    await Sandbox.deleteSnapshot("tagged");
+    expect(await Template.exists("tagged")).toBe(false);
+  });
+}
