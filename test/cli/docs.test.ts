@@ -36,7 +36,7 @@ it.each([
   ["docs/scenarios.md", ScenarioFile, ["fanOut", "weight", "best-fit", "sigma"]],
   [livePage, LiveConfig, ["idleTtl", "weight", "dockerHost"]],
 ])("names in %s every key and choice of its file", (page, schema, some) => {
-  const linked = ["policies", "policy-kit", "vms", "network", "cluster"];
+  const linked = ["policies", "policy-kit", "vms", "network", "cluster", "e2b"];
   const text = [page, ...linked.map((it) => `docs/${it}.md`)].map(read).join("");
   const code = text.replace(/```.*?```/gs, "").match(/`[^`]+`/g);
   const documented = new Set(code.join(" ").split(/[^\w-]+/));
