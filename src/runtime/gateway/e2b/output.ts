@@ -24,7 +24,9 @@ export async function* outputOf(
       if (bytes.length > 0) yield { stream, bytes: Buffer.from(bytes) };
       from[stream] = offset + bytes.length;
     }
-    if (page.end !== null) return yield { stream: null, end: page.end };
+    if (page.end === null) continue;
+    yield { stream: null, end: page.end };
+    return;
   }
 }
 

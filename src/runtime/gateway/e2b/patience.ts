@@ -1,6 +1,5 @@
 /** E2B's SDKs send little again, so the gateway waits out an edge's restart for them. */
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Line } from "../../link/link.ts";
 import type { edgeCalls } from "../../link/messages.ts";
 import { hasCode } from "../../problem.ts";
 import { nowMs } from "../../time.ts";
@@ -54,6 +53,6 @@ export class Reach {
 
   async askOnce<Name extends keyof Calls>(name: Name, rest: Rest<Name>): Reply<Name> {
     const { link, target } = this.route;
-    return link.ask(name, { ...target, ...rest } as Parameters<Line["ask"]>[1] & Rest<Name>);
+    return link.ask(name, { ...target, ...rest });
   }
 }

@@ -59,8 +59,10 @@ async function* filesIn(
   request: IncomingMessage,
 ): AsyncGenerator<[name: string | undefined, Readable]> {
   const { headers } = request;
-  if (!headers["content-type"]?.startsWith("multipart/"))
-    return yield [undefined, decoded(request)];
+  if (!headers["content-type"]?.startsWith("multipart/")) {
+    yield [undefined, decoded(request)];
+    return;
+  }
   // Clients send text as a part without a file name.
   const isPartAFile = (): boolean => true;
   const parser = new Busboy({ headers: headers as BusboyHeaders, preservePath: true, isPartAFile });

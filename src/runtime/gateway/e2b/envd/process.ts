@@ -82,7 +82,8 @@ async function* eventsOf(
     for await (const told of outputOf(reach, id, written)) {
       if (told.stream === null) {
         hasEnded = true;
-        return yield { event: { end: endEventOf(told.end, reach.id) } };
+        yield { event: { end: endEventOf(told.end, reach.id) } };
+        return;
       }
       for (let at = 0; at < told.bytes.length; at += maxBytesPerEvent) {
         const data = told.bytes.toString("base64", at, at + maxBytesPerEvent);
