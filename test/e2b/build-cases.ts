@@ -128,6 +128,18 @@ export function buildCases(rig) {
     expect(await outputOf("top", 'cat started built; echo "[$WORD]"')).toBe("up\nup\n[]\n");
   });
 
+  it("finds the start command on the recipe's PATH, though the profile sets its own", async () => {
+    const tool = "mkdir /tools; echo 'touch /started' > /tools/tool; chmod +x /tools/tool";
+    const recipe = from()
+      .setUser("root")
+      .setEnvs({ PATH: "/tools:$PATH" })
+      .runCmd(`echo PATH=/bin > /etc/profile; ${tool}; cat /proc/$$/environ > /first`);
+    await Template.build(recipe.setStartCmd("tool", "test -e /started"), "on-path", size);
+    // Harbor gives every command the variables that a step began with.
+    const look = "ls /started; tr '\\0' '\\n' < /first | grep -i path";
+    expect(await outputOf("on-path", look)).toMatch(/^\/started\nPATH=\/tools:.*\n$/);
+  });
+
   it("keeps tags as images", async () => {
     const { buildId } = await Template.build(from().runCmd("true"), "tagged:v1", size);
     await Template.assignTags("tagged:v1", ["default", "v2"]);

@@ -28,7 +28,11 @@ export async function* outputOf(
   }
 }
 
-/** E2B's images all have bash. Others get the shell that they have. */
-export function loginShell(hasBash: boolean, text: string): string[] {
-  return [hasBash ? "/bin/bash" : "/bin/sh", "-l", "-c", text];
+/**
+ * E2B's images all have bash. Others get the shell that they have. A profile may set its own PATH,
+ * so `path` is put before that. No variable carries it, since clients record the shell's variables.
+ */
+export function loginShell(hasBash: boolean, path: string, text: string): string[] {
+  const restore = `PATH='${path.replaceAll("'", "'\\''")}':$PATH`;
+  return [hasBash ? "/bin/bash" : "/bin/sh", "-l", "-c", `${restore}\n${text}`];
 }

@@ -8,6 +8,7 @@ import { ignore } from "../../promises.ts";
 import { nowMs } from "../../time.ts";
 import type { Caller } from "../caller.ts";
 import type { IsWanted } from "../joint.ts";
+import { defaultPath } from "../orders.ts";
 import type { Services } from "../services.ts";
 import { loginShell } from "./output.ts";
 import { patiently, Reach } from "./patience.ts";
@@ -46,7 +47,8 @@ export async function runStartCommand(
   const { hasBash, home } = await reach.ask("viewAsUser", { user: null });
   const place = { env, cwd: startsAtHome ? home : undefined };
   const run = (key: string, text: string, timeoutMs: number): Promise<CommandInfo> => {
-    const request = { argv: loginShell(hasBash, text), ...place, timeoutMs };
+    const argv = loginShell(hasBash, env.PATH ?? defaultPath, text);
+    const request = { argv, ...place, timeoutMs };
     return reach.ask("run", { command: key, request, files: [], waitMs: timeoutMs ? null : 0 });
   };
   const checkStart = async (waitMs: number): Promise<void> => {

@@ -126,8 +126,9 @@ export async function runBuild(
   const place = { user: "0", cwd: "/", diskMiB: Math.max(diskMiB ?? 0, e2b.settings.buildDisk) };
   const reach = await startSandbox(services, plan, isWanted, place);
   const state = { user: user ?? "0", cwd: parent ? cwd : null, env: parent?.buildEnv ?? {} };
+  const imageEnv = { PATH: defaultPath, ...env };
   await during(reach, touch, async () => {
-    const steps = new Steps(reach, log, { PATH: defaultPath, ...env }, state);
+    const steps = new Steps(reach, log, imageEnv, state);
     if (parent === undefined) await steps.become(usualUser, true);
     for (const [index, step] of (recipe.steps ?? []).entries()) {
       log.step = `${index + 1}`;
@@ -146,7 +147,7 @@ export async function runBuild(
     await snapshots.take({ project }, reach.id, { name, ttlMs: buildImageTtlMs }, isWanted, more);
   });
   const built = (await catalogue.findDefinition(project, name))!;
-  const start = startCommandOf(plan, state.env);
+  const start = startCommandOf(plan, { PATH: imageEnv.PATH, ...state.env });
   if (start !== undefined) {
     log.say("Trying the start command in a new sandbox");
     const trial = await startSandbox(services, { build, base: built }, isWanted, { diskMiB });

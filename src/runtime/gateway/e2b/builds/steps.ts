@@ -89,10 +89,8 @@ export class Steps {
     const known: Variables = { HOME: home, ...this.imageEnv, ...state.env };
     const expand = (text = ""): string => expanded(text, known);
     if (type === "RUN") {
-      // A login shell sets its own PATH, which would hide that of the image and its ENV steps.
-      const text = `PATH=$DSEC_BUILD_PATH:$PATH; unset DSEC_BUILD_PATH\n${first}`;
-      const env = { USER: name, LOGNAME: name, ...state.env, DSEC_BUILD_PATH: known.PATH ?? "" };
-      await this.run({ argv: loginShell(hasBash, text), user, cwd, env });
+      const env = { USER: name, LOGNAME: name, ...state.env };
+      await this.run({ argv: loginShell(hasBash, known.PATH ?? "", first), user, cwd, env });
     } else if (type === "ENV") {
       const pairs = args.flatMap((it, at) => (at % 2 === 0 ? [[it, expand(args[at + 1])]] : []));
       state.env = { ...state.env, ...(Object.fromEntries(pairs) as Variables) };
