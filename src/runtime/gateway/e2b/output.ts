@@ -12,7 +12,7 @@ export async function* outputOf(
   reach: Reach,
   command: string,
   start = { stdout: 0, stderr: 0 },
-): AsyncGenerator<Told> {
+): AsyncGenerator<Told, void, undefined> {
   const from = { ...start };
   while (reach.isWanted()) {
     const wanted = { command, from: { ...from }, waitMs: heartbeatMs, resumes: false };
