@@ -1,17 +1,25 @@
-// Replaces the compiled bin by a bundle. A daemon has over a thousand modules, and Node takes far
-// longer to find and open them than to run them, which an edge's sandboxes would wait out at each
-// restart. The library, and the programs that a daemon starts, stay as they were compiled.
+// Replaces the compiled bin, and the programs that it starts, by bundles. A daemon has over a thousand
+// modules, and Node takes far longer to find and open them than to run them, which an edge's
+// sandboxes would wait out at each restart. The library stays as it was compiled.
 import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join, relative } from "node:path";
+import { dirname, join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "rolldown";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const [dist, chunks] = [join(root, "dist"), join(root, "dist/bundle")];
 const bin = join(dist, "cli/main.js");
+const programs = Object.entries({
+  "layer-service": "runtime/layers/devices/main.js",
+  "network-service": "runtime/network/service/main.js",
+  "experiment-child": "lab/experiment/child.js",
+  "policy-worker": "cli/policy-worker.js",
+  "probe-thread": "runtime/policy/probe-thread.js",
+}).map(([name, path]) => [`bundle/${name}`, join(dist, path)]);
+const pathFrom = (folder, file) => JSON.stringify(relative(folder, file).replaceAll("\\", "/"));
 
 /** Those of many small modules. The rest are loaded from where they are installed. */
-const bundled = /^(effect|@effect\/.*|fast-check|kysely)$/;
+const bundled = /^(effect|@effect\/.*|fast-check|kysely|yaml|prom-client|devalue)$/;
 const { dependencies } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
 const packageOf = (name) => /^(@[^/]+\/)?[^/]+/.exec(name)?.[0];
 const isExternal = (name) => packageOf(name) in dependencies && !bundled.test(packageOf(name));
@@ -21,7 +29,7 @@ const keepOwnPlace = {
   name: "keep-own-place",
   transform(code, file) {
     if (!file.startsWith(dist) || !code.includes("import.meta.url")) return null;
-    const place = JSON.stringify(relative(chunks, file).replaceAll("\\", "/"));
+    const place = pathFrom(chunks, file);
     return code.replaceAll("import.meta.url", `new URL(${place}, import.meta.url).href`);
   },
 };
@@ -34,12 +42,16 @@ function noticeOf(folder) {
 
 rmSync(chunks, { recursive: true, force: true });
 const { output } = await build({
-  input: bin,
+  input: { "cli/main": bin, ...Object.fromEntries(programs) },
   platform: "node",
   external: isExternal,
   plugins: [keepOwnPlace],
-  output: { dir: dist, entryFileNames: "cli/main.js", chunkFileNames: "bundle/[name]-[hash].js" },
+  // Effect's comments are larger than its code, and Node would read them at each start.
+  output: { dir: dist, chunkFileNames: "bundle/[name]-[hash].js", comments: false },
 });
+for (const [name, file] of programs) {
+  writeFileSync(file, `import ${pathFrom(dirname(file), join(dist, `${name}.js`))};\n`);
+}
 chmodSync(bin, 0o755);
 
 const folders = output
