@@ -5,19 +5,26 @@ import { findOnPath } from "./find-chromium.js";
 
 // Benchmarks run a copy of this file, so it cannot go by its own place.
 const prefix = resolve("build/kubernetes");
-const packages = ["kubernetes-server=1.34", "kubernetes-client=1.34", "kubernetes-helm", "etcd"];
+const helm = { what: "Helm", programs: ["helm"], packages: ["kubernetes-helm"] };
+const whole = {
+  what: "Kubernetes' control plane",
+  programs: ["kube-apiserver", "etcd", "helm"],
+  packages: ["kubernetes-server=1.34", "kubernetes-client=1.34", "kubernetes-helm", "etcd"],
+};
 
 /** @param {string} program */
 export function kubernetesProgram(program) {
   return join(prefix, "bin", program);
 }
 
-/** As with a package, a failure is a warning. */
-export function ensureKubernetes({ run, say }) {
-  if (["kube-apiserver", "etcd", "helm"].every((it) => existsSync(kubernetesProgram(it)))) return;
+/** As with a package, a failure is a warning. Helm alone is a small part of the download. */
+export function ensureKubernetes({ run, say }, { isHelmEnough }) {
+  const { what, programs, packages } = isHelmEnough ? helm : whole;
+  if (programs.every((it) => existsSync(kubernetesProgram(it)))) return;
   try {
     if (!findOnPath("micromamba")) throw new Error("It needs micromamba.");
-    say("Installing Kubernetes' control plane into build/kubernetes...");
+    say(`Installing ${what} into build/kubernetes...`);
+    rmSync(prefix, { recursive: true, force: true });
     run("micromamba", ["create", "--yes", "--prefix", prefix, "-c", "conda-forge", ...packages]);
   } catch (error) {
     rmSync(prefix, { recursive: true, force: true });

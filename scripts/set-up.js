@@ -14,17 +14,16 @@ import { ensurePythonEnvironments } from "./python.js";
 import { ensureS3Server } from "./s3-server.js";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
-const buildInputs = [
+const jsInputs = [
   "src",
-  "guest",
-  "scripts/build-guest.js",
   "scripts/bundle-cli.js",
   "package.json",
   "package-lock.json",
   "tsconfig.json",
   "tsconfig.build.json",
 ];
-const buildStamp = join(root, "build", "dist.stamp");
+const guestInputs = ["guest", "scripts/build-guest.js"];
+const guestOutput = join("dist", "guest");
 
 function say(message) {
   process.stderr.write(`${message}\n`);
@@ -74,7 +73,9 @@ function describeFiles(path) {
   const stats = statSync(join(root, path), { throwIfNoEntry: false });
   if (!stats?.isDirectory()) return [`${path} ${stats?.size} ${stats?.mtimeMs}`];
   const names = readdirSync(join(root, path)).sort();
-  return names.flatMap((name) => describeFiles(join(path, name)));
+  // The guest programs have a stamp of their own.
+  const paths = names.map((name) => join(path, name)).filter((it) => it !== guestOutput);
+  return paths.flatMap(describeFiles);
 }
 
 function fingerprint(paths) {
@@ -82,14 +83,13 @@ function fingerprint(paths) {
 }
 
 /** Goes by a stamp, since tsc leaves fresh-looking output behind even when it fails. */
-function ensureBuild() {
-  // Taken first, so that a file saved during the build makes it stale.
-  const inputs = fingerprint(buildInputs) + JSON.stringify(findCompiler());
-  if (readIfPresent(buildStamp) === inputs + fingerprint(["dist"])) return;
-  say("Building...");
-  run("npm", ["run", "build"]);
-  mkdirSync(dirname(buildStamp), { recursive: true });
-  writeFileSync(buildStamp, inputs + fingerprint(["dist"]));
+function ensureBuilt(part, inputs, output) {
+  const stamp = join(root, "build", `${part}.stamp`);
+  if (readIfPresent(stamp) === inputs + fingerprint([output])) return;
+  say(`Building ${output}...`);
+  run("npm", ["run", `build:${part}`]);
+  mkdirSync(dirname(stamp), { recursive: true });
+  writeFileSync(stamp, inputs + fingerprint([output]));
 }
 
 try {
@@ -103,13 +103,18 @@ try {
   const isDue = (step) => (values.only ?? step) === step;
   if (isDue("programs")) {
     if (use) ensurePackages(use, { run, say });
-    if (needsAll) ensureS3Server({ run, say });
     if (use === "tests") ensurePythonEnvironments({ run, say });
-    if (use === "tests" || values.kubernetes) ensureKubernetes({ run, say });
+  }
+  if (isDue("downloads")) {
+    if (needsAll) ensureS3Server({ run, say });
+    const isHelmEnough = !values.kubernetes && !process.env.DSEC_SLOW;
+    if (use === "tests" || values.kubernetes) ensureKubernetes({ run, say }, { isHelmEnough });
   }
   if (isDue("dependencies")) ensureDependencies();
-  if (isDue("build")) {
-    ensureBuild();
+  // Inputs are taken before a build, so that a file saved during it makes it stale.
+  if (isDue("js")) ensureBuilt("js", fingerprint(jsInputs), "dist");
+  if (isDue("guest")) {
+    ensureBuilt("guest", fingerprint(guestInputs) + JSON.stringify(findCompiler()), guestOutput);
     if (needsAll) await ensureGuestKernel({ say });
   }
 } catch (error) {

@@ -8,7 +8,7 @@ import { findPostgres } from "../../scripts/find-postgres.js";
 // Like tsc, the build leaves output behind even when it fails.
 const fakeNpm = `#!${process.execPath}
 const fs = require("node:fs");
-const command = process.argv[2] === "run" ? "build" : "install";
+const command = process.argv[2] === "run" ? process.argv[3].replace("build:", "") : "install";
 fs.appendFileSync("calls", command + " ");
 console.log("npm's own output");
 if (command === "install") {
@@ -16,6 +16,9 @@ if (command === "install") {
   fs.mkdirSync("node_modules/a", { recursive: true });
   fs.writeFileSync("node_modules/a/package.json", JSON.stringify(packages["node_modules/a"]));
   fs.writeFileSync("node_modules/.package-lock.json", "{}");
+} else if (command === "guest") {
+  fs.mkdirSync("dist/guest", { recursive: true });
+  fs.writeFileSync("dist/guest/agent", "");
 } else {
   fs.cpSync("src", "dist", { recursive: true });
   process.exitCode = fs.readFileSync("src/main.ts", "utf8") === "broken" ? 2 : 0;
@@ -38,6 +41,7 @@ function setUp(args: string[] = [], env = {}): { calls: string; status: number; 
   write("calls", "");
   const script = join(root, "scripts/set-up.js");
   const { status, stdout, stderr } = spawnSync(process.execPath, [script, ...args], {
+    cwd: root,
     env: { PATH: join(root, "bin"), ...env },
     encoding: "utf8",
   });
@@ -50,29 +54,32 @@ beforeEach(() => {
   cpSync(new URL("../../scripts", import.meta.url), join(root, "scripts"), { recursive: true });
   write("scripts/package.json", '{ "type": "module" }');
   write("bin/npm", fakeNpm);
+  mkdirSync(join(root, "test/python-environments"), { recursive: true });
   write("src/main.ts", "first");
   lock("1.0.0");
-  expect(setUp()).toMatchObject({ calls: "install build", status: 0 });
+  expect(setUp()).toMatchObject({ calls: "install js guest", status: 0 });
 });
 afterEach(() => rmSync(root, { recursive: true }));
 
 test("only what is stale is done again", () => {
   expect(setUp()).toEqual({ calls: "", status: 0, stderr: "" });
   write("src/main.ts", "second");
-  expect(setUp().calls).toBe("build");
+  expect(setUp().calls).toBe("js");
   rmSync(join(root, "dist/main.ts"));
-  expect(setUp().calls).toBe("build");
+  expect(setUp().calls).toBe("js");
   write("guest/agent/main.c", "");
-  expect(setUp().calls).toBe("build");
+  expect(setUp().calls).toBe("guest");
+  rmSync(join(root, "dist/guest/agent"));
+  expect(setUp().calls).toBe("guest");
   write("bin/musl-gcc", "");
-  expect(setUp().calls).toBe("build");
+  expect(setUp().calls).toBe("guest");
   lock("10.0.0");
-  expect(setUp().calls).toBe("install build");
+  expect(setUp().calls).toBe("install js");
 });
 
 test("a failed build shows its output, and is not taken for current", () => {
   write("src/main.ts", "broken");
-  const failure = { calls: "build", status: 1, stderr: expect.stringContaining("own output") };
+  const failure = { calls: "js", status: 1, stderr: expect.stringContaining("own output") };
   expect([setUp(), setUp()]).toEqual([failure, failure]);
 });
 
@@ -100,6 +107,13 @@ test("a missing package is a warning, but a wrong setting is an error", () => {
   expect(wrong).toMatchObject({ status: 1, stderr: saying('DSEC_CHROMIUM is "absent"') });
 });
 
+test("the tests get Helm alone, and the control plane only with the slow ones", () => {
+  fake("micromamba");
+  const callsWith = (env) => setUp(["--tests", "--only=downloads"], env).calls;
+  expect(callsWith({})).toMatch(/conda-forge kubernetes-helm$/);
+  expect(callsWith({ DSEC_SLOW: "1" })).toMatch(/kubernetes-server.* kubernetes-helm etcd$/);
+});
+
 describe("with apt", () => {
   const flags = "--yes --no-install-recommends --no-remove";
   beforeEach(() => fake("apt-get"));
@@ -112,7 +126,7 @@ describe("with apt", () => {
     expect(setUp(["--runtime"], asUser(0)).calls.split("\n")).toEqual([
       "apt-get update",
       `apt-get install ${flags} crun busybox-static musl-tools linux-libc-dev libnbd-bin iproute2 nftables`,
-      "build",
+      "guest",
     ]);
     expect(setUp(["--runtime"], asUser(0))).toEqual({ calls: "", status: 0, stderr: "" });
   });
