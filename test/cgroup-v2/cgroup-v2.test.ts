@@ -1,6 +1,7 @@
 /** What depends on the cgroup version. The tests share one guest, and run in order. */
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest";
 import { describeLive } from "../live/machine.ts";
+import { isSlow } from "../tiers.ts";
 import { Guest, guestNeeds } from "./guest.ts";
 import { limitTests } from "./limits.ts";
 import { pauseTests, qosTests } from "./pauses.ts";
@@ -151,7 +152,7 @@ function closingTests(guest) {
 describeLive("dsec up on cgroup v2", guestNeeds, () => {
   const guest = new Guest();
   beforeAll(async () => {
-    await guest.boot();
+    await guest.boot({ isFrugal: !isSlow });
     await guest.run(async ({ daemon }) => {
       await daemon.start("node.ociRuntime=crun");
       await daemon.client.images.import("busybox", "/image");
@@ -164,7 +165,6 @@ describeLive("dsec up on cgroup v2", guestNeeds, () => {
     evictionTest(guest);
     adoptionTests(guest, nextRuntime);
   };
-  const isSlow = Boolean(process.env.DSEC_SLOW);
   describe("with crun", () => runtimeTests(isSlow ? "runc" : "crun"));
   describe.runIf(isSlow)("with runc (DSEC_SLOW=1)", () => runtimeTests("crun"));
   describe("a pause", () => pauseTests(guest));

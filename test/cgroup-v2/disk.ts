@@ -38,7 +38,10 @@ echo +memory +pids | tee cgroup.subtree_control > system.slice/cgroup.subtree_co
 echo 0 > system.slice/dsec.service/cgroup.procs`,
 };
 
-const initOf = (cgroupVersion) => `#!/bin/sh
+/** What V8 compiles, QEMU must compile again. NODE_OPTIONS does not take these flags themselves. */
+const interpretOnly = `require("v8").setFlagsFromString("--no-opt --no-sparkplug --regexp-interpret-all")`;
+
+const initOf = (cgroupVersion, isFrugal) => `#!/bin/sh
 set -e
 export PATH=/usr/bin:/bin HOME=/root
 mount -t devtmpfs dev /dev
@@ -50,6 +53,7 @@ ip link set lo up
 mkswap /dev/vdb
 swapon /dev/vdb
 ulimit -n 524288
+${isFrugal ? `echo '${interpretOnly}' > /flags.cjs; export NODE_OPTIONS=--require=/flags.cjs` : ""}
 cd /dsec
 exec 3<>/dev/ttyS1
 stty raw -echo <&3
@@ -67,7 +71,9 @@ function copyProduct(root) {
   const needed = Object.keys(packages).filter((it) => existsSync(it) && !packages[it].dev);
   mkdirSync(home);
   const paths = ["package.json", "dist", "test/cgroup-v2/inside.js", ...needed];
-  execFileSync("cp", ["-rL", "--parents", ...paths, home]);
+  // Types, sources and maps are most of the files.
+  const copy = `tar -ch --exclude='*.ts' --exclude='*.map' --exclude='*.md' "$@" | tar -xC "$0"`;
+  execFileSync("sh", ["-c", copy, home, ...paths]);
   const addons = readdirSync(home, { recursive: true }).filter((it) => it.endsWith(".node"));
   for (const addon of addons) copyLibraries(root, addon);
   // The tests' own daemon, whose import of the SDK then finds the built one.
@@ -92,10 +98,10 @@ function makeInitramfs(folder) {
 }
 
 /** `furnish` may add to the guest's root. */
-export function makeDisks(folder, programs, { furnish, cgroupVersion = 2 } = {}) {
+export function makeDisks(folder, programs, { furnish, cgroupVersion = 2, isFrugal = false } = {}) {
   const root = makeBusyboxRoot(join(folder, "root"), { bash: false });
   makeBusyboxRoot(join(root, "image"), { bash: false });
-  writeFileSync(join(root, "init"), initOf(cgroupVersion), { mode: 0o755 });
+  writeFileSync(join(root, "init"), initOf(cgroupVersion, isFrugal), { mode: 0o755 });
   copyProgram(root, process.execPath, "node");
   for (const name of programs) copyProgram(root, findOnPath(name), name);
   copyProduct(root);

@@ -15,15 +15,23 @@ export const guestNeeds = [...copiedPrograms, "qemu-system-x86_64", "cpio", kern
 /** Another kernel, with all its drivers built in. Debian's has no core scheduling and no zswap. */
 export const ownKernel = process.env.DSEC_CGROUP_KERNEL || null;
 
-function qemuArguments({ initramfs, disks }, consolePath) {
+function processorsOf(isFrugal) {
   // Intel's, since QEMU tells an AMD guest of no sibling threads.
-  const [model, cpus] = ownKernel ? [`${cpu},vendor=GenuineIntel`, "2,threads=2"] : [cpu, "2"];
+  if (ownKernel) return [`${cpu},vendor=GenuineIntel`, "2,threads=2"];
+  // Under emulation, wide vectors and a second processor cost more than they give.
+  return isFrugal ? ["Nehalem", "1"] : [cpu, "2"];
+}
+
+function qemuArguments({ initramfs, disks }, consolePath, { isFrugal = false } = {}) {
+  const [model, cpus] = processorsOf(isFrugal);
+  const kernelLine = "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests";
   return [
     ...["-M", "q35", "-accel", "tcg", "-cpu", model, "-smp", cpus, "-m", "2G", "-no-reboot"],
     ...["-nodefaults", "-display", "none", "-nic", "none"],
     ...["-serial", `file:${consolePath}`, "-chardev", "stdio,id=calls,signal=off"],
     ...["-serial", "chardev:calls", "-kernel", ownKernel ?? kernelPath, "-initrd", initramfs],
-    ...["-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests"],
+    // QEMU translates a library again for each address that it is loaded at.
+    ...["-append", isFrugal ? `${kernelLine} norandmaps` : kernelLine],
     ...disks.flatMap((it) => ["-drive", `file=${it},format=raw,if=virtio,cache=unsafe`]),
   ];
 }
@@ -35,11 +43,16 @@ export class Guest {
   #qemu;
   #ended;
 
+  /** As for `makeDisks`. With `isFrugal` it is less like a real machine, and far cheaper to emulate. */
   async boot(options) {
     this.#folder = mkdtempSync(join(tmpdir(), "dsec-guest-"));
     const consolePath = join(this.#folder, "console");
     writeFileSync(consolePath, "");
-    const args = qemuArguments(makeDisks(this.#folder, copiedPrograms, options), consolePath);
+    const args = qemuArguments(
+      makeDisks(this.#folder, copiedPrograms, options),
+      consolePath,
+      options,
+    );
     // QEMU must not outlive a test run that is killed.
     this.#qemu = spawn("setpriv", ["--pdeathsig", "KILL", "qemu-system-x86_64", ...args]);
     let complaint = "";

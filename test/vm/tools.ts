@@ -1,17 +1,15 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, it } from "vitest";
+import { expect } from "vitest";
 import { hierarchyOf } from "../../src/runtime/backends/cgroups/hierarchy.ts";
 import { sh } from "../live/snapshots/tools.ts";
 import { driverFolderOf, processesOfVm } from "../live/vm-host.ts";
 
+export { slow } from "../tiers.ts";
 export { sh };
 
 export const isCgroupV1 = () => hierarchyOf("memory").version === 1;
 export const bootIdPath = "/proc/sys/kernel/random/boot_id";
-
-export const slow = (name, ...rest) =>
-  it.skipIf(!process.env.DSEC_SLOW)(`${name} (needs DSEC_SLOW=1)`, ...rest);
 
 export const folderOf = (rig, ...path) =>
   join(driverFolderOf(rig.daemon.folder, rig.box.info.driver), ...path);
