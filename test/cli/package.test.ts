@@ -1,6 +1,7 @@
-import { cpSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { expect, it } from "vitest";
+import { slow } from "../tiers.ts";
 import { folderWith, root, succeed } from "./bin.ts";
 
 const program = `import { type PlacementPolicy, simulate } from "dsec-ts";
@@ -24,15 +25,33 @@ async function pack() {
   return join(copy, (await succeed(copy, "npm", "pack", "--silent")).trim());
 }
 
-it("installs from its tarball, with a bin, a library and types", { timeout: 300_000 }, async () => {
+async function installWithNpm(project) {
+  const npm = [`NODE_EXTRA_CA_CERTS=${process.env.DSEC_OUTER_CA_CERTS}`, "npm"];
+  const quick = ["--prefer-offline", "--no-audit", "--no-fund"];
+  await succeed(project, "env", ...npm, "install", ...quick, await pack());
+  return join(project, "node_modules/.bin/dsec");
+}
+
+/** The package finds only the dependencies that it declares, as after npm's install. */
+async function unpackAndLink(project) {
+  const home = join(project, "node_modules/dsec-ts");
+  mkdirSync(home, { recursive: true });
+  await succeed(home, "tar", "-xzf", await pack(), "--strip-components=1");
+  const { bin, dependencies } = JSON.parse(readFileSync(join(home, "package.json"), "utf8"));
+  for (const name of Object.keys(dependencies)) {
+    const link = join(project, "node_modules", name);
+    mkdirSync(dirname(link), { recursive: true });
+    symlinkSync(join(root, "node_modules", name), link);
+  }
+  return join(home, bin.dsec);
+}
+
+async function expectToWork(install) {
   const project = folderWith({
     "package.json": '{ "type": "module" }',
     "small.yaml": "cluster: { nodes: 2 }\nworkload: { generator: { jobs: [{ size: 2 }] } }\n",
   });
-  const quick = ["--prefer-offline", "--no-audit", "--no-fund"];
-  await succeed(project, "npm", "install", ...quick, await pack());
-
-  const bin = join(project, "node_modules/.bin/dsec");
+  const bin = await install(project);
   const out = await succeed(project, bin, "sim", "small.yaml", "--json", "--report", "small.html");
   expect(JSON.parse(out).sandboxes.completed).toBe(24);
   expect(readFileSync(join(project, "small.html"), "utf8")).toContain("uPlot");
@@ -42,4 +61,8 @@ it("installs from its tarball, with a bin, a library and types", { timeout: 300_
   const options = ["--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2022"];
   await succeed(project, tsc, ...options, "main.ts");
   expect(await succeed(project, process.execPath, "main.js")).toBe("first 24 Dsec function\n");
-});
+}
+
+it("has a bin, a library and types in its tarball", () => expectToWork(unpackAndLink));
+
+slow("installs from its tarball with npm", () => expectToWork(installWithNpm));
