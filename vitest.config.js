@@ -15,12 +15,22 @@ const alone = matching(needsOwnProcess);
 // Only Vitest's own loader can replace a module.
 const mocking = matching(/\bvi\.(mock|doMock)\(/);
 
-const takesMinutes = /conformance\/|vm[./]|cgroup-v2|soak|cluster\/|trainer|network\//;
+const takesLong = new RegExp(
+  [
+    ...["conformance/", "vm[./]", "cgroup-v2", "soak", "cluster/", "trainer", "network/"],
+    ...[
+      "live/(up|snapshots|verifier|capacity)",
+      "sim/(queueing|scenarios)",
+      "kit/policies",
+      "core/faults",
+    ],
+  ].join("|"),
+);
 
 /** Vitest goes by a file's size, and the longest suites are a few lines. Last, they would run alone. */
 class SlowFirst extends BaseSequencer {
   async sort(specs) {
-    const rank = ({ moduleId }) => Number(!takesMinutes.test(moduleId.split("/test/").at(-1)));
+    const rank = ({ moduleId }) => Number(!takesLong.test(moduleId.split("/test/").at(-1)));
     return (await super.sort(specs)).sort((a, b) => rank(a) - rank(b));
   }
 }

@@ -9,11 +9,12 @@ import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { forEachAtOnce } from "../../src/sdk/at-once.ts";
 import { folderWith, root } from "../cli/bin.ts";
 import { networkPrograms } from "../network/rig.ts";
+import { isSlow } from "../tiers.ts";
 import { startDaemon } from "./daemon.ts";
 import { describeLive, makeBusyboxRoot } from "./machine.ts";
 import { collect } from "./rig.ts";
 
-const many = 100;
+const many = isSlow ? 100 : 16;
 const few = 6;
 const styles = ["local", "hosted"];
 const patiently = { timeout: 400_000, interval: 500 };

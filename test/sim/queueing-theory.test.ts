@@ -1,5 +1,6 @@
 /** The whole simulator and core against closed forms. Mean service time is one second. */
 import { describe, expect, it } from "vitest";
+import { slow } from "../tiers.ts";
 import { expectWithin, run } from "./run.ts";
 
 function poisson({ perSecond, count, lifetime = { mean: "1s" } }) {
@@ -106,19 +107,21 @@ describe("M/G/inf", () => {
 // Sharing a core gives exponential jobs the same mean time as a queue for it, so this checks the
 // contention model too. The limit is for many nodes; a hundred come within 2% at load 0.9.
 describe("the supermarket model", () => {
-  it.each([
+  for (const { load, k, tolerance, test = it } of [
     { load: 0.7, k: 1, tolerance: 0.05 },
-    { load: 0.7, k: 2, tolerance: 0.03 },
+    { load: 0.7, k: 2, tolerance: 0.03, test: slow },
     { load: 0.7, k: 3, tolerance: 0.03 },
     { load: 0.9, k: 2, tolerance: 0.06 },
-    { load: 0.9, k: 3, tolerance: 0.06 },
-  ])("load $load with $k choices", async ({ load, k, tolerance }) => {
-    const scenario = {
-      ...poisson({ perSecond: 100 * load, count: 150_000 }),
-      cluster: { nodes: 100, cpu: 1 },
-    };
-    const policy = { placement: { k }, overcommit: { name: "static", ratio: 1000 } };
-    const { lifetimeSeconds } = await run({ ...scenario, policy });
-    expectWithin(lifetimeSeconds.mean, supermarketTime(load, k), tolerance);
-  });
+    { load: 0.9, k: 3, tolerance: 0.06, test: slow },
+  ]) {
+    test(`load ${load} with ${k} choices`, async () => {
+      const scenario = {
+        ...poisson({ perSecond: 100 * load, count: 150_000 }),
+        cluster: { nodes: 100, cpu: 1 },
+      };
+      const policy = { placement: { k }, overcommit: { name: "static", ratio: 1000 } };
+      const { lifetimeSeconds } = await run({ ...scenario, policy });
+      expectWithin(lifetimeSeconds.mean, supermarketTime(load, k), tolerance);
+    });
+  }
 });

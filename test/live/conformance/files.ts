@@ -3,12 +3,13 @@ import { chmodSync, lstatSync, mkdirSync, readFileSync, readlinkSync, symlinkSyn
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { folderWith } from "../../cli/bin.ts";
+import { slowIf } from "../../tiers.ts";
 import { failureOf } from "../rig.ts";
 
 const residentMiB = (pid) =>
   Number(/^VmRSS:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]) / 1024;
 
-export function fileTests(rig) {
+export function fileTests(rig, driver) {
   it("writes and reads files under any name, with a mode and an owner", async () => {
     const { files } = rig.box;
     const [path, bytes] = ["/home/worker/new folder/é $(x) &?#%.bin", randomBytes(3_000_000)];
@@ -68,14 +69,12 @@ export function fileTests(rig) {
     await expect.poll(look, { timeout: 20_000 }).toBe("oldfile\n");
   });
 
-  it("streams a large file both ways, without holding it", async () => {
-    // Emulation is slow, so a VM gets less of both, and the daemon's memory then proves nothing.
-    const isShort = rig.isVm && !process.env.DSEC_SLOW;
+  // The daemon and the agent stream it alike for every driver.
+  const test = slowIf(driver !== "crun");
+  test("streams a large file both ways, without holding it", async () => {
     // A function call's disk is memory.
-    const box = await rig.create({
-      memoryMiB: rig.backend === "fncall" ? 512 : isShort ? 24 : 128,
-    });
-    const [block, blocks] = [randomBytes(2 ** 20), isShort ? 40 : 300];
+    const box = await rig.create({ memoryMiB: rig.backend === "fncall" ? 512 : 128 });
+    const [block, blocks] = [randomBytes(2 ** 20), 300];
     const { pid } = rig.daemon.process;
     const beforeMiB = residentMiB(pid);
     let mostMiB = 0;
@@ -93,7 +92,7 @@ export function fileTests(rig) {
       got.update(part);
     }
     expect(got.digest("hex")).toBe(sent.digest("hex"));
-    if (!isShort) expect(mostMiB - beforeMiB).toBeLessThan(blocks / 2);
+    expect(mostMiB - beforeMiB).toBeLessThan(blocks / 2);
   }, 300_000);
 
   it("copies a folder in and out, with its modes and links", async () => {

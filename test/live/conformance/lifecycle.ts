@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, it } from "vitest";
+import { slowIf } from "../../tiers.ts";
 import { attachedTo, isAlive, plant } from "../host.ts";
 import { failureOf, readUntil } from "../rig.ts";
 
@@ -7,7 +8,7 @@ const idsOf = (sandboxes) => sandboxes.map((it) => it.id).sort();
 const untilEnded = (box) =>
   expect.poll(async () => (await box.inspect()).state, { timeout: 60_000 }).toBe("ended");
 
-export function lifecycleTests(rig) {
+export function lifecycleTests(rig, driver) {
   it("leaves no process, mount or cgroup after a removal, which may be repeated", async () => {
     const before = attachedTo(rig.daemon.folder);
     const box = await rig.create();
@@ -69,7 +70,9 @@ export function lifecycleTests(rig) {
     expect((await box.inspect()).reason).toBe("it reached its TTL of 1.5 s");
   });
 
-  it("expires when its client has gone quiet, but not while a command runs", async () => {
+  // The idle timer is the edge's, and the TTL shows that this driver ends what has expired.
+  const idleTest = slowIf(driver !== "crun");
+  idleTest("expires when its client has gone quiet, but not while a command runs", async () => {
     const box = await rig.create({ idleTtlMs: 1500 });
     expect((await box.run("sleep 2.5")).outcome).toBe("exited");
     await sleep(300);

@@ -1,6 +1,7 @@
 import { createHash, randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, it } from "vitest";
+import { isSlow } from "../../tiers.ts";
 import { collect, textOf } from "../rig.ts";
 
 const sequence = (count) => Array.from({ length: count }, (_, at) => `${at + 1}\n`).join("");
@@ -56,8 +57,9 @@ export function outputTests(rig) {
         async () => (await rig.box.run("test -e /tmp/sum")).exitCode === 1,
       );
     };
-    const text =
-      "head -c 40000000 /dev/urandom > /tmp/big; cat /tmp/big; md5sum < /tmp/big > /tmp/sum; rm /tmp/big";
+    // Emulation is slow. Were this too little to fill the buffers, the test would fail.
+    const size = rig.isVm && !isSlow ? 12_000_000 : 40_000_000;
+    const text = `head -c ${size} /dev/urandom > /tmp/big; cat /tmp/big; md5sum < /tmp/big > /tmp/sum; rm /tmp/big`;
     await rig.box.run(text, { onStdout, maxOutputBytes: 500_000 });
     expect(await rig.box.files.readText("/tmp/sum")).toContain(hash.digest("hex"));
     expect(wasHeldBack).toBe(true);

@@ -2,6 +2,7 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, it } from "vitest";
+import { isSlow, slowIf } from "../../tiers.ts";
 import { attachedTo, isAlive, pidsWith, plant } from "../host.ts";
 import { readUntil } from "../rig.ts";
 import { driverFolderOf } from "../vm-host.ts";
@@ -18,7 +19,7 @@ async function countContainers(rig) {
   return (await docker.listContainers({ all: true })).length;
 }
 
-export function restartTests(rig) {
+export function restartTests(rig, driver) {
   it("adopts sandboxes after kill -9, with results that came while it was down", async () => {
     const [box, doomed] = await Promise.all([rig.create({ labels: { a: "b" } }), rig.create()]);
     const victim = await plant(doomed);
@@ -52,7 +53,9 @@ export function restartTests(rig) {
       .toMatchObject({ state: "ended", outcome: "lost" });
   });
 
-  it("loses nothing, repeats nothing and leaves nothing when it is killed again and again", async () => {
+  // runc has the same driver as crun.
+  const test = slowIf(driver === "runc" && !process.env.DSEC_KILLS);
+  test("loses nothing, repeats nothing and leaves nothing when it is killed again and again", async () => {
     const before = await countContainers(rig);
     const labels = { test: "chaos" };
     let isOver = false;
@@ -74,7 +77,8 @@ export function restartTests(rig) {
     };
     const rollouts = Promise.all(Array.from({ length: rig.isVm ? 2 : 4 }, rollOut));
     rollouts.catch(() => (isOver = true));
-    for (let kills = Number(process.env.DSEC_KILLS ?? 4); kills > 0 && !isOver; kills--) {
+    const usualKills = isSlow || driver === "crun" ? 4 : 2;
+    for (let kills = Number(process.env.DSEC_KILLS ?? usualKills); kills > 0 && !isOver; kills--) {
       await sleep(700 + ((kills * 617) % 1000));
       await rig.daemon.kill();
       await rig.daemon.start();
