@@ -14,7 +14,7 @@ const mayImport = {
   core: [],
   config: ["core"],
   sim: ["core", "config"],
-  lab: ["core", "config", "sim"],
+  lab: ["core", "config", "sim", "sdk"],
   archive: ["core"],
   sdk: ["core", "archive"],
   runtime: ["core", "config", "archive", "sdk"],

@@ -1,10 +1,11 @@
-/** The program that the sandboxes run: how it is built and given its steps. */
-import { execFileSync } from "node:child_process";
+/** The program that the sandboxes run: its image, and how it is given its steps. */
+import { copyFileSync } from "node:fs";
 import { join } from "node:path";
+import { programPath } from "../../src/runtime/programs.ts";
 import type { Sandbox } from "../../src/sdk/index.ts";
 import { makeBusyboxRoot } from "../../test/live/busybox.ts";
 
-/** See player.c. */
+/** One slice: see guest/player/player.h. */
 export interface Step {
   readonly memoryMiB: number;
   readonly workMs: number;
@@ -15,8 +16,7 @@ export interface Step {
 /** Gives a root file system that holds it. */
 export function buildPlayer(folder: string): string {
   const root = makeBusyboxRoot(folder, { bash: false });
-  const program = join(root, "bin/player");
-  execFileSync("cc", ["-O2", "-static", "-Wall", "-o", program, "bench/density/player.c"]);
+  copyFileSync(programPath("dsec-player"), join(root, "bin/player"));
   return root;
 }
 
@@ -27,7 +27,7 @@ export async function play(
   core: number | null,
 ): Promise<number[]> {
   const lines = steps.map(({ memoryMiB, workMs, busyMs, waitMs }) =>
-    [memoryMiB, workMs * 1000, busyMs * 1000, waitMs * 1000].map(Math.round).join(" "),
+    [memoryMiB, workMs * 1000, busyMs * 1000, waitMs * 1000, 1].map(Math.round).join(" "),
   );
   const argv = core === null ? ["player"] : ["taskset", "-c", String(core), "player"];
   const result = await box.run(argv, { stdin: lines.join("\n"), timeoutMs: 3_600_000 });

@@ -1,7 +1,6 @@
 import { access, constants, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { InputError } from "../core/errors.ts";
-import type { SimulationResult } from "../sim/result.ts";
 
 function cannotWrite(path: string, error: unknown): InputError {
   const { code, message } = error as NodeJS.ErrnoException;
@@ -18,9 +17,9 @@ export async function checkReportPath(path: string): Promise<void> {
   });
 }
 
-export async function writeReport(path: string, result: SimulationResult): Promise<void> {
-  const { renderReport } = await import("../lab/report/html.ts");
-  await writeFile(path, renderReport(result)).catch((error: unknown) => {
+export async function writePage(path: string, page: string): Promise<void> {
+  await writeFile(path, page).catch((error: unknown) => {
     throw cannotWrite(path, error);
   });
+  process.stderr.write(`Wrote ${path}\n`);
 }

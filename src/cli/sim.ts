@@ -7,7 +7,7 @@ import { define, flag, jsonFlag, refuse, toggle } from "./definition.ts";
 import { exitCodes } from "./failure.ts";
 import { printJson, printLines } from "./print.ts";
 import { makeProgressBar } from "./progress.ts";
-import { checkReportPath, writeReport } from "./report-file.ts";
+import { checkReportPath, writePage } from "./report-file.ts";
 import { runEffect } from "./run-effect.ts";
 import { scenarioInputs, withScenario } from "./scenario-input.ts";
 import { formatOption } from "./trace-input.ts";
@@ -66,6 +66,6 @@ export const sim = define(inputs, async ({ json, timeline, report, check, ...res
   if (json) for (const note of result.notes) process.stderr.write(`note: ${note}\n`);
   process.stdout.write(`${json ? toJson(result, timeline) : formatSummary(result)}\n`);
   if (report === undefined) return;
-  await writeReport(report, result);
-  process.stderr.write(`Wrote ${report}\n`);
+  const { renderReport } = await import("../lab/report/html.ts");
+  await writePage(report, renderReport(result));
 });

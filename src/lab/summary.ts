@@ -47,7 +47,10 @@ function wrapList(items: readonly string[]): string[] {
 }
 
 /** Pads cells into columns; those whose index is in `rightAligned` hold numbers. */
-function align(rows: readonly (readonly string[])[], rightAligned: readonly number[]): string[] {
+export function align(
+  rows: readonly (readonly string[])[],
+  rightAligned: readonly number[],
+): string[] {
   const pad = (cell: string, column: number): string => {
     const width = Math.max(...rows.map((row) => row[column]?.length ?? 0));
     return rightAligned.includes(column) ? cell.padStart(width) : cell.padEnd(width);

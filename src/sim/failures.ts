@@ -1,66 +1,48 @@
 /** Crashes of nodes and placers, at planned times and at random. */
-import { integerBelow, makeRandom, type Random, uniform } from "../core/support/random.ts";
-import { snap } from "./engine/engine.ts";
-import type { World } from "./world.ts";
+import { integerBelow, makeRandom, uniform } from "../core/support/random.ts";
+import { type Clock, snap } from "./engine/engine.ts";
+import type { Scenario } from "./scenario/load.ts";
 
-function crashNode(world: World, id: number): void {
-  const { engine } = world;
-  const host = world.hosts[id]!;
-  if (!host.isUp) return;
-  world.metrics.totals.nodeFailures++;
-  host.crash();
-  engine.at(engine.nowMs + world.scenario.failures.nodeRepair, () => world.boot(id));
+/** The nodes or the placers of a cluster, simulated or live. */
+export interface Fallible {
+  /** Ascending. */
+  listUp(): number[];
+  /** Passes over one that is down. It comes back by itself. */
+  crash(index: number): void;
 }
 
-function crashPlacer(world: World, position: number): void {
-  const { engine, gateways } = world;
-  if (position >= gateways.alive.length) return;
-  world.metrics.totals.placerFailures++;
-  gateways.kill(position);
-  engine.at(engine.nowMs + world.scenario.failures.placerRestart, () => gateways.add());
-}
-
-/** A Poisson process over `count` parts. One that is already down is passed over. */
-function failAtRandom(
-  world: World,
-  { everyMs, count, random }: { everyMs: number; count: number; random: Random },
-  crash: (world: World, index: number) => void,
+export function scheduleFailures(
+  { seed, failures, cluster, nodes }: Scenario,
+  clock: Pick<Clock, "nowMs" | "at">,
+  parts: Readonly<Record<"nodes" | "placers", Fallible>>,
 ): void {
-  const waitForNext = (): void => {
-    const gapMs = (-everyMs / count) * Math.log(1 - uniform(random));
-    world.engine.at(snap(world.engine.nowMs + gapMs), () => {
-      crash(world, integerBelow(random, count));
-      waitForNext();
-    });
+  /** A Poisson process over `count` parts. */
+  const failAtRandom = (part: Fallible, everyMs: number, count: number, stream: number): void => {
+    const random = makeRandom(seed, stream);
+    const waitForNext = (): void => {
+      const gapMs = (-everyMs / count) * Math.log(1 - uniform(random));
+      clock.at(snap(clock.nowMs + gapMs), () => {
+        part.crash(integerBelow(random, count));
+        waitForNext();
+      });
+    };
+    waitForNext();
   };
-  waitForNext();
-}
+  const { nodeEvery, placerEvery } = failures;
+  if (nodeEvery !== undefined) failAtRandom(parts.nodes, nodeEvery, nodes.length, -10);
+  if (placerEvery !== undefined) failAtRandom(parts.placers, placerEvery, cluster.placers, -11);
 
-export function scheduleFailures(world: World): void {
-  const { seed, failures, cluster, nodes } = world.scenario;
-  if (failures.nodeEvery !== undefined) {
-    const random = makeRandom(seed, -10);
-    failAtRandom(world, { everyMs: failures.nodeEvery, count: nodes.length, random }, crashNode);
-  }
-  if (failures.placerEvery !== undefined) {
-    const random = makeRandom(seed, -11);
-    failAtRandom(
-      world,
-      { everyMs: failures.placerEvery, count: cluster.placers, random },
-      crashPlacer,
-    );
-  }
   const random = makeRandom(seed, -12);
+  const failSome = (part: Fallible, count: number): void => {
+    for (let left = count, up = part.listUp(); left > 0 && up.length > 0; left--) {
+      part.crash(up[integerBelow(random, up.length)]!);
+      up = part.listUp();
+    }
+  };
   for (const planned of failures.planned) {
-    world.engine.at(planned.at, () => {
-      const up = world.hosts.filter((host) => host.isUp);
-      for (let left = planned.nodes; left > 0 && up.length > 0; left--) {
-        crashNode(world, up.splice(integerBelow(random, up.length), 1)[0]!.id);
-      }
-      const { alive } = world.gateways;
-      for (let left = planned.placers; left > 0 && alive.length > 0; left--) {
-        crashPlacer(world, integerBelow(random, alive.length));
-      }
+    clock.at(planned.at, () => {
+      failSome(parts.nodes, planned.nodes);
+      failSome(parts.placers, planned.placers);
     });
   }
 }

@@ -94,12 +94,15 @@ export class Gateways {
     this.redial(nobody);
   }
 
-  kill(position: number): void {
-    const [gateway] = this.alive.splice(position, 1) as [Gateway];
-    const { engine } = this.world;
+  crash(position: number): void {
+    const [gateway] = this.alive.splice(position, 1);
+    if (gateway === undefined) return;
+    const { engine, metrics, scenario } = this.world;
+    metrics.totals.placerFailures++;
     this.byId[gateway.id] = undefined;
     engine.schedule(gateway, Infinity);
     engine.at(engine.nowMs + redialMs, () => this.redial(gateway.id));
+    engine.at(engine.nowMs + scenario.failures.placerRestart, () => this.add());
   }
 
   tell(placer: number, event: PlacerEvent): void {

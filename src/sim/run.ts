@@ -1,5 +1,4 @@
 /** Feeds a scenario's workload to a simulated cluster until every sandbox has ended. */
-import { basename } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { CoreService } from "../core/core.ts";
 import { lineage } from "../core/quota/projects.ts";
@@ -8,10 +7,9 @@ import { summarise } from "./metrics/summarise.ts";
 import type { SimulationResult } from "./result.ts";
 import type { Scenario } from "./scenario/load.ts";
 import type { Trace } from "./trace/open.ts";
-import { generatedJobs } from "./workload/generator.ts";
 import { runJobs } from "./workload/job-loop.ts";
+import { withWorkload } from "./workload/open.ts";
 import { Replay, requestsOf } from "./workload/replay.ts";
-import { maxRowsResampled, type Model, modelsOf, resampledJobs } from "./workload/resample.ts";
 import { World } from "./world.ts";
 
 export interface Progress {
@@ -82,20 +80,8 @@ function endedOf(total: number): (world: World) => number {
     (metrics.totals.requested - metrics.losses.preempted - guests.open) / total;
 }
 
-async function generate(world: World, options: RunOptions, models?: Model[]): Promise<string> {
-  const { period, repeat, jobs } = world.scenario.workload.generator;
-  const streams = generatedJobs(world.scenario, models);
-  const expected = streams.reduce((sum, stream) => sum + stream.expectedSandboxes, 0);
-  runJobs(world, streams);
-  await new Run(world, options, endedOf(expected)).toEnd();
-  const count = repeat * jobs.reduce((sum, job) => sum + job.count, 0);
-  const seconds = (period * repeat) / 1000;
-  const span = seconds < 3600 ? `${seconds} s` : `${Number((seconds / 3600).toPrecision(3))} h`;
-  return `${count} generated ${count === 1 ? "job" : "jobs"} over ${span}`;
-}
-
-async function replay(world: World, trace: Trace, options: RunOptions): Promise<void> {
-  const run = new Run(world, options, endedOf(trace.rowCount));
+async function replay(run: Run, trace: Trace): Promise<void> {
+  const { world } = run;
   const rows = new Replay(world.scenario, world);
   for await (const requests of requestsOf(trace.batches())) {
     for (const request of requests) {
@@ -109,49 +95,6 @@ async function replay(world: World, trace: Trace, options: RunOptions): Promise<
   world.finish();
   await run.toEnd();
   rows.closeJobs();
-}
-
-async function playTrace(
-  world: World,
-  path: string,
-  options: RunOptions,
-  notes: string[],
-): Promise<string> {
-  const { scenario } = world;
-  const { format, resample, use } = scenario.workload;
-  const { openTrace } = await import("./trace/open.ts");
-  const trace = await openTrace(path, { format });
-  try {
-    notes.push(...trace.notes);
-    if (!trace.hasUse) {
-      const [cpu, memory] = [use.cpu, use.memory].map((share) =>
-        Number((100 * share).toPrecision(4)),
-      );
-      notes.push(
-        `Rows without measured use are taken to use ${cpu}% of their CPU and ${memory}% of their memory; workload.use changes that.`,
-      );
-    }
-    const source = `${basename(path)} (${trace.format}, ${trace.rowCount} rows)`;
-    if (resample?.into === undefined && scenario.workload.generator.scale !== 1) {
-      notes.push("workload.generator.scale is ignored, as the trace takes the generator's place.");
-    }
-    if (resample === undefined) {
-      await replay(world, trace, options);
-      return source;
-    }
-    if (trace.rowCount > maxRowsResampled) {
-      notes.push(`Resampling draws from a random ${maxRowsResampled} of the trace's rows.`);
-    }
-    const models = await modelsOf(scenario, trace);
-    if (resample.sandboxes === undefined) {
-      return `${await generate(world, options, models)}, resampled from ${source}`;
-    }
-    runJobs(world, [resampledJobs(scenario, resample.sandboxes, models)]);
-    await new Run(world, options, endedOf(resample.sandboxes)).toEnd();
-    return `${resample.sandboxes} resampled from ${source}`;
-  } finally {
-    await trace.close();
-  }
 }
 
 function* hintsOn({ metrics, scenario }: World): Iterable<string> {
@@ -174,13 +117,17 @@ export async function runScenario(
   const build = (): World => new World(scenario, core);
   const world = options.supervise?.(build) ?? build();
   options.watch?.(world);
-  const { trace } = scenario.workload;
-  const notes: string[] = [];
-  const workload = await (trace === undefined
-    ? generate(world, options)
-    : playTrace(world, trace, options, notes));
+  const { description: workload, notes: assumed } = await withWorkload(scenario, async (open) => {
+    const run = new Run(world, options, endedOf(open.expectedSandboxes));
+    if ("batches" in open.source) await replay(run, open.source);
+    else {
+      runJobs(world, open.source);
+      await run.toEnd();
+    }
+    return open;
+  });
   world.checkNothingIsLeft();
-  notes.push(...hintsOn(world));
+  const notes = [...assumed, ...hintsOn(world)];
   const wallSeconds = (performance.now() - beganAtMs) / 1000;
   const peakRssMiB = process.resourceUsage().maxRSS / 1024;
   return summarise(world, { workload, notes, wallSeconds, peakRssMiB });

@@ -1,17 +1,30 @@
 /** The SQL store: idempotency keys, node epochs, and the quota ledger that runs beside them. */
 import type { LedgerMachine } from "../core/core.ts";
+import { judgeSilence } from "../core/loss.ts";
 import type { SandboxId } from "../core/model.ts";
 import type { Bind, LedgerCommand, LedgerEvent } from "../core/protocol.ts";
 import { find, insert } from "../core/support/serial-table.ts";
+import type { Actor } from "./engine/engine.ts";
 import { removeGuest } from "./host/backend.ts";
 import type { Guest } from "./host/guest.ts";
 import type { World } from "./world.ts";
 
-export class Store {
+const lookPeriodMs = 1000;
+
+interface Silence {
+  readonly heardAtMs: number;
+  readonly stranded: readonly Guest[];
+}
+
+export class Store implements Actor {
+  heapIndex = -1;
   private readonly world: World;
   private readonly ledger: LedgerMachine;
   /** Each node's epoch; negative, as `~epoch`, once that epoch has ended. */
   private readonly epochs: number[] = [];
+  /** By node, until its epoch ends. */
+  private readonly silent = new Map<number, Silence>();
+  private trustedSinceMs = 0;
 
   constructor(world: World) {
     this.world = world;
@@ -35,16 +48,27 @@ export class Store {
     return epoch;
   }
 
-  declareLost(node: number, epoch: number): void {
-    if (!this.isServing(node, epoch)) return;
-    const host = this.world.hosts[node]!;
-    if (!host.isUp) return this.endEpoch(node, epoch);
-    host.receive({ _tag: "Fence", epoch: this.join(node) });
-    for (const guest of [...host.guests.slots]) {
-      if (guest?.stage !== "waiting") continue;
-      removeGuest(host, guest);
-      this.world.settle(guest, "node-lost");
+  /** The clients of its sandboxes wait until it is declared lost, or is back. */
+  noteSilence(node: number, stranded: readonly Guest[]): void {
+    const { nowMs } = this.world.engine;
+    if (this.silent.set(node, { heardAtMs: nowMs, stranded }).size === 1) {
+      this.world.engine.schedule(this, nowMs + lookPeriodMs);
     }
+  }
+
+  /** As the gateways do together. It looks only while a node is silent. */
+  fire(): void {
+    const { engine, scenario } = this.world;
+    const { nowMs } = engine;
+    const sightings = this.epochs.flatMap((epoch, node) => {
+      const heardAtMs = this.silent.get(node)?.heardAtMs ?? nowMs;
+      return epoch < 0 ? [] : { node, heardAtMs, isExcused: false };
+    });
+    const watch = { lostAfterMs: scenario.cluster.lostAfter, trustedSinceMs: this.trustedSinceMs };
+    const { lost, trustedSinceMs } = judgeSilence(sightings, watch, nowMs);
+    this.trustedSinceMs = trustedSinceMs;
+    for (const node of lost) this.endEpoch(node, this.epochs[node]!);
+    engine.schedule(this, this.silent.size > 0 ? nowMs + lookPeriodMs : Infinity);
   }
 
   bind({ placer, ticket, request, expectedVersion, sandboxes }: Bind): void {
@@ -84,6 +108,9 @@ export class Store {
     this.epochs[node] = ~epoch;
     this.tellLedger({ _tag: "NodeLost", node, epoch });
     this.world.storeCalls.send({ _tag: "NodeLost", node, epoch });
+    const stranded = this.silent.get(node)?.stranded ?? [];
+    this.silent.delete(node);
+    for (const guest of stranded) this.world.settle(guest, guest.ending ?? "node-lost");
   }
 
   private readonly carryOut = (command: LedgerCommand): void => {

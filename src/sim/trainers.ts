@@ -1,15 +1,11 @@
 /** The GPU side of each job: when it is preempted, what it does, and how long its GPUs wait. */
-import { makeRandom, uniform } from "../core/support/random.ts";
 import { type Actor, snap } from "./engine/engine.ts";
 import { type Guest, Time } from "./host/guest.ts";
 import type { Host } from "./host/host.ts";
 import { goIdle, holdStep, runStep } from "./host/player.ts";
-import { Sampler } from "./scenario/distribution.ts";
+import { maxVainRestarts, Preemptions } from "./workload/preemptions.ts";
 import { copyOf, type Job, type Rollout } from "./workload/rollout.ts";
 import type { World } from "./world.ts";
-
-// A job that is preempted sooner than any rollout can end would otherwise run for ever.
-const maxVainRestarts = 100;
 
 /** Fires when the trainer is preempted, and again when it is back. */
 interface Trainer extends Actor {
@@ -26,16 +22,16 @@ export class Trainers {
   pendingRedo = 0;
   private readonly world: World;
   private readonly trainers = new Map<Job, Trainer>();
-  private readonly awayMs: Sampler;
+  private readonly preemptions: Preemptions;
 
   constructor(world: World) {
     this.world = world;
-    this.awayMs = new Sampler(world.scenario.trainers.awayFor);
+    this.preemptions = new Preemptions(world.scenario);
   }
 
   noteRequested(guest: Guest): void {
     const { job } = guest;
-    if (this.world.scenario.trainers.preemptEvery === undefined || job.name === "") return;
+    if (!this.preemptions.strike(job)) return;
     const trainer = this.trainers.get(job) ?? this.add(job);
     if (trainer.slots.push(guest.slot) > 4 * job.open + 1024) this.guestsOf(trainer);
   }
@@ -70,16 +66,14 @@ export class Trainers {
       changedAtMs: 0,
       redo: [],
     };
-    job.random ??= makeRandom(this.world.scenario.seed + 1, job.stream);
     this.trainers.set(job, trainer);
     this.runUntilPreempted(trainer);
     return trainer;
   }
 
   private runUntilPreempted(trainer: Trainer): void {
-    const { engine, scenario } = this.world;
-    const runMs = -scenario.trainers.preemptEvery! * Math.log(1 - uniform(trainer.job.random!));
-    engine.schedule(trainer, snap(engine.nowMs + runMs));
+    const { engine } = this.world;
+    engine.schedule(trainer, snap(engine.nowMs + this.preemptions.drawRunMs(trainer.job)));
   }
 
   private guestsOf(trainer: Trainer): Guest[] {
@@ -102,7 +96,7 @@ export class Trainers {
     job.isAway = true;
     job.vainRestarts++;
     trainer.changedAtMs = engine.nowMs;
-    engine.schedule(trainer, snap(engine.nowMs + this.awayMs.at(uniform(trainer.job.random!))));
+    engine.schedule(trainer, snap(engine.nowMs + this.preemptions.drawAwayMs(job)));
     for (const guest of live) {
       holdStep(guest.host!, guest);
       goIdle(guest.host!, guest);

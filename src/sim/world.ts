@@ -13,6 +13,7 @@ import { isRejection, Metrics } from "./metrics/metrics.ts";
 import type { Scenario } from "./scenario/load.ts";
 import { Store } from "./store.ts";
 import { Trainers } from "./trainers.ts";
+import { holdBack } from "./workload/job-loop.ts";
 import { durationOf, type Job, type Rollout, type Sink } from "./workload/rollout.ts";
 
 type CarriedOutAtOnce =
@@ -73,7 +74,16 @@ export class World implements Sink {
     this.lastReports = nodes.map(() => null);
     for (let id = 0; id < nodes.length; id++) this.boot(id);
     for (let count = 0; count < cluster.placers; count++) this.gateways.add();
-    scheduleFailures(this);
+    scheduleFailures(scenario, this.engine, {
+      nodes: {
+        listUp: () => this.hosts.filter(({ isUp }) => isUp).map(({ id }) => id),
+        crash: (id) => this.crashNode(id),
+      },
+      placers: {
+        listUp: () => [...this.gateways.alive.keys()],
+        crash: (position) => this.gateways.crash(position),
+      },
+    });
   }
 
   boot(id: number): void {
@@ -117,7 +127,8 @@ export class World implements Sink {
     if (ending === "completed") {
       job.vainRestarts = 0;
       this.onCompleted?.(guest);
-    } else if (job.refill !== null && isRejection(ending)) this.holdBack(job, durationOf(guest));
+    } else if (job.refill !== null && isRejection(ending))
+      holdBack(this.engine, job, durationOf(guest));
     this.guests.give(guest);
     job.open--;
     job.lastEndAtMs = this.engine.nowMs;
@@ -147,13 +158,12 @@ export class World implements Sink {
     this.stopIfDone();
   }
 
-  /** As long as the rollout would have run. A refill at once would use up the job in rejections. */
-  private holdBack(job: Job, forMs: number): void {
-    job.heldBack++;
-    this.engine.at(this.engine.nowMs + forMs, () => {
-      job.heldBack--;
-      job.refill?.();
-    });
+  private crashNode(id: number): void {
+    const { engine, hosts, metrics, scenario } = this;
+    if (!hosts[id]!.isUp) return;
+    metrics.totals.nodeFailures++;
+    this.store.noteSilence(id, hosts[id]!.crash());
+    engine.at(engine.nowMs + scenario.failures.nodeRepair, () => this.boot(id));
   }
 
   private stopIfDone(): void {
@@ -196,7 +206,8 @@ export class World implements Sink {
         this.noteLeased();
         return this.store.tellLedger(message);
       case "DeclareLost":
-        return this.store.declareLost(message.node, message.epoch);
+        // One placer's silence proves nothing. The store goes by what all have heard.
+        return;
     }
   }
 }

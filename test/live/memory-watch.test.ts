@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, it, vi } from "vitest";
-import { defaultHeadroomMiB } from "../../src/runtime/edge/capacity.ts";
+import { defaultHeadroomMiB, growthUntilSampleMiB } from "../../src/core/sampling.ts";
 import { MemoryWatch } from "../../src/runtime/edge/memory-watch.ts";
 
 beforeEach(() => void vi.useFakeTimers());
@@ -10,8 +10,8 @@ async function samplesAlong(levelsMiB, stopsAtMiB = Infinity) {
   const samples = [];
   let usedMiB = 0;
   const watch = new MemoryWatch({
-    nodeMiB: 1000,
-    quietBelowMiB: 700,
+    stepFromMiB: (usedMiB) =>
+      growthUntilSampleMiB({ refuseAt: 0.8, reclaimAt: 0.7 }, 1000, usedMiB),
     readMiB: () => usedMiB,
     async sample() {
       samples.push(usedMiB);

@@ -1,12 +1,11 @@
-import { createHash } from "node:crypto";
 import type { SimulationResult } from "../../sim/result.ts";
 import { describeRun } from "../findings.ts";
 import { formatDuration } from "../format.ts";
-import { reportScript, reportStyle } from "./assets.ts";
 import { figure } from "./figure.ts";
-import { card, markup, pageHead, section, trusted, type Content } from "./markup.ts";
+import { card, markup, section, type Content } from "./markup.ts";
 import { nodeMemoryChart, nodeSandboxesChart } from "./node-charts.ts";
 import { headlineFigures, notesCard, pageHeader, sloCard } from "./overview.ts";
+import { chartPage } from "./page.ts";
 import {
   durationsTable,
   lossesTable,
@@ -63,30 +62,9 @@ function independence({ scenario, notes }: SimulationResult): Content {
 
 /** One HTML page that holds all it needs. The same result always gives the same bytes. */
 export function renderReport(result: SimulationResult): string {
-  const script = reportScript();
-  const scriptHash = createHash("sha256").update(script).digest("base64");
-  // The browser itself then enforces that the page fetches nothing and runs only our script.
-  const policy = `default-src 'none'; script-src 'sha256-${scriptHash}'; style-src 'unsafe-inline'; img-src data:`;
-  const head = pageHead(
-    `${result.scenario.name} · dsec simulation`,
-    policy,
-    trusted(reportStyle()),
-  );
-  return markup`${head}
-<body>
-${pageHeader(result)}
-<main>
-<noscript><p class="hint">The charts need JavaScript. Their values are in the tables.</p></noscript>
-${findings(result)}
-</main>
-<footer>
-<p>Every figure above comes from a model of the cluster, simulated by dsec. The run took
+  const footer = markup`<p>Every figure above comes from a model of the cluster, simulated by dsec. The run took
 ${describeRun(result)}. Decision digest: <code>${result.decisionDigest}</code>.</p>
-${independence(result)}
-<p>Charts by uPlot, under the MIT licence, whose notice is in this file's source.</p>
-</footer>
-<script>${trusted(script)}</script>
-</body>
-</html>
-`.source;
+${independence(result)}`;
+  const title = `${result.scenario.name} · dsec simulation`;
+  return chartPage(title, pageHeader(result), findings(result), footer);
 }

@@ -2,14 +2,13 @@
 import { readFile } from "node:fs/promises";
 import { availableParallelism, totalmem } from "node:os";
 import type { NodeSpec } from "../../core/model.ts";
+import { defaultHeadroomMiB } from "../../core/sampling.ts";
 import type { Driver, DriverContext } from "../backends/driver.ts";
 import type { NodeSettings } from "../config.ts";
 import { driverLabel } from "../link/messages.ts";
 import { freeDiskMiB } from "./disk.ts";
 
 const systemMemory = { share: 0.1, leastMiB: 512 };
-// What a few cores can take while the ladder acts, and the room that the agents keep.
-const headroom = { share: 0.05, leastMiB: 512 };
 // Disks are sparse files, and most stay nearly empty.
 const diskPromisedPerFree = 100;
 // A disk that is full at the start may be cleared later.
@@ -26,12 +25,6 @@ export interface Capacity extends Pick<
   readonly pids: number;
   /** How far past `memoryMiB` the kernel's limit lies. */
   readonly headroomMiB: number;
-}
-
-/** At most half of what the node leaves to the rest of the machine. */
-export function defaultHeadroomMiB(nodeMiB: number, totalMiB: number): number {
-  const wantedMiB = Math.max(headroom.leastMiB, headroom.share * nodeMiB);
-  return Math.floor(Math.max(0, Math.min(wantedMiB, (totalMiB - nodeMiB) / 2)));
 }
 
 async function readNumber(file: string, pattern: RegExp, fallback: number): Promise<number> {

@@ -4,12 +4,10 @@ import { availableParallelism } from "node:os";
 // About what one core can fault in with small pages.
 const growthMiBPerCoreMs = 2;
 const pollMs = { least: 10, most: 1000 };
-const stepShareOfNode = 0.01;
 
 export interface WatchOptions {
-  readonly nodeMiB: number;
-  /** The lowest of the core's thresholds. Under it, growth is no news. */
-  readonly quietBelowMiB: number;
+  /** How far it may grow from a sample with this total. */
+  stepFromMiB(memoryMiB: number): number;
   /** Only its changes count, so it need not agree with a sample's total. */
   readMiB(): number;
   sample(): Promise<void>;
@@ -31,9 +29,8 @@ export class MemoryWatch {
 
   /** Call it with every sample, and with what `readMiB` gave before that was begun. */
   noteSample(memoryMiB: number, readMiB: number): void {
-    const { nodeMiB, quietBelowMiB } = this.options;
     this.lowestMiB = readMiB;
-    this.stepMiB = Math.max(stepShareOfNode * nodeMiB, quietBelowMiB - memoryMiB);
+    this.stepMiB = this.options.stepFromMiB(memoryMiB);
     this.pollBefore(this.stepMiB);
   }
 

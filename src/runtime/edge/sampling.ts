@@ -1,6 +1,7 @@
 /** Gives the core a sample each period, and an early one whenever memory grows near its limit. */
 import * as Effect from "effect/Effect";
 import { attemptInput } from "../../core/errors.ts";
+import { growthUntilSampleMiB } from "../../core/sampling.ts";
 import type { LiveCore } from "../live-core.ts";
 import { messageOf, type Warn } from "../problem.ts";
 import { ignore } from "../promises.ts";
@@ -27,11 +28,8 @@ export function keepSampling(
       ? (): number => readMachineMemory().usedMiB
       : (): number => memory.read().heldMiB;
   const watch = new MemoryWatch({
-    nodeMiB: spec.memoryMiB,
-    get quietBelowMiB() {
-      const { refuseAt, reclaimAt } = live.core.settings.pressure;
-      return Math.min(refuseAt, reclaimAt) * spec.memoryMiB;
-    },
+    stepFromMiB: (usedMiB) =>
+      growthUntilSampleMiB(live.core.settings.pressure, spec.memoryMiB, usedMiB),
     readMiB,
     sample: () => sample("early"),
     onError: (error) => warn(`cannot watch the node's memory: ${messageOf(error)}`),

@@ -3,6 +3,7 @@ import type { Operate, Operation, Start } from "../../core/protocol.ts";
 import { mix } from "../../core/support/random.ts";
 import { find, remove } from "../../core/support/serial-table.ts";
 import { snap } from "../engine/engine.ts";
+import { samplerOf } from "../scenario/distribution.ts";
 import { privateLayers, sizeOf } from "./files.ts";
 import { type Guest, Time } from "./guest.ts";
 import type { Host } from "./host.ts";
@@ -27,14 +28,24 @@ function privateLayersMiB(host: Host, guest: Guest): number {
   return privateLayers(host, guest)?.reduce((sum, it) => sum + it.memoryMiB, 0) ?? 0;
 }
 
+/** From 0 up to 1, by the sandbox's own stream. */
+function luckOf(host: Host, guest: Guest, salt: number): number {
+  return (mix(host.world.scenario.seed + salt, guest.stream) >>> 0) / 2 ** 32;
+}
+
+function startMs(host: Host, guest: Guest, isWarm: boolean): number {
+  const spread = isWarm ? guest.costs.warmStart : guest.costs.start;
+  return typeof spread === "number" ? spread : samplerOf(spread).at(luckOf(host, guest, 1));
+}
+
 function startOnceUnpacked(host: Host, guest: Guest, isWarm: boolean): void {
-  const { spec, costs, serial } = guest;
+  const { spec, serial } = guest;
   const isTar = host.world.scenario.costs.layers.loading === "tar";
   host.unpacker!.prepare(spec.layers, isTar ? sizeOf(spec.layers.slice(1)) : 0, () => {
     if (find(host.guests, serial) !== guest || guest.stage !== "starting") return;
     const { nowMs } = host.engine;
-    const turnAtMs = isWarm ? nowMs : host.launchers[spec.backend].serve(1, nowMs);
-    finishAt(host, guest, "start", turnAtMs + (isWarm ? costs.warmStart : costs.start));
+    const turnAtMs = isWarm ? nowMs : host.launchers[spec.backend].takeTurn(1, nowMs);
+    finishAt(host, guest, "start", turnAtMs + startMs(host, guest, isWarm));
   });
 }
 
@@ -47,7 +58,7 @@ export function start(host: Host, { sandbox: { serial } }: Start): void {
     const failed = { _tag: "Done", serial, operation: "start", ok: false, memoryMiB: 0 } as const;
     return engine.at(nowMs, () => host.isUp && host.receive(failed));
   }
-  const { spec, costs } = guest;
+  const { spec } = guest;
   guest.stage = "starting";
   guest.privateMiB = privateLayersMiB(host, guest);
   host.layers.mount(spec.layers, nowMs);
@@ -55,16 +66,16 @@ export function start(host: Host, { sandbox: { serial } }: Start): void {
   if (spec.backend === "fncall") metrics.totals[isWarm ? "warmStarts" : "coldStarts"]++;
   host.refreshShared();
   if (host.unpacker !== null) return startOnceUnpacked(host, guest, isWarm);
-  const turnAtMs = isWarm ? nowMs : host.launchers[spec.backend].serve(1, nowMs);
+  const turnAtMs = isWarm ? nowMs : host.launchers[spec.backend].takeTurn(1, nowMs);
   const beginsAtMs = Math.max(turnAtMs, host.layers.mountableAtMs);
-  const readyAtMs = beginsAtMs + (isWarm ? costs.warmStart : costs.start);
+  const readyAtMs = beginsAtMs + startMs(host, guest, isWarm);
   guest.set(Time.stall, snap(Math.max(0, host.layers.readableAtMs - readyAtMs)));
   finishAt(host, guest, "start", readyAtMs);
 }
 
 function started(host: Host, guest: Guest): void {
   const { world } = host;
-  const luck = (mix(world.scenario.seed, guest.stream) >>> 0) / 2 ** 32;
+  const luck = luckOf(host, guest, 0);
   if (luck < guest.costs.startFailureShare) return tellDone(host, guest, "start", false);
   guest.stage = "live";
   guest.set(Time.readyAt, world.engine.nowMs);
@@ -84,7 +95,12 @@ export function operate(host: Host, { serial, operation }: Operate): void {
   if (operation === "stop") {
     holdStep(host, guest);
     guest.stage = "halted";
-    finishAt(host, guest, "stop", nowMs + costs.stop);
+    const { startsPerSecond, stopsPerSecond } = costs;
+    const launcher = host.launchers[guest.spec.backend];
+    const turnAtMs = stopsPerSecond
+      ? launcher.takeTurn(startsPerSecond / stopsPerSecond, nowMs)
+      : nowMs;
+    finishAt(host, guest, "stop", turnAtMs + costs.stop);
   } else if (operation === "pause") {
     guest.isFrozen = true;
     // The model goes on thinking while its sandbox is paused.

@@ -32,7 +32,8 @@ export class Host implements Actor {
   heapIndex = -1;
   isUp = true;
   usedMiB = 0;
-  readonly capacityMiB: number;
+  /** Where the kernel kills. */
+  readonly limitMiB: number;
   readonly engine: World["engine"];
   readonly world: World;
   readonly tally: NodeTally;
@@ -56,13 +57,13 @@ export class Host implements Actor {
 
   constructor(world: World, id: number, epoch: number) {
     const { costs, nodes } = world.scenario;
-    const { spec } = nodes[id]!;
+    const { spec, memoryLimitMiB } = nodes[id]!;
     const isListed = world.core.policies.placement.readsLayers === true;
     const launcher = (backend: Backend): Link => new Link(costs[backend].startsPerSecond);
     this.world = world;
     this.id = id;
     this.engine = world.engine;
-    this.capacityMiB = spec.memoryMiB;
+    this.limitMiB = memoryLimitMiB;
     this.tally = world.metrics.nodes[id]!;
     this.cpu = new Cpu(spec.cpuMilli, costs.cpu);
     const { loading, unpackSpeed, pullsAtOnce } = costs.layers;
@@ -81,7 +82,7 @@ export class Host implements Actor {
       microvm: launcher("microvm"),
       vm: launcher("vm"),
     };
-    this.sampler = new Sampler(this, (id * goldenRatioStep) % 1);
+    this.sampler = new Sampler(this, spec.memoryMiB, (id * goldenRatioStep) % 1);
     this.controller = world.core.node({ id, epoch, spec, reportsEveryChange: costs.freshReports });
   }
 
@@ -125,7 +126,7 @@ export class Host implements Actor {
       track.lateTimers.push(guest.get(Time.stepEndReading), guest.slot);
       this.cpu.lateSteps++;
     }
-    if (this.usedMiB > this.capacityMiB) killWhileOutOfMemory(this);
+    if (this.usedMiB > this.limitMiB) killWhileOutOfMemory(this);
     this.stir();
   }
 
@@ -138,17 +139,25 @@ export class Host implements Actor {
     this.reschedule();
   }
 
-  crash(): void {
+  /** Gives the sandboxes whose clients have yet to hear of it. */
+  crash(): Guest[] {
     // The placers must expect its next report at the normal time.
     this.sampleNow(0);
     this.isUp = false;
     this.unpacker?.halt();
     this.world.engine.schedule(this, Infinity);
+    const stranded: Guest[] = [];
     for (const guest of itemsOf(this.guests)) {
       removeGuest(this, guest);
-      this.world.settle(guest, guest.ending ?? "node-lost");
+      if (guest.stage === "waiting") this.world.settle(guest, "node-lost");
+      else {
+        guest.stage = "halted";
+        guest.operation = null;
+        stranded.push(guest);
+      }
     }
     this.addMemory(-this.usedMiB);
+    return stranded;
   }
 
   addCpu(track: Track, deltaMilli: number): void {

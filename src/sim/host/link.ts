@@ -8,6 +8,13 @@ export class Link {
     this.msPerUnit = 1000 / unitsPerSecond;
   }
 
+  /** Returns when the work's turn begins. */
+  takeTurn(units: number, nowMs: number): number {
+    const beginsAtMs = Math.max(this.freeAtMs, nowMs);
+    this.freeAtMs = beginsAtMs + units * this.msPerUnit;
+    return beginsAtMs;
+  }
+
   /** Returns when the work is done. Urgent work passes the rest, and delays what comes later. */
   serve(units: number, nowMs: number, isUrgent = false): number {
     const takesMs = units * this.msPerUnit;

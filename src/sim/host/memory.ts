@@ -22,7 +22,7 @@ export function coldMiB(guest: Guest): number {
 
 /** Like Linux, kills the largest until the rest fits. The core hears of it afterwards. */
 export function killWhileOutOfMemory(host: Host): void {
-  while (host.usedMiB > host.capacityMiB) {
+  while (host.usedMiB > host.limitMiB) {
     const running = itemsOf(host.guests).filter((guest) => guest.get(Time.readyAt) >= 0);
     if (running.length === 0) return;
     const largest = running.reduce((a, b) => (b.residentMiB > a.residentMiB ? b : a));

@@ -1,8 +1,8 @@
 /** Plays a sandbox's script, step by step, as its client and its processes would. */
-import { makeRandom, reseed } from "../../core/support/random.ts";
+import { makeRandom, type Random, reseed } from "../../core/support/random.ts";
 import { snap } from "../engine/engine.ts";
+import { drawCallMs, toolCpuMilli } from "../workload/calls.ts";
 import { durationOf, segmentWidth } from "../workload/rollout.ts";
-import { cutCall } from "./calls.ts";
 import { toolShareSteps } from "./cpu.ts";
 import { Files } from "./files.ts";
 import { type Guest, Time } from "./guest.ts";
@@ -95,6 +95,21 @@ function waitForStorage(host: Host, guest: Guest, forMs: number): void {
   runStep(host, guest);
 }
 
+/** Shortens the step to the next think or tool call. */
+function cutCall(guest: Guest, random: Random, toolShare: number): void {
+  let callLeftMs = guest.get(Time.callLeft);
+  if (callLeftMs <= 0) {
+    guest.isInTool = !guest.isInTool;
+    callLeftMs = drawCallMs(random, guest.isInTool, toolShare);
+  }
+  const stepMs = Math.min(guest.get(Time.stepLeft), callLeftMs);
+  const { isInTool, stepCpuMilli, limitCpuMilli } = guest;
+  guest.set(Time.stepLeft, stepMs);
+  guest.set(Time.callLeft, callLeftMs - stepMs);
+  guest.stepCpuMilli = isInTool ? toolCpuMilli(stepCpuMilli, toolShare, limitCpuMilli) : 0;
+  guest.stepToolSteps = isInTool ? toolShareSteps : 0;
+}
+
 export function nextStep(host: Host, guest: Guest): void {
   const { files } = guest;
   holdStep(host, guest);
@@ -123,6 +138,9 @@ export function nextStep(host: Host, guest: Guest): void {
     cutCall(guest, guest.random, toolShare);
   files?.beginStep(guest.numbers[segment + 2]!, toolShare);
   guest.set(Time.segmentLeft, guest.get(Time.segmentLeft) - guest.get(Time.stepLeft));
+  if (guest.isIdle && guest.stepToolSteps > 0) {
+    guest.set(Time.stepLeft, guest.get(Time.stepLeft) + guest.costs.exec);
+  }
   runStep(host, guest);
 }
 

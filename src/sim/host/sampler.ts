@@ -1,11 +1,13 @@
 /** Takes a node's usage samples, as a live edge would: totals, and only what changed. */
 import type { Sample, SandboxUse } from "../../core/protocol.ts";
-import { hasUseMoved } from "../../core/sampling.ts";
+import { growthUntilSampleMiB, hasUseMoved } from "../../core/sampling.ts";
 import { type Guest, Time } from "./guest.ts";
 import type { Host } from "./host.ts";
 import { coldMiB } from "./memory.ts";
 
 const layerListPeriodMs = 15_000;
+// An edge polls its node's memory this often when little room is left.
+const earlySampleMs = 10;
 
 function hasNews(guest: Guest): boolean {
   const { sentCpuMilli, sentMiB } = guest;
@@ -29,9 +31,17 @@ export class Sampler {
   private isThinned = false;
   private stirredAtMs = 0;
   private layersDueAtMs = 0;
+  private readonly nodeMiB: number;
+  private readonly kernel: Sample["kernel"];
+  /** The node's least use since the last sample, and how far above it the next is due. */
+  private lowestMiB = 0;
+  private stepMiB = Infinity;
 
-  constructor(host: Host, offsetShare: number) {
+  constructor(host: Host, nodeMiB: number, offsetShare: number) {
+    const hasSwap = host.world.scenario.costs.container.pausedShare < 1;
     this.host = host;
+    this.nodeMiB = nodeMiB;
+    this.kernel = { cacheMiB: 0, swapFreeMiB: hasSwap ? 2 ** 40 : 0, limitMiB: host.limitMiB };
     this.periodMs = host.world.core.settings.protocol.samplePeriod;
     this.offsetMs = Math.floor(offsetShare * this.periodMs);
   }
@@ -44,11 +54,16 @@ export class Sampler {
 
   /** Something happened here, so samples return to their normal pace. True if one is due sooner. */
   stir(): boolean {
+    const { usedMiB, engine } = this.host;
+    const { dueAtMs } = this;
     this.isStirred = true;
-    if (!this.isThinned) return false;
+    if (this.isThinned) this.dueAtMs = Math.min(dueAtMs, this.nextBeatAfter(engine.nowMs));
     this.isThinned = false;
-    this.dueAtMs = Math.min(this.dueAtMs, this.nextBeatAfter(this.host.engine.nowMs));
-    return true;
+    if (usedMiB < this.lowestMiB) this.lowestMiB = usedMiB;
+    else if (usedMiB >= this.lowestMiB + this.stepMiB) {
+      this.dueAtMs = Math.min(this.dueAtMs, engine.nowMs + earlySampleMs);
+    }
+    return this.dueAtMs < dueAtMs;
   }
 
   /** `graceMs` extends the time for which the sample holds. */
@@ -60,6 +75,12 @@ export class Sampler {
     this.isStirred = false;
     this.isThinned = quietMs > host.world.quietAfterMs;
     this.dueAtMs = this.nextBeatAfter(this.isThinned ? nowMs + quietMs : nowMs);
+    this.lowestMiB = host.usedMiB;
+    this.stepMiB = growthUntilSampleMiB(
+      host.world.core.settings.pressure,
+      this.nodeMiB,
+      host.usedMiB,
+    );
     const listsLayers =
       host.world.core.policies.placement.readsLayers === true && nowMs >= this.layersDueAtMs;
     if (listsLayers) this.layersDueAtMs = nowMs + layerListPeriodMs;
@@ -69,6 +90,7 @@ export class Sampler {
       nextDueMs: this.dueAtMs + graceMs,
       cpuMilli: host.cpu.usedMilli,
       memoryMiB: host.usedMiB,
+      kernel: this.kernel,
       changed: this.changes(nowMs),
       cachedLayers: listsLayers ? host.layers.listIfChanged() : null,
     };

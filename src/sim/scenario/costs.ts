@@ -10,6 +10,15 @@ import {
   SizeMiB,
   withDefault,
 } from "../../core/fields.ts";
+import { spreadOf } from "./distribution.ts";
+
+/** Of a scenario, or of a costs file. */
+export const Version = withDefault(
+  integerBetween(1, 1e6).pipe(
+    Schema.filter((it) => it === 1 || `this release reads version 1, not ${it}`),
+  ),
+  1,
+);
 
 const PerSecond = numberBetween(0.001, 1e12);
 const noLimit = "1024PiB/s";
@@ -103,13 +112,17 @@ const standard: Preset = {
 /* eslint-disable @typescript-eslint/explicit-function-return-type -- a schema's type is its value */
 const backendCosts = (preset: BackendPreset) =>
   Schema.Struct({
-    start: withDefault(DurationMs, preset.start),
+    start: withDefault(spreadOf(DurationMs), preset.start),
     /** FnCall only: a start in a pooled container. */
-    warmStart: withDefault(DurationMs, preset.warmStart),
+    warmStart: withDefault(spreadOf(DurationMs), preset.warmStart),
     /** On one node, where the kernel's locks make starts take turns. */
     startsPerSecond: withDefault(PerSecond, preset.startsPerSecond),
     startFailureShare: withDefault(Share, preset.startFailureShare),
     stop: withDefault(DurationMs, preset.stop),
+    /** If set, stops take turns with the starts. */
+    stopsPerSecond: Schema.optional(PerSecond),
+    /** What a command takes beyond its own work. */
+    exec: withDefault(DurationMs, "0s"),
     /** Both come on top of moving the memory through the disk. */
     pause: withDefault(DurationMs, preset.pause),
     resume: withDefault(DurationMs, preset.resume),
@@ -153,6 +166,7 @@ export type CpuCosts = typeof CpuCosts.Type;
 const costsNamed = <Name extends string>(name: Name, preset: Preset) =>
   Schema.Struct({
     name: Schema.Literal(name),
+    version: Version,
     /** One way: client to placer, placer to node, placer to store, node's report to placer. */
     messageDelay: withDefault(DurationMs, preset.messageDelay),
     storeDelay: withDefault(DurationMs, preset.storeDelay),

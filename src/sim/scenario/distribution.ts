@@ -111,3 +111,12 @@ export class Sampler {
     return low > 0 ? low * Math.exp(along * this.slopes[knot]!) : along * values[knot + 1]!;
   }
 }
+
+const samplers = new WeakMap<object, Sampler>();
+
+/** Made once for each spread. */
+export function samplerOf(spread: Exclude<Spread, number>): Sampler {
+  let sampler = samplers.get(spread);
+  if (sampler === undefined) samplers.set(spread, (sampler = new Sampler(spread)));
+  return sampler;
+}

@@ -1,5 +1,6 @@
 /** Turns the `cluster:` block into one plan for each node. */
 import type { Backend, BackendAbilities, NodeSpec } from "../../core/model.ts";
+import { defaultHeadroomMiB } from "../../core/sampling.ts";
 import type { Costs } from "./costs.ts";
 import type { Cluster, Pool } from "./schema.ts";
 
@@ -7,6 +8,8 @@ export interface NodePlan {
   readonly pool: string;
   readonly physicalCpuMilli: number;
   readonly physicalMemoryMiB: number;
+  /** Where the kernel kills. */
+  readonly memoryLimitMiB: number;
   readonly pricePerHour?: number | undefined;
   readonly spec: NodeSpec;
 }
@@ -55,10 +58,12 @@ export function planNodes(cluster: Cluster, pools: readonly Pool[], costs: Costs
       cloud: pool.cloud,
       backends: Object.fromEntries(offered.map((it) => [it, abilitiesOf(it, costs)])),
     };
+    const headroomMiB = cluster.headroom ?? defaultHeadroomMiB(spec.memoryMiB, physicalMemoryMiB);
     const plan = {
       pool: pool.name ?? `pool ${index + 1}`,
       physicalCpuMilli,
       physicalMemoryMiB,
+      memoryLimitMiB: spec.memoryMiB + headroomMiB,
       pricePerHour: pool.pricePerHour ?? cluster.pricePerHour,
       spec,
     };

@@ -14,7 +14,7 @@ import {
 } from "../../core/fields.ts";
 import { Backend, Labels } from "../../core/model.ts";
 import { PolicySettings } from "../../core/settings.ts";
-import { Costs } from "./costs.ts";
+import { Costs, Version } from "./costs.ts";
 import { spreadOf } from "./distribution.ts";
 import { Workload } from "./workload.ts";
 
@@ -57,6 +57,9 @@ const Cluster = Schema.Struct({
   /** An Alibaba openb node list, whose nodes join the pools. */
   nodeList: Schema.optional(Schema.NonEmptyString),
   placers: withDefault(integerBetween(1, 1000), 1),
+  /** These two are as a live cluster's `node.headroom` and `cluster.lostAfter`. */
+  headroom: Schema.optional(SizeMiB),
+  lostAfter: withDefault(PeriodMs, "20s"),
 });
 export type Cluster = typeof Cluster.Type;
 
@@ -113,12 +116,7 @@ export const Check = Schema.Struct({
 });
 
 export const ScenarioFile = Schema.Struct({
-  version: withDefault(
-    integerBetween(1, 1e6).pipe(
-      Schema.filter((it) => it === 1 || `this release reads version 1, not ${it}`),
-    ),
-    1,
-  ),
+  version: Version,
   name: Schema.optional(Schema.String),
   seed: withDefault(integerBetween(0, 2 ** 32 - 1), 1),
   detail: withDefault(Schema.Literal("phases", "calls"), "phases"),

@@ -7,7 +7,7 @@ import {
   reseed,
   uniform,
 } from "../../core/support/random.ts";
-import { goldenRatioStep, Sampler, type Spread } from "../scenario/distribution.ts";
+import { goldenRatioStep, samplerOf, type Spread } from "../scenario/distribution.ts";
 import type { Scenario } from "../scenario/load.ts";
 import { type JobClass, maxJobSize } from "../scenario/workload.ts";
 import { Behaviour } from "./behaviour.ts";
@@ -31,7 +31,6 @@ class JobMaker implements JobStream {
   private readonly ordinal: number;
   private readonly models: readonly Model[] | undefined;
   private readonly behaviour: Behaviour;
-  private readonly samplers = new Map<Spread, Sampler>();
   private readonly layers = new Map<number, SimLayer>();
   private readonly firstSizeRank: number;
   private readonly rolloutRandom = makeRandom(0, 0);
@@ -104,10 +103,7 @@ class JobMaker implements JobStream {
   }
 
   private draw(spread: Spread, rank: number): number {
-    if (typeof spread === "number") return spread;
-    let sampler = this.samplers.get(spread);
-    if (sampler === undefined) this.samplers.set(spread, (sampler = new Sampler(spread)));
-    return sampler.at(rank);
+    return typeof spread === "number" ? spread : samplerOf(spread).at(rank);
   }
 
   private specOf(job: string, random: Random): SimSpec {

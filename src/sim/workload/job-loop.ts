@@ -49,6 +49,15 @@ export function runJob(sink: Sink, plan: JobPlan, onClosed: () => void): void {
   ramp();
 }
 
+/** A rejected rollout keeps its place. A refill at once would use up the job in rejections. */
+export function holdBack(clock: Sink["clock"], job: Job, forMs: number): void {
+  job.heldBack++;
+  clock.at(clock.nowMs + forMs, () => {
+    job.heldBack--;
+    job.refill?.();
+  });
+}
+
 export interface JobStream {
   /** Ascending. */
   readonly startsMs: Iterator<number, void>;

@@ -117,9 +117,9 @@ export class Job {
   }
 }
 
-/** What a workload drives: the simulated cluster, or a trace writer. */
+/** What a workload drives: the simulated cluster, a live one, or a trace writer. */
 export interface Sink {
-  readonly clock: Clock;
+  readonly clock: Pick<Clock, "nowMs" | "at">;
   /** A recycled record, which the caller fills and submits. */
   newRollout(job: Job): Rollout;
   /** All start, or none. The sink keeps the array. */
