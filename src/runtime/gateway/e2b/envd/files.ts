@@ -51,7 +51,8 @@ function decoded(request: IncomingMessage): Readable {
   const { "content-encoding": encoding = "identity" } = request.headers;
   if (encoding === "identity") return bodyOf(request);
   if (encoding !== "gzip") throw unimplemented("Content-Encoding", "any but gzip");
-  return pipeline(bodyOf(request), createGunzip(), ignore);
+  // Its error may come after the pipeline has let go of it, and before it has a reader.
+  return pipeline(bodyOf(request), createGunzip().on("error", ignore), ignore);
 }
 
 /** Each is read to its end before the next. */
