@@ -37,6 +37,8 @@ const packages = [
   { name: "xz-utils", program: "xz", uses: tests, without: "image" },
   { name: "bzip2", program: "bzip2", uses: tests, without: "image" },
   { name: "python3", program: "python3", uses: tests, without: "CLI" },
+  { name: "python3-venv", isPresent: hasVenv, uses: tests, without: "Python" },
+  { name: "git", program: "git", uses: tests, without: "Python" },
   { name: "iproute2", program: "ip", uses: runtime, without: "network" },
   { name: "nftables", program: "nft", uses: runtime, without: "network" },
   { name: "iptables", program: "iptables", uses: tests, without: "network" },
@@ -82,6 +84,11 @@ const otherDockers = [
 function hasStaticBusybox() {
   const path = findOnPath("busybox");
   return path !== undefined && !readFileSync(path).subarray(0, 4096).includes("/ld-");
+}
+
+/** Debian's python3 has the module `venv`, but not the pip that it would install. */
+function hasVenv() {
+  return spawnSync("python3", ["-c", "import ensurepip"], { stdio: "ignore" }).status === 0;
 }
 
 function missingFor(use) {

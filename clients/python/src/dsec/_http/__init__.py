@@ -1,0 +1,1 @@
+"""HTTP to the gateways of one cluster."""
