@@ -75,7 +75,7 @@ class AsyncDsec:
         await self.close()
 
     async def close(self) -> None:
-        """Waits for the clean-ups of cancelled calls, and fails other calls. Sandboxes live on."""
+        """Waits for clean-ups, and fails other calls. Sandboxes live on, and can be removed."""
         await self._transport.close()
 
     async def create(self, image: str, **options: Unpack[CreateOptions]) -> AsyncSandbox:

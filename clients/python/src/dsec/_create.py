@@ -92,7 +92,7 @@ class _Part:
             made = await self._transport.json(Call(Route.CREATE, json=self._request), self.retry)
         except DsecError:
             # Its key may stand for another request's sandboxes, or the gateway is out of reach.
-            self._is_refused = True
+            self._is_refused = not self._transport.is_closed
             raise
         self.places = [
             Place(self._transport, it["id"], it["job"] or None) for it in made["sandboxes"]
@@ -131,6 +131,6 @@ async def create(
         await _for_each(parts, _Part.make)
     except (DsecError, asyncio.CancelledError):
         if begun := [it for it in parts if it.may_have_made]:
-            await transport.undo("remove what a create had made", _for_each(begun, _Part.unmake))
+            await transport.undo("undo a create", lambda: _for_each(begun, _Part.unmake))
         raise
     return [place for part in parts for place in part.places]

@@ -69,7 +69,7 @@ class _Launch:
         self._retry.is_final = True
         if self._retry.was_sent:
             what = f"kill the command {self.command.id} in {self._place.id}"
-            await self._place.transport.undo(what, self._kill(self._starting))
+            await self._place.transport.undo(what, functools.partial(self._kill, self._starting))
         else:
             self._starting.cancel()
 

@@ -159,7 +159,7 @@ class AsyncSandbox(Disposable):
                 places = await create(self._transport, image, count, request)
             finally:
                 # The forks keep its layers.
-                await self._transport.undo(f"remove {image}", self._remove_image(image))
+                await self._transport.undo(f"remove {image}", lambda: self._remove_image(image))
         except BaseException as error:
             await _leave(places, error)
             raise
@@ -218,7 +218,8 @@ class AsyncSandbox(Disposable):
     async def remove(self) -> SandboxInfo:
         """Returns when nothing of it is left but its record. It goes on if it is cancelled."""
         call = Call(Route.REMOVE, self.id, ends_work_of=self._place.job)
-        return decode(SandboxInfo, await self._transport.see_through(self._transport.json(call)))
+        info = await self._transport.see_through(lambda: self._transport.json(call))
+        return decode(SandboxInfo, info)
 
     async def _ask(self, route: Route, request: Wire | None = None) -> Wire:
         return await self._transport.json(Call(route, self.id, json=request))
@@ -247,9 +248,9 @@ async def _leave(places: list[Place], error: BaseException | None) -> None:
     if not places:
         return
     if error is None:
-        await places[0].transport.see_through(dispose_all(places))
+        await places[0].transport.see_through(lambda: dispose_all(places))
     else:
-        await places[0].transport.undo(f"remove {places[0].id}", dispose_all(places))
+        await places[0].transport.undo(f"remove {places[0].id}", lambda: dispose_all(places))
 
 
 def _like_parent(parent: SandboxInfo) -> dict[str, object]:

@@ -183,7 +183,7 @@ class DsecEnvironment:
         if self._owner_pid == os.getpid():
             self._owner_pid = None
             core = self.sandbox._core
-            do_before_exit(core._transport.undo(f"remove {core.id}", core._dispose()))
+            do_before_exit(core._transport.undo(f"remove {core.id}", core._dispose))
 
     def __del__(self) -> None:
         self.cleanup()

@@ -1,6 +1,7 @@
 import asyncio
 import os
 import pickle
+import resource
 import time
 
 import pytest
@@ -195,3 +196,14 @@ async def test_waiting_creates_do_not_starve_the_rollouts_before_them(dsec, url,
 
     async with AsyncDsec(url, api_key=secret, max_connections=4, retry_s=0) as client:
         assert await asyncio.gather(*(rollout() for _ in range(7))) == [True] * 7
+
+
+async def test_says_when_the_process_has_no_file_left_for_a_connection(url, api_key):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    async with AsyncDsec(url, api_key=api_key, retry_s=0, max_connections=4) as dsec:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+        try:
+            with refused("unreachable", "ulimit -n", is_fault=True):
+                await dsec.list()
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)

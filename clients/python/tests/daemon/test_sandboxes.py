@@ -1,9 +1,10 @@
 import asyncio
+import contextlib
 import time
 
 import aiohttp
 import pytest
-from support import SMALL, cancel, refused, released_by, until
+from support import SMALL, cancel, refused, released_by, soon, until
 
 from dsec import AsyncDsec
 
@@ -143,3 +144,30 @@ async def test_a_removal_goes_on_when_its_caller_is_cancelled(url, api_key, dsec
     assert dsec.sandbox(box.id).inspect().outcome == "stopped"
     with refused("invalid", "closed"):
         await box.inspect()
+
+
+@pytest.mark.parametrize("closes", [True, False])
+def test_an_error_that_ends_a_gather_early_leaves_no_sandbox(url, api_key, dsec, name, closes):
+    holding = []
+
+    async def rollout(client, is_removing):
+        async with await client.create("tiny", **SMALL, job=name) as box:
+            holding.append(box)
+            if not is_removing:
+                await box.run("sleep 999")
+            await failing.wait()
+
+    async def fail():
+        await soon(lambda: len(holding) == 3)
+        failing.set()
+        raise ZeroDivisionError
+
+    async def main():
+        client = AsyncDsec(url, api_key=api_key)
+        async with client if closes else contextlib.nullcontext():
+            await asyncio.gather(fail(), *(rollout(client, it == 0) for it in range(3)))
+
+    failing = asyncio.Event()
+    with pytest.raises(ZeroDivisionError):
+        asyncio.run(main())
+    assert [it.outcome for it in dsec.list(job=name, ended=True)] == ["stopped"] * 3

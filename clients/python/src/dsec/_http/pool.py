@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import weakref
-from collections.abc import AsyncGenerator, AsyncIterator, Coroutine
-from typing import TypeVar
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
+from typing import Any, TypeVar
 
 import aiohttp
 
@@ -14,6 +15,7 @@ from .._settings import Settings, connection_limit, tls_context
 from .watch import WatchedConnector
 
 T = TypeVar("T")
+_CleanUps = set[asyncio.Future[Any]]
 
 # Below the gateway's 75 s, so that it never closes a connection just as a request sets out on it.
 _KEEP_ALIVE_S = 60
@@ -40,7 +42,7 @@ class Pool:
         self._turns = asyncio.Semaphore(self._limit)
         self._turns_for_room = asyncio.Semaphore(self._limit // 2)
         self._taken_turns = 0
-        self._clean_ups: set[asyncio.Task[object]] = set()
+        self._clean_ups: _CleanUps = set()
         self._keeper = _close_at_end(self.session, self._clean_ups)
         # Runs it to its `yield`, by which the loop learns of it.
         with contextlib.suppress(StopIteration):
@@ -62,12 +64,25 @@ class Pool:
         """Once connections run short, waits give way often, so that any number of commands run."""
         return _CROWDED_POLL_MS if self._taken_turns > self._limit // 4 else _POLL_MS
 
-    def clean_up(self, work: Coroutine[object, None, T]) -> "asyncio.Task[T]":
+    def clean_up(self, work: Callable[[], Coroutine[object, None, T]]) -> "asyncio.Future[T]":
         """The work goes on if its caller is cancelled, and the pool does not close before it."""
-        task = spawn(work)
-        self._clean_ups.add(task)
-        task.add_done_callback(self._clean_ups.discard)
-        return task
+        outcome: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+
+        def settle(task: "asyncio.Task[T]", *, is_repeat: bool = False) -> None:
+            if task.cancelled() and not is_repeat:
+                # The end of `asyncio.run` cancels every task, and only then closes the pool.
+                spawn(work()).add_done_callback(functools.partial(settle, is_repeat=True))
+            elif task.cancelled():
+                outcome.cancel()
+            elif (error := task.exception()) is not None:
+                outcome.set_exception(error)
+            else:
+                outcome.set_result(task.result())
+
+        spawn(work()).add_done_callback(settle)
+        self._clean_ups.add(outcome)
+        outcome.add_done_callback(self._clean_ups.discard)
+        return outcome
 
     async def finish_clean_ups(self) -> None:
         await _wait_for_all(self._clean_ups)
@@ -76,13 +91,13 @@ class Pool:
         await self._keeper.aclose()
 
 
-async def _wait_for_all(tasks: "set[asyncio.Task[object]]") -> None:
-    while tasks:
-        await asyncio.wait(tasks)
+async def _wait_for_all(clean_ups: _CleanUps) -> None:
+    while clean_ups:
+        await asyncio.wait(clean_ups)
 
 
 async def _close_at_end(
-    session: aiohttp.ClientSession, clean_ups: "set[asyncio.Task[object]]"
+    session: aiohttp.ClientSession, clean_ups: _CleanUps
 ) -> AsyncGenerator[None, None]:
     """A loop closes its generators at its end, and those that are dropped before, in any thread."""
     try:

@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import logging
 import weakref
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from typing import TypeVar
 
 from .._errors import DsecError
@@ -23,6 +24,7 @@ T = TypeVar("T")
 _OUTAGES_PER_CONNECTION = 5
 # A cancellation must not wait out a long outage.
 _UNDO_PATIENCE_S = 5
+_is_clean_up = ContextVar("dsec.is_clean_up", default=False)
 _log = logging.getLogger("dsec")
 _restored: "weakref.WeakValueDictionary[Settings, Transport]" = weakref.WeakValueDictionary()
 
@@ -127,34 +129,33 @@ class Transport:
             raise DsecError(error.code, "no API key: set DSEC_API_KEY to the one from `dsec up`")
         raise error
 
-    async def see_through(self, work: Coroutine[object, None, T]) -> T:
-        """If the caller is cancelled the work goes on, and closing the client waits for it."""
-        task = self._clean_up(work)
-        await asyncio.wait([task])
-        return task.result()
+    async def see_through(self, work: Callable[[], Awaitable[T]]) -> T:
+        """If the caller is cancelled the work goes on. It must be safe to repeat."""
+        outcome = self._clean_up(work)
+        await asyncio.wait([outcome])
+        return outcome.result()
 
-    async def undo(self, what: str, work: Coroutine[object, None, object]) -> None:
-        """For a caller with an error of its own to raise. Work that takes long goes on behind."""
+    async def undo(self, what: str, work: Callable[[], Awaitable[object]]) -> None:
+        """The same for a caller with an error of its own to raise, who waits only briefly."""
 
         async def report_failure() -> None:
             try:
-                await work
+                await work()
             except DsecError as error:
                 _log.warning("could not %s: %s", what, error)
 
-        if self.is_closed:
-            work.close()
-        else:
-            await asyncio.wait([self._clean_up(report_failure())], timeout=_UNDO_PATIENCE_S)
+        await asyncio.wait([self._clean_up(report_failure)], timeout=_UNDO_PATIENCE_S)
 
-    def _clean_up(self, work: Coroutine[object, None, T]) -> "asyncio.Task[T]":
-        if self.is_closed:
-            work.close()
-        self._check_open()
-        return self._pools.here().clean_up(work)
+    def _clean_up(self, work: Callable[[], Awaitable[T]]) -> "asyncio.Future[T]":
+        async def marked() -> T:
+            _is_clean_up.set(True)
+            return await work()
+
+        return self._pools.here().clean_up(marked)
 
     def _check_open(self) -> None:
-        if self.is_closed:
+        # One rollout's error often closes the client while the others still hold their sandboxes.
+        if self.is_closed and not _is_clean_up.get():
             raise DsecError("invalid", "this client has been closed")
 
     def _headers_of(self, call: Call) -> dict[str, str]:
