@@ -58,10 +58,12 @@ function withPython(name, body) {
 
 withPython("the Python client", () => {
   const sources = [".", "../../bench/python", "--config", "pyproject.toml"];
-  it("passes ruff's lint", () => runModule(["ruff", "check", ...sources]));
-  it("is formatted", () => runModule(["ruff", "format", "--diff", ...sources]));
-  it("passes mypy --strict", () => runModule(["mypy"]));
-  it("builds as a wheel, and passes the tests that need no gateway", () => pytest("alone"));
+  it.concurrent("passes ruff's lint", () => runModule(["ruff", "check", ...sources]));
+  it.concurrent("is formatted", () => runModule(["ruff", "format", "--diff", ...sources]));
+  it.concurrent("passes mypy --strict", () => runModule(["mypy"]));
+  it.concurrent("builds as a wheel, and passes the tests that need no gateway", () =>
+    pytest("alone"),
+  );
 
   describeLive("against dsec up", ["crun", "nft", "git"], () => {
     const rig = useRig(drivers.crun);

@@ -7,6 +7,13 @@ from urllib.parse import urlsplit
 from dsec import AsyncDsec
 
 _NO_BODY = "Content-Length: 0\r\nConnection: close\r\n\r\n"
+_BEAT_S = 0.05
+
+
+async def _beat(sink):
+    while not sink.is_closing():
+        sink.write(b"HTTP/1.1 102 Processing\r\n\r\n")
+        await asyncio.sleep(_BEAT_S)
 
 
 class Relay:
@@ -33,10 +40,11 @@ class Relay:
         self.faults.append((text, "cut", after_bytes))
 
     def hold_answer(self, text, heartbeats=0):
-        """Sends as many heartbeats, 50 ms apart, and then nothing more."""
+        """As `delay_answer`, but then nothing more comes."""
         self.faults.append((text, "hold", heartbeats))
 
     def delay_answer(self, text, heartbeats):
+        """Sends heartbeats, 50 ms apart, until the gateway has answered, and then so many more."""
         self.faults.append((text, "delay", heartbeats))
 
     def delay_request(self, text, gate):
@@ -96,6 +104,9 @@ class Relay:
                     case "gate", gate:
                         self.has_struck.set()
                         await gate()
+                    case ("hold" | "delay", _) as fault:
+                        link.update(fault=fault, beating=asyncio.create_task(_beat(back)))
+                        self._tasks.add(link["beating"])
                     case fault:
                         link["fault"] = fault
             sink.write(data)
@@ -113,8 +124,8 @@ class Relay:
                 case kind, heartbeats:
                     self.has_struck.set()
                     for _ in range(heartbeats):
-                        sink.write(b"HTTP/1.1 102 Processing\r\n\r\n")
-                        await asyncio.sleep(0.05)
+                        await asyncio.sleep(_BEAT_S)
+                    link["beating"].cancel()
                     if kind == "hold":
                         await asyncio.Event().wait()
                     link["fault"] = None

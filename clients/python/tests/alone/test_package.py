@@ -3,7 +3,6 @@ import os
 import socket
 import subprocess
 import sys
-import zipfile
 
 import pytest
 from flit_core import buildapi
@@ -21,9 +20,9 @@ def test_the_wheel_holds_the_typed_package_and_imports_without_its_extra(tmp_pat
     monkeypatch.chdir(CLIENT)
     wheel = tmp_path / buildapi.build_wheel(str(tmp_path))
     assert wheel.name == f"dsec_client-{dsec.__version__}-py3-none-any.whl"
-    # For a pure wheel, that is all that an installer does.
-    with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(tmp_path / "site")
+    uv = next(CLIENT.glob("../../build/python/uv-*/bin/uv"), None) or pytest.skip("needs uv")
+    flags = ["--offline", "--no-cache", "--no-deps", "--python", sys.executable]
+    subprocess.run([uv, "pip", "install", *flags, "--target", tmp_path / "site", wheel], check=True)
     assert (tmp_path / "site/dsec/py.typed").exists()
     code = """
 import importlib.metadata, sys, dsec, dsec.types

@@ -37,8 +37,8 @@ def test_a_handle_can_be_sent_to_another_process(box):
 
 def test_a_forked_child_works_and_leaves_its_parents_connections_alone(environment, box):
     code = """
-        import os, sys, warnings
-        from dsec import Dsec
+        import asyncio, os, sys, warnings
+        from dsec import AsyncDsec, Dsec
 
         warnings.simplefilter("ignore", DeprecationWarning)
         box = Dsec(retry_s=0).sandbox(sys.argv[1])
@@ -46,6 +46,8 @@ def test_a_forked_child_works_and_leaves_its_parents_connections_alone(environme
         chunks = cat.output()
         cat.write("a")
         next(chunks)
+        loop, other = asyncio.new_event_loop(), AsyncDsec(retry_s=0)
+        loop.run_until_complete(other.list())
         if os.fork() == 0:
             print(box.run("echo child").stdout, end="")
             sys.exit()
@@ -53,6 +55,8 @@ def test_a_forked_child_works_and_leaves_its_parents_connections_alone(environme
         cat.write("parent")
         print(next(chunks).text)
         cat.kill()
+        loop.run_until_complete(other.list())
+        loop.run_until_complete(other.close())
     """
     assert output_of(start_python(code, box.id)) == "child\nparent\n"
 

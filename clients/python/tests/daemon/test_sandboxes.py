@@ -44,7 +44,7 @@ def test_create_many_leaves_none_if_a_part_is_refused(dsec, name, monkeypatch, t
     monkeypatch.setattr("dsec._create._SANDBOXES_PER_REQUEST", 2)
     dsec.projects.set(name, sandboxes=3)
     with refused("busy", is_fault=True) as caught:
-        tenant.create_many("tiny", 4, **SMALL, queue_s=0)
+        tenant.create_many("tiny", 4, **SMALL, queue_s=1)
     assert caught.value.create_id is not None
     assert [it.outcome for it in tenant.list(ended=True)] == ["stopped"] * 2
 
@@ -171,3 +171,12 @@ def test_an_error_that_ends_a_gather_early_leaves_no_sandbox(url, api_key, dsec,
     with pytest.raises(ZeroDivisionError):
         asyncio.run(main())
     assert [it.outcome for it in dsec.list(job=name, ended=True)] == ["stopped"] * 3
+
+
+def test_the_end_of_a_loop_waits_for_a_removal_that_has_not_been_sent(adsec, dsec):
+    async def main():
+        removals.append(asyncio.create_task(adsec.sandbox(box.id).remove()))
+
+    box, removals = dsec.create("tiny", **SMALL), []
+    asyncio.run(main())
+    assert (removals[0].cancelled(), box.inspect().outcome) == (True, "stopped")

@@ -84,6 +84,8 @@ class _Tap(asyncio.Protocol):
         return self._inner.eof_received()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        # A TLS transport that is gone cannot be aborted.
+        self.watch = None
         self._inner.connection_lost(exc)
 
     def pause_writing(self) -> None:
