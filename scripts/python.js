@@ -41,7 +41,8 @@ function install(name, run) {
 
 /** As with a package, a failure is a warning: the other tests still run. */
 export function ensurePythonEnvironments({ run, say }) {
-  const names = readdirSync(lists).map((file) => basename(file, ".txt"));
+  const files = existsSync(lists) ? readdirSync(lists) : [];
+  const names = files.map((file) => basename(file, ".txt"));
   for (const name of names.filter((it) => !isCurrent(it))) {
     try {
       say(`Installing build/python/${name}...`);
