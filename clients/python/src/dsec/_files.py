@@ -15,8 +15,9 @@ from ._http.call import Body, Call
 from ._launch import key_or_new
 from ._options import Data
 from ._pack import folder_entries, off_loop, read_file, tar_of
+from ._records import FileEntry
 from ._routes import Route
-from ._wire import to_bytes
+from ._wire import Wire, decode, to_bytes
 
 SandboxPath: TypeAlias = str | PurePosixPath
 LocalPath: TypeAlias = str | os.PathLike[str]
@@ -138,6 +139,40 @@ class AsyncFiles:
         as_archive, as_file = (self._get(it, path, user) for it in (Route.PACK, Route.READ_FILE))
         if not await receive(self._transport, as_archive, download.take_if_folder):
             await receive(self._transport, as_file, download.take_file)
+
+    async def stat(self, path: SandboxPath, *, user: str | None = None) -> FileEntry | None:
+        """Of a symlink itself. None if there is nothing at that path."""
+        try:
+            return (await self.list(path, depth=0, user=user))[0]
+        except DsecError as error:
+            if error.code == "not-found" and error.field == "path":
+                return None
+            raise
+
+    async def list(
+        self, path: SandboxPath, *, depth: int = 1, user: str | None = None
+    ) -> list[FileEntry]:
+        """What a folder holds, down to `depth` levels, sorted by path."""
+        call = Call(
+            Route.LIST_ENTRIES, self._id, query={"path": path, "depth": depth, "user": user}
+        )
+        return [decode(FileEntry, it) for it in (await self._transport.json(call))["entries"]]
+
+    async def make_folder(self, path: SandboxPath, *, user: str | None = None) -> None:
+        """With the folders on the way. It may be there already."""
+        await self._change({"action": "make-folder", "path": path, "user": user})
+
+    async def move(self, path: SandboxPath, to: SandboxPath, *, user: str | None = None) -> None:
+        """`to` is its new name, where it replaces a file. It is not sent again after a break."""
+        await self._change({"action": "move", "path": path, "to": to, "user": user})
+
+    async def remove(self, path: SandboxPath, *, user: str | None = None) -> None:
+        """With all that it holds. It may be gone already."""
+        await self._change({"action": "remove", "path": path, "user": user})
+
+    async def _change(self, change: Wire) -> None:
+        is_once = change["action"] == "move"
+        await self._transport.send(Call(Route.CHANGE_ENTRY, self._id, json=change, is_once=is_once))
 
     def _get(self, route: Route, path: SandboxPath, user: str | None) -> Call:
         return Call(route, self._id, query={"path": path, "user": user})

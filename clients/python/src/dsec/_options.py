@@ -66,6 +66,7 @@ class _Machine(_Environment, total=False):
     protect: Sequence[str] | None
     ttl_s: float | None
     """It expires this long after it is ready. 0 is never."""
+    on_ttl: Literal["end", "pause"] | None
 
 
 class ForkOptions(_Machine, total=False):

@@ -19,6 +19,7 @@ Outcome = Literal[
 Backend = Literal["fncall", "container", "microvm", "vm"]
 Driver = Literal["oci", "docker", "firecracker", "qemu"]
 Qos = Literal["latency-sensitive", "best-effort"]
+EntryType = Literal["file", "folder", "symlink", "other"]
 Permission = Literal["read", "run", "images", "delegate", "audit", "monitor", "operate", "admin"]
 Json: TypeAlias = "bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None"
 
@@ -73,10 +74,13 @@ class SandboxInfo:
     protect: tuple[str, ...]
     rollout: str | None
     ttl_s: float
+    on_ttl: Literal["end", "pause"]
     idle_ttl_s: float
     created_at_s: float
+    expires_at_s: float | None
     ended_at_s: float | None
     usage: Usage | None
+    paused_by: Literal["request", "ttl", "platform"] | None
     pause: PauseInfo | None
 
 
@@ -107,6 +111,28 @@ class CommandSummary:
     summary: str
     started_at_s: float
     end: CommandEnd | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinkTarget:
+    path: str
+    type: EntryType | None
+    """None if the link is broken."""
+    mode: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileEntry:
+    path: str
+    type: EntryType
+    mode: int
+    bytes: int
+    modified_at_s: float
+    owner: str
+    group: str
+    target: LinkTarget | None
+    """Where a symlink leads in the end."""
+    attributes: Mapping[str, str]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,6 +14,7 @@ class Route(Enum):
     REMOVE = "DELETE /sandboxes/{}"
     PAUSE = "POST /sandboxes/{}/pause"
     RESUME = "POST /sandboxes/{}/resume"
+    SET_TTL = "PUT /sandboxes/{}/ttl"
     SET_NETWORK = "PUT /sandboxes/{}/network"
     SNAPSHOT = "POST /sandboxes/{}/snapshots"
     VERIFY = "POST /sandboxes/{}/verifications"
@@ -33,6 +34,8 @@ class Route(Enum):
     WRITE_FILE = "PUT /sandboxes/{}/file"
     PACK = "GET /sandboxes/{}/archive"
     UNPACK = "PUT /sandboxes/{}/archive"
+    LIST_ENTRIES = "GET /sandboxes/{}/entries"
+    CHANGE_ENTRY = "POST /sandboxes/{}/entries"
     CAPTURE = "GET /sandboxes/{}/screen"
     SEND_INPUT = "POST /sandboxes/{}/screen/input"
 

@@ -32,7 +32,7 @@ from ._wire import Wire, decode, encode, encode_program, refuse_unknown
 _FORK_IMAGE_TTL_S = 24 * 3600
 _INHERITED = (
     *("cpu", "memory_mib", "disk_mib", "pids", "ttl_s", "idle_ttl_s", "labels", "priority", "qos"),
-    *("setuid", "tracing", "privileged", "network"),
+    *("on_ttl", "setuid", "tracing", "privileged", "network"),
 )
 
 
@@ -184,6 +184,11 @@ class AsyncSandbox(Disposable):
         """Replaces its rules, and cuts the connections that the new ones forbid."""
         request = {**rules, "key": key_or_new(key)}
         return decode(SandboxInfo, await self._ask(Route.SET_NETWORK, request))
+
+    async def set_ttl(self, ttl_s: float, *, only_longer: bool = False) -> SandboxInfo:
+        """It may run this much longer from now; 0 is for ever."""
+        request = encode({"ttl_s": ttl_s, "only_longer": only_longer})
+        return decode(SandboxInfo, await self._ask(Route.SET_TTL, request))
 
     async def trajectory(self, *, from_step: int = 0) -> AsyncIterator[TrajectoryEntry]:
         """All that has happened in it so far, in order. It can be read after the sandbox's end."""

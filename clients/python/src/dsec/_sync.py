@@ -46,6 +46,11 @@ class Files(Facade[AsyncFiles]):
     write = blocking(AsyncFiles.write)
     upload = blocking(AsyncFiles.upload)
     download = blocking(AsyncFiles.download)
+    stat = blocking(AsyncFiles.stat)
+    list = blocking(AsyncFiles.list)
+    make_folder = blocking(AsyncFiles.make_folder)
+    move = blocking(AsyncFiles.move)
+    remove = blocking(AsyncFiles.remove)
 
 
 class Screen(Facade[AsyncScreen]):
@@ -81,6 +86,7 @@ class Sandbox(Facade[AsyncSandbox]):
     fork = blocking_as(AsyncSandbox.fork, _group_of)
     verify = blocking(AsyncSandbox.verify)
     set_network = blocking(AsyncSandbox.set_network)
+    set_ttl = blocking(AsyncSandbox.set_ttl)
     trajectory = iterating(AsyncSandbox.trajectory)
     events = blocking(AsyncSandbox.events)
     pause = blocking(AsyncSandbox.pause)

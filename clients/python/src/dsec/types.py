@@ -5,6 +5,7 @@ from ._options import CreateOptions, InputAction, RunOptions
 from ._ports import Endpoint, PortResponse
 from ._records import (
     CommandSummary,
+    FileEntry,
     ImageInfo,
     JobChange,
     JobInfo,
@@ -24,6 +25,7 @@ __all__ = [
     "CreateOptions",
     "Endpoint",
     "ErrorCode",
+    "FileEntry",
     "ImageInfo",
     "InputAction",
     "JobChange",

@@ -1,6 +1,7 @@
 import io
 import os
 import tarfile
+from pathlib import PurePosixPath
 
 import pytest
 from support import SMALL, refused
@@ -18,6 +19,19 @@ def test_bytes_text_and_modes(box, name):
         box.files.read("/missing")
     box.files.write(path, "")
     assert box.files.read(path) == b""
+
+
+def test_looks_at_and_changes_folders(box, name):
+    top = PurePosixPath("/tmp", name)
+    box.files.make_folder(top / "a", user="worker")
+    box.files.write(top / "file", "four")
+    box.files.move(top / "file", top / "a/moved")
+    listed = [(it.path, it.type, it.owner) for it in box.files.list(top, depth=2)]
+    assert listed == [(f"{top}/a", "folder", "worker"), (f"{top}/a/moved", "file", "root")]
+    assert box.files.stat(top / "a/moved").bytes == 4
+    assert box.files.stat("/bin/ls").target.path == "/bin/busybox"
+    box.files.remove(top)
+    assert box.files.stat(top) is None
 
 
 def test_a_repeated_write_does_not_undo_a_later_step(box, name):

@@ -89,6 +89,7 @@ def test_every_route_is_used_or_left_to_the_cli(operations):
         (Route.VERIFY, _options.VerifyOptions, "workspace argv command"),
         (Route.START_ROLLOUT, _options.RolloutOptions, "image argv command"),
         (Route.SET_NETWORK, _records.NetworkRules, "key"),
+        (Route.SET_TTL, AsyncSandbox.set_ttl, ""),
         (Route.SNAPSHOT, AsyncSandbox.snapshot, ""),
         (Route.TAKE_LEASE, AsyncJob.lease, "holder"),
         (Route.CREATE_KEY, AsyncKeys.create, ""),
@@ -118,6 +119,7 @@ def test_quotas_signals_and_codes_are_the_apis(document, operations):
     [
         (Route.INSPECT, None, _records.SandboxInfo),
         (Route.LIST_COMMANDS, "commands", _records.CommandSummary),
+        (Route.LIST_ENTRIES, "entries", _records.FileEntry),
         (Route.VERIFY, "dropped", _results.Dropped),
         (Route.INSPECT_IMAGE, None, _records.ImageInfo),
         (Route.PAUSE_JOB, None, _records.JobChange),

@@ -76,6 +76,13 @@ def test_pauses_and_wakes(dsec):
         assert box.run("true").ok
 
 
+def test_a_ttl_is_moved_and_may_pause(dsec):
+    with dsec.create("tiny", **SMALL, ttl_s=600, on_ttl="pause") as box:
+        assert box.set_ttl(1, only_longer=True).expires_at_s > time.time() + 300
+        box.set_ttl(0.01)
+        assert until(lambda: box.inspect().paused_by) == "ttl"
+
+
 def test_a_verifier_sees_the_workspace_and_not_the_cheat(dsec):
     with dsec.create("tiny", **SMALL) as box:
         box.run("mkdir /work; echo 5 > /work/sum; touch /work/hook /tmp/cheat")
