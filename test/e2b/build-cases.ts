@@ -1,9 +1,10 @@
 import { Sandbox, Template } from "e2b";
 import { randomUUID } from "node:crypto";
-import { expect, it } from "vitest";
+import { expect, it, onTestFinished } from "vitest";
 import { folderWith } from "../cli/bin.ts";
 import { failureOf } from "../live/rig.ts";
 import { create } from "./feature-cases.ts";
+import { controlOf } from "./rig.ts";
 
 const slowly = { timeout: 30_000 };
 const size = { cpuCount: 1, memoryMB: 128 };
@@ -32,6 +33,8 @@ export const statusOf = async (build, options) =>
   (await Template.getBuildStatus(build, options)).status;
 
 export function buildCases(rig) {
+  const imageNames = async () => (await rig.dsec.images.list()).map((it) => it.name);
+
   it("follows a Dockerfile as Docker does", async () => {
     const fileContextPath = folderWith({
       ...{ "src/a.txt": "a", "src/deep/b.txt": "b", "x.cfg": "x", "y.cfg": "y" },
@@ -109,11 +112,13 @@ export function buildCases(rig) {
       [from().setStartCmd("echo no port; exit 1", "false"), /the start command failed.*no port/],
       [from().setUser("nobody:absent"), /no user or group "nobody:absent"/],
     ];
+    const before = await imageNames();
     const build = ([recipe]) => failureOf(Template.build(recipe, "failed", size));
     const errors = await Promise.all(failures.map(build));
     failures.forEach(([, cause], at) => expect(errors[at].message).toMatch(cause));
     expect(await Template.exists("failed")).toBe(false);
     expect(await rig.dsec.list({ labels: { "e2b/build": true } })).toEqual([]);
+    expect(await imageNames()).toEqual(before);
   });
 
   it("has the start command ready in each sandbox, also in a template on top", async () => {
@@ -126,6 +131,42 @@ export function buildCases(rig) {
       size,
     );
     expect(await outputOf("top", 'cat started built; echo "[$WORD]"')).toBe("up\nup\n[]\n");
+  });
+
+  it("gives a fork of a fork the start command that its files were built with", async () => {
+    const saying = (word) => from().setStartCmd(`echo ${word} >> said`, "sleep 1");
+    await Template.build(saying("old"), "rebuilt", size);
+    const first = await create("rebuilt");
+    await Template.build(saying("new"), "rebuilt", size);
+    const control = controlOf(rig.daemon.url, rig.daemon.apiKey);
+    const fork = async (id) => {
+      const [{ sandbox }] = (await control("POST", `/sandboxes/${id}/fork`, {})).body;
+      onTestFinished(() => Sandbox.kill(sandbox.sandboxID));
+      return sandbox.sandboxID;
+    };
+    const third = await Sandbox.connect(await fork(await fork(first.sandboxId)));
+    expect(await third.files.read("said")).toBe("old\nold\nold\n");
+  });
+
+  it("counts a timeout from when the start command is ready", async () => {
+    await Template.build(from().setStartCmd("sleep 1.2", "sleep 2"), "slow", size);
+    const box = await create("slow", { timeoutMs: 1000 });
+    await expect.poll(() => box.isRunning(), slowly).toBe(false);
+    expect((await rig.dsec.sandbox(box.sandboxId).inspect()).outcome).toBe("expired");
+  });
+
+  it("lets a removed working folder stay removed, and follows a new home", async () => {
+    await Template.build(from().setWorkdir("/home/user/app"), "workdir", size);
+    const { files, commands } = await create("workdir");
+    await files.remove("/home/user/app");
+    await files.write("/tmp/other", "");
+    expect(await files.exists("/home/user/app")).toBe(false);
+    expect((await commands.run("touch made; pwd")).stdout).toBe("/home/user/app\n");
+    const asRoot = (text) => commands.run(text, { user: "root" });
+    await asRoot("echo bob:x:1500:1500::/home/bob:/bin/sh >> /etc/passwd");
+    await files.exists("~", { user: "bob" });
+    await asRoot("mkdir /home/bob");
+    expect((await files.write("~/b", "", { user: "bob" })).path).toBe("/home/bob/b");
   });
 
   it("finds the start command on the recipe's PATH, though the profile sets its own", async () => {
@@ -152,5 +193,6 @@ export function buildCases(rig) {
     expect((await box.run("id -un")).stdout).toBe("user\n");
     await Sandbox.deleteSnapshot("tagged");
     expect(await Template.exists("tagged")).toBe(false);
+    expect(await imageNames()).not.toContain(`e2b-build:${buildId}`);
   });
 }

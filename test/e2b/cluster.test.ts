@@ -71,5 +71,13 @@ describeCluster("the E2B API of two gateways", { edges: 1, set }, (cluster) => {
     const error = await failureOf(command.wait());
     expect(error.exitCode).toBeUndefined();
     expect(error.message).toMatch(/the platform failed the command .*\(lost\)/);
+    for (const later of [
+      () => box.commands.run("true"),
+      () => box.files.read("/a"),
+      () => box.files.list("/"),
+    ]) {
+      const { name, message } = await failureOf(later());
+      expect(`${name} ${message}`).toMatch(/^SandboxError .*the platform failed .*\(lost/);
+    }
   });
 });

@@ -3,6 +3,7 @@ import { Sandbox } from "e2b";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, it, onTestFinished } from "vitest";
 import { collect, failureOf } from "../live/rig.ts";
+import { controlOf, envdOf } from "./rig.ts";
 
 const slowly = { timeout: 20_000 };
 
@@ -13,6 +14,10 @@ export async function create(template = "busybox", options = {}) {
 }
 
 export function featureCases(rig) {
+  const connect = async (id) =>
+    (await controlOf(rig.daemon.url, rig.daemon.apiKey)("POST", `/sandboxes/${id}/connect`, {}))
+      .body;
+
   it("snapshots and forks a sandbox's files", async () => {
     const box = await create("busybox", { metadata: { run: "forked" } });
     await box.files.write("kept", "text");
@@ -46,6 +51,25 @@ export function featureCases(rig) {
       true,
       "on\n",
     ]);
+  });
+
+  it("leaves a paused native sandbox its TTL", async () => {
+    await using native = await rig.dsec.create({ image: "busybox", ttlMs: 86_400_000 });
+    await native.pause();
+    await Sandbox.connect(native.id);
+    expect((await native.inspect()).expiresAtMs).toBeGreaterThan(Date.now() + 86_000_000);
+  });
+
+  it("tells a watcher what it can of a flood, and then that it has ended", async () => {
+    const { sandboxId, commands } = await create();
+    const envd = envdOf(rig.daemon.url, await connect(sandboxId));
+    await commands.run("mkdir /tmp/flood");
+    const { body } = await envd("/filesystem.Filesystem/CreateWatcher", { path: "/tmp/flood" });
+    await commands.run("cd /tmp/flood; for i in $(seq 30000); do echo >> a; echo >> b; done");
+    const read = async () => (await envd("/filesystem.Filesystem/GetWatcherEvents", body)).body;
+    let [answer, told] = [await read(), 0];
+    for (; answer.events?.length > 0; answer = await read()) told += answer.events.length;
+    expect([told > 16_000, answer.message]).toEqual([true, expect.stringContaining("went unread")]);
   });
 
   it("serves signed URLs, and no others", async () => {

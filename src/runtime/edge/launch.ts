@@ -89,10 +89,12 @@ export function launchOfCommand(
 }
 
 export function launchOfTransfer(program: Program, user: string | null, setup: Setup): Launch {
+  // Making the working folder again would undo its removal, perhaps as another user.
+  const isRelative = "path" in program && !program.path.startsWith("/");
   return {
     program,
-    cwd: setup.cwd,
-    makesCwd: true,
+    cwd: isRelative ? setup.cwd : "/",
+    makesCwd: isRelative,
     env: {},
     user: user ?? setup.user,
     stdin: program.kind === "read-file" || program.kind === "pack" ? noBytes : "open",

@@ -7,11 +7,13 @@ import type { Transfers } from "./transfers.ts";
 
 const maxBytesPerRead = 8 * 2 ** 20;
 const question = Uint8Array.of(0);
+const endedWords = "the watch has ended: it was killed, or too many changes went unread";
 
 export class Watch {
   private readonly transfers: Transfers;
   private readonly number: number;
   private readonly reads = new Turns();
+  private isOver = false;
   private offset = 0;
   private questions = 0;
   private answers = 0;
@@ -24,20 +26,20 @@ export class Watch {
 
   read(waits: boolean): Promise<FileEvent[]> {
     return this.reads.take(async () => {
+      if (this.isOver) throw problem("conflict", endedWords);
       if (!waits) await this.transfers.write(this.number, this.questions++, question, false);
       const events: FileEvent[] = [];
       const untilOffset = this.offset + maxBytesPerRead;
       do await this.readPage(events);
-      while (!waits && this.answers < this.questions && this.offset < untilOffset);
+      while (!waits && !this.isOver && this.answers < this.questions && this.offset < untilOffset);
+      if (this.isOver && events.length === 0) throw problem("conflict", endedWords);
       return events;
     });
   }
 
   private async readPage(events: FileEvent[]): Promise<void> {
     const { bytes, isOver } = await this.transfers.read(this.number, this.offset);
-    if (isOver || this.unparsed.length > maxBytesPerRead) {
-      throw problem("conflict", "the watch was ended inside the sandbox");
-    }
+    this.isOver = isOver || this.unparsed.length > maxBytesPerRead;
     this.offset += bytes.length;
     const fields = new Fields(Buffer.concat([this.unparsed, bytes]));
     for (let event = fields.event(); event !== null; event = fields.event()) {

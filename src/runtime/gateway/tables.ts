@@ -3,7 +3,7 @@ import type { Kysely } from "kysely";
 import type { Migration } from "../store/migrate.ts";
 import { addArchive, type ArchiveTables } from "./cluster/archive-tables.ts";
 import { addCluster, type ClusterTables } from "./cluster/tables.ts";
-import { addE2b, type E2bTables } from "./e2b/tables.ts";
+import { addE2b, addE2bHeritages, type E2bTables } from "./e2b/tables.ts";
 import { addTakeOvers } from "./job-tables.ts";
 import { addSharedLayers, type LayerTables } from "./layers/tables.ts";
 import { addWaits, type WaitTables } from "./explain/tables.ts";
@@ -225,4 +225,5 @@ export const migrations: readonly Migration[] = [
   addWaits,
   addSharedLayers,
   addE2b,
+  addE2bHeritages,
 ];

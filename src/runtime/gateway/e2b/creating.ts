@@ -10,7 +10,7 @@ import { decodeJson } from "../http/input.ts";
 import { briefOf, ownLabelPrefix, ownLabels } from "./descriptions.ts";
 import { NetworkOptions, rulesOf } from "./network.ts";
 import type { Answer, Call } from "./routes.ts";
-import { backendOf, queueMs, runStartCommand, startSandboxes } from "./starting.ts";
+import { backendOf, queueMs, startBeforeTtl, startSandboxes } from "./starting.ts";
 import { noSuchTemplate, splitName } from "./templates.ts";
 import { readOptions, unimplemented, Unused } from "./wire.ts";
 
@@ -78,7 +78,7 @@ export function connectionTo({ services, apiKey }: Call, info: SandboxInfo): obj
 
 export async function create(call: Call): Promise<Answer> {
   const { services, caller, request, isWanted } = call;
-  const { settings, templates } = services.e2b;
+  const { settings, templates, heritages } = services.e2b;
   const given = await readOptions(request, NewSandbox);
   const { metadata = {}, timeout = defaultTimeoutSeconds, templateID = defaultTemplate } = given;
   if (given.autoPause && given.autoPauseMemory === false) {
@@ -94,9 +94,11 @@ export async function create(call: Call): Promise<Answer> {
   // One that the catalogue lacks may be a rollout's own, or a Docker Engine's.
   const found = isHidden ? undefined : await templates.find(caller.project, reference);
   const { template, cwd } = found?.definition ?? {};
+  const heritage = await heritages.keep(caller.project, template ?? {});
   const labels = {
     ...metadata,
     [ownLabels.template]: template === undefined ? reference : splitName(reference).name,
+    ...(heritage !== undefined && { [ownLabels.heritage]: heritage }),
     ...(given.autoResume?.enabled && { [ownLabels.autoResume]: "" }),
     ...(cwd === null && { [ownLabels.startsAtHome]: "" }),
   };
@@ -117,7 +119,7 @@ export async function create(call: Call): Promise<Answer> {
   const start = template?.start;
   const [info] = await startSandboxes(
     ...([services, caller, order, isWanted] as const),
-    (reach) => start && runStartCommand(reach, start, cwd === null),
+    (reach) => start && startBeforeTtl(reach, start, cwd === null, order.ttlMs!),
   ).catch((error: unknown) => {
     const isMissing = hasCode(error, "not-found") && (error as ProblemError).problem.field;
     throw isMissing === "image" ? noSuchTemplate(reference) : error;

@@ -1,6 +1,7 @@
 /** A sandbox as E2B's clients see it. What they set beyond a native create is kept in labels. */
+import { isPlatformFault, type Outcome } from "../../../core/model.ts";
 import type { SandboxInfo } from "../../../sdk/api/sandboxes.ts";
-import { ProblemError } from "../../problem.ts";
+import { problem, ProblemError } from "../../problem.ts";
 import { timeOf } from "./wire.ts";
 
 /** SDKs switch features on by this. It is that of envd, the agent in E2B's own sandboxes. */
@@ -13,6 +14,8 @@ export const ownLabels = {
   autoResume: "e2b/auto-resume",
   /** Its image names no working folder, so commands start at their user's home. */
   startsAtHome: "e2b/starts-at-home",
+  /** Names what its snapshots inherit, as its template may be gone or rebuilt by then. */
+  heritage: "e2b/heritage",
   build: "e2b/build",
 } as const;
 
@@ -30,15 +33,24 @@ export function stateOf({ pausedBy }: SandboxInfo): "running" | "paused" {
 }
 
 /** E2B forgets a sandbox when it ends. SDKs look for these words. */
-export function goneProblem(id: string, cause: string): ProblemError {
-  return new ProblemError({ code: "ended", message: `sandbox ${id} was not found: ${cause}` });
+export function goneProblem(id: string, cause: string, outcome?: Outcome): ProblemError {
+  const message = `sandbox ${id} was not found: ${cause}`;
+  return new ProblemError({ code: "ended", message, outcome });
+}
+
+/** SDKs report a sandbox that is gone or away as a timeout, which a harness would score. */
+export function withBlame(error: unknown): unknown {
+  if (!(error instanceof ProblemError)) return error;
+  const { code, outcome, message } = error.problem;
+  const isOurs = code === "unavailable" || (outcome !== undefined && isPlatformFault(outcome));
+  return isOurs ? problem("internal", `the platform failed the request: ${message}`) : error;
 }
 
 export function unlessEnded(info: SandboxInfo): SandboxInfo {
   const { id, outcome, reason, platformFault } = info;
   if (outcome === null) return info;
   const blame = platformFault ? ", which is the platform's fault" : "";
-  throw goneProblem(id, `it has ended (${outcome}${blame}): ${reason}`);
+  throw goneProblem(id, `it has ended (${outcome}${blame}): ${reason}`, outcome);
 }
 
 export function briefOf(info: SandboxInfo): object {

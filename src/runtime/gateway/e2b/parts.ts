@@ -6,6 +6,7 @@ import { Builds } from "./builds/builds.ts";
 import { BuildRows } from "./builds/rows.ts";
 import { Uploads } from "./builds/uploads.ts";
 import { Visitors } from "./envd/visitors.ts";
+import { Heritages } from "./heritages.ts";
 import { Seals } from "./seals.ts";
 import { Templates } from "./templates.ts";
 
@@ -14,6 +15,7 @@ export class E2bParts {
   readonly seals: Seals;
   readonly visitors: Visitors;
   readonly templates: Templates;
+  readonly heritages: Heritages;
   readonly uploads: Uploads;
   readonly builds: Builds;
 
@@ -28,6 +30,7 @@ export class E2bParts {
     this.seals = new Seals(sql);
     this.visitors = new Visitors(this.seals);
     this.templates = new Templates(catalogue);
+    this.heritages = new Heritages(sql);
     this.uploads = new Uploads({ sql, contents, keys, seals: this.seals });
     this.builds = new Builds(new BuildRows(sql), all);
   }
@@ -35,5 +38,6 @@ export class E2bParts {
   async forgetOld(beforeMs: number): Promise<void> {
     await this.builds.rows.forgetOld(beforeMs);
     await this.uploads.forgetOld(beforeMs);
+    await this.heritages.forgetOld();
   }
 }

@@ -57,7 +57,9 @@ async function connect(call: Call): Promise<Answer> {
   if (memory === false) throw unimplemented("memory", "a resume that drops the memory");
   const [reach, info] = await sandboxOf(call);
   const isPaused = stateOf(info) === "paused";
-  await reach.ask("setTtl", { request: { ttlMs: ttlOf(timeout), onlyLonger: !isPaused } });
+  // A native sandbox keeps the TTL that its owner chose.
+  const onlyLonger = !isPaused || !hasLabel(info, "template");
+  await reach.ask("setTtl", { request: { ttlMs: ttlOf(timeout), onlyLonger } });
   if (isPaused) await reach.ask("resume", {});
   return [isPaused ? 201 : 200, connectionTo(call, info)];
 }

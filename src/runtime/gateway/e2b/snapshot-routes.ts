@@ -8,10 +8,11 @@ import { problem } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
 import { demand } from "../http/exchange.ts";
 import { connectionTo, defaultTimeoutSeconds, Seconds, ttlOf } from "./creating.ts";
-import { hasLabel, stateOf } from "./descriptions.ts";
+import { hasLabel, ownLabels, stateOf } from "./descriptions.ts";
+import type { Heritage } from "./heritages.ts";
 import { pageOf, rankOf } from "./paging.ts";
 import { type Answer, type Call, projectOf, route, sandboxOf } from "./routes.ts";
-import { queueMs, runStartCommand, startSandboxes } from "./starting.ts";
+import { queueMs, startBeforeTtl, startSandboxes } from "./starting.ts";
 import { imageNameOf, splitName, type TemplateFacts } from "./templates.ts";
 import { queryOf, readOptions, unimplemented } from "./wire.ts";
 
@@ -23,17 +24,26 @@ const forkImageTtlMs = 3_600_000;
 
 const described = (name: string): object => ({ snapshotID: name, names: [name] });
 
+async function heritageOf(call: Call, info: SandboxInfo): Promise<Heritage | undefined> {
+  const [project, { e2b, catalogue }] = [projectOf(call), call.services];
+  if (hasLabel(info, "heritage"))
+    return e2b.heritages.find(project, info.labels[ownLabels.heritage]!);
+  if (hasLabel(info, "template")) return undefined;
+  // A native create has noted nothing.
+  return (await catalogue.findDefinition(project, info.image))?.definition.template;
+}
+
 async function take(
   call: Call,
   info: SandboxInfo,
   name: string,
   ttlMs = 0,
 ): Promise<TemplateFacts> {
-  const { snapshots, catalogue } = call.services;
+  const { snapshots } = call.services;
   const { id, cpu, memoryMiB, diskMiB } = info;
   // Taking one would resume it.
   if (stateOf(info) === "paused") throw problem("conflict", `${id} is paused; connect to it first`);
-  const parent = (await catalogue.findDefinition(projectOf(call), info.image))?.definition.template;
+  const parent = await heritageOf(call, info);
   const template = { ...parent, buildId: randomUUID(), sandbox: id, cpu, memoryMiB, diskMiB };
   const more = { template, ...(hasLabel(info, "startsAtHome") && { cwd: null }) };
   await snapshots.take(call.caller, id, { name, ttlMs }, call.isWanted, more);
@@ -75,7 +85,7 @@ async function fork(call: Call): Promise<Answer> {
   try {
     const forks = await startSandboxes(
       ...([services, caller, order, isWanted] as const),
-      (reach) => start && runStartCommand(reach, start, hasLabel(info, "startsAtHome")),
+      (reach) => start && startBeforeTtl(reach, start, hasLabel(info, "startsAtHome"), order.ttlMs),
     );
     return [201, forks.map((it) => ({ sandbox: connectionTo(call, it) }))];
   } finally {

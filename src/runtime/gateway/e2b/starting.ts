@@ -75,6 +75,18 @@ export async function runStartCommand(
   }
 }
 
+/** A client's timeout counts from when its sandbox is ready for it. */
+export async function startBeforeTtl(
+  reach: Reach,
+  start: StartCommand,
+  startsAtHome: boolean,
+  ttlMs: number,
+): Promise<void> {
+  await reach.ask("setTtl", { request: { ttlMs: 2 * readyWithinMs, onlyLonger: true } });
+  await runStartCommand(reach, start, startsAtHome);
+  await reach.ask("setTtl", { request: { ttlMs } });
+}
+
 /** Clients send a create again after most failures, so none of those leaves a sandbox behind. */
 export async function startSandboxes(
   { creates, edges }: Services,

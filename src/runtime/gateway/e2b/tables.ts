@@ -23,6 +23,8 @@ export interface E2bTables {
   e2b_recipes: { project: string; recipe: string; build: string };
   /** The tar that was uploaded for a COPY step, under the client's name for it. */
   e2b_uploads: { project: string; hash: string; digest: string; at_ms: number };
+  /** `heritage` is JSON: a `Heritage`. */
+  e2b_heritages: { project: string; digest: string; heritage: string; at_ms: number };
 }
 
 export const addE2b: Migration = async (schema) => {
@@ -66,3 +68,13 @@ export const addE2b: Migration = async (schema) => {
     .addPrimaryKeyConstraint("e2b_uploads_key", ["project", "hash"])
     .execute();
 };
+
+export const addE2bHeritages: Migration = (schema) =>
+  schema
+    .createTable("e2b_heritages")
+    .addColumn("project", "text")
+    .addColumn("digest", "text")
+    .addColumn("heritage", "text")
+    .addColumn("at_ms", "bigint")
+    .addPrimaryKeyConstraint("e2b_heritages_key", ["project", "digest"])
+    .execute();

@@ -8,7 +8,7 @@ import { demand } from "../http/exchange.ts";
 import { FilesHash, Recipe } from "./builds/recipe.ts";
 import { sizeFields } from "./creating.ts";
 import { type Answer, type Call, projectOf, route } from "./routes.ts";
-import { buildIdOf, defaultTag, imageNameOf, noSuchTemplate } from "./templates.ts";
+import { buildIdOf, defaultTag, imageNameOf, imageOfBuild, noSuchTemplate } from "./templates.ts";
 import { splitName, tagOf } from "./templates.ts";
 import { countOf, queryOf, readOptions, timeOf } from "./wire.ts";
 
@@ -138,7 +138,9 @@ async function remove(call: Call): Promise<Answer> {
   const { name, tag } = splitName(call.names[0]!);
   const { templates } = call.services.e2b;
   const tagged = tag === undefined ? await templates.tagged(projectOf(call), name) : [];
-  const own = tagged.filter((it) => it.definition.template !== undefined).map((it) => it.name);
+  const own = tagged.flatMap(({ name, definition: { template } }) =>
+    template === undefined ? [] : [name, imageOfBuild(template.buildId)],
+  );
   const count = await removeImages(call, [imageNameOf(name, tag), ...own]);
   if (count === 0) throw noSuchTemplate(call.names[0]!);
   return [204];

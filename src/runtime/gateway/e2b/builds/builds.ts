@@ -128,7 +128,10 @@ export class Builds {
     const { project, id } = plan.build;
     const leader = await this.findLeader(plan);
     if (leader === id) {
-      await runBuild(services, plan, log, isWanted);
+      await runBuild(services, plan, log, isWanted).catch(async (error: unknown) => {
+        await services.catalogue.remove(project, imageOfBuild(id)).catch(ignore);
+        throw error;
+      });
       return (await this.findResult(project, id))!;
     }
     await this.rows.follow(id, leader);

@@ -1,4 +1,4 @@
-/** A COPY step. Its tar has paths as they are in the client's folder, and Docker's rules place them. */
+/** A COPY step. Its tar has paths as they are in the client's folder, and E2B's rules place them. */
 import { posix } from "node:path";
 import { Readable } from "node:stream";
 import { partsOf, rawName } from "../../../../archive/names.ts";

@@ -8,6 +8,7 @@ import { fieldProblem, problem, type Warn } from "../../../problem.ts";
 import { ignore } from "../../../promises.ts";
 import { problemOf, sendError, sendJson } from "../../http/answers.ts";
 import { type Fields, readBytes } from "../../http/input.ts";
+import { withBlame } from "../descriptions.ts";
 import { decodeOptions, unimplemented } from "../wire.ts";
 import type { Visit } from "./visit.ts";
 
@@ -103,7 +104,7 @@ function deadlineOf({ headers }: IncomingMessage): number {
 
 function failureOf(error: unknown, warn: Warn): { code: Code; message: string } {
   if (error instanceof ConnectError) return { code: error.code, message: error.message };
-  const { code, message } = problemOf(error, warn);
+  const { code, message } = problemOf(withBlame(error), warn);
   return { code: codes[code], message };
 }
 

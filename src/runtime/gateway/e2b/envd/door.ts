@@ -4,7 +4,7 @@ import { problem, quoted } from "../../../problem.ts";
 import { sendJson } from "../../http/answers.ts";
 import { nameRoute } from "../../monitor/meter.ts";
 import type { Services } from "../../services.ts";
-import { goneProblem, stateOf } from "../descriptions.ts";
+import { goneProblem, stateOf, withBlame } from "../descriptions.ts";
 import { countOf, queryOf, sendFailure, unimplemented } from "../wire.ts";
 import { answerRpc, type Method } from "./connect.ts";
 import { download, upload } from "./files.ts";
@@ -97,6 +97,6 @@ export function answerEnvd(
   path: string,
 ): Promise<void> {
   return answer(services, [request, response], path).catch((error: unknown) =>
-    sendFailure(response, error, services.warn, statuses),
+    sendFailure(response, path === "/files" ? withBlame(error) : error, services.warn, statuses),
   );
 }

@@ -8,7 +8,7 @@ import { limits } from "../../../../sdk/api/limits.ts";
 import type { RunningCommand } from "../../../link/messages.ts";
 import { fieldProblem, problem } from "../../../problem.ts";
 import { ignore } from "../../../promises.ts";
-import { templateOf } from "../descriptions.ts";
+import { hasLabel, templateOf } from "../descriptions.ts";
 import { outputOf } from "../output.ts";
 import { ConnectError, type Method, type Rpc, streaming, unary } from "./connect.ts";
 import type { Visit } from "./visit.ts";
@@ -109,7 +109,7 @@ async function* start(
   const request = {
     argv: [cmd === "/bin/bash" && !hasBash ? "/bin/sh" : cmd, ...args],
     env: { ...Object.fromEntries(lacking), ...envs },
-    cwd: await visit.resolve(cwd),
+    cwd: cwd || hasLabel(visit.info, "startsAtHome") ? await visit.resolve(cwd) : undefined,
     user: visit.user ?? undefined,
     ...{ pty: given.pty?.size, openStdin: given.stdin ?? true },
     ...{ timeoutMs: deadlineMs, lossless: true },

@@ -4,11 +4,14 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type { UserView } from "../../../link/file-calls.ts";
 import { problem } from "../../../problem.ts";
 import { CountedTurns } from "../../../promises.ts";
+import { nowMs } from "../../../time.ts";
 import type { Seals } from "../seals.ts";
 
 const maxRemembered = 10_000;
 const triesPerTurn = 250;
 const maxSearches = 32;
+// A command may add a home, or install bash.
+const viewLastsMs = 2000;
 
 export interface Signed {
   readonly signature: string;
@@ -26,7 +29,7 @@ export class Visitors {
   private readonly seals: Seals;
   /** The latest last. */
   private readonly tokens = new Map<string, null>();
-  private readonly views = new Map<string, UserView>();
+  private readonly views = new Map<string, { view: UserView; atMs: number }>();
   private readonly searches = new CountedTurns();
 
   constructor(seals: Seals) {
@@ -64,6 +67,9 @@ export class Visitors {
 
   async viewOf(id: string, user: string | null, look: () => Promise<UserView>): Promise<UserView> {
     const key = `${id} ${user ?? ""}`;
-    return remember(this.views, key, this.views.get(key) ?? (await look()));
+    const known = this.views.get(key);
+    const isSettled = known !== undefined && (user === null || known.view.home !== "/");
+    if (isSettled && nowMs() < known.atMs + viewLastsMs) return known.view;
+    return remember(this.views, key, { view: await look(), atMs: nowMs() }).view;
   }
 }
