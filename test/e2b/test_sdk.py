@@ -71,7 +71,12 @@ def test_files(box):
     box.files.write("/app/é.bin", "shorter")
     box.files.rename("/app/é.bin", "/app/moved")
     seen = [(event.type.value, event.name) for event in watch.get_new_events()]
-    assert seen == [("chmod", "é.bin"), ("write", "é.bin"), ("rename", "é.bin"), ("create", "moved")]
+    assert seen == [
+        ("chmod", "é.bin"),
+        ("write", "é.bin"),
+        ("rename", "é.bin"),
+        ("create", "moved"),
+    ]
     assert watch.get_new_events() == []
     watch.stop()
     assert [(entry.name, entry.size) for entry in box.files.list("/app")] == [("moved", 7)]

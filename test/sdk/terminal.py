@@ -1,5 +1,13 @@
 """Runs its arguments on a real terminal, types at them, and prints what happened as JSON."""
-import fcntl, json, os, select, struct, subprocess, sys, termios
+
+import fcntl
+import json
+import os
+import select
+import struct
+import subprocess
+import sys
+import termios
 
 master, slave = os.openpty()
 screen = b""
@@ -28,7 +36,11 @@ def type_until(keys, text, tries=1):
 resize(31, 101)
 before = termios.tcgetattr(slave)
 child = subprocess.Popen(
-    sys.argv[1:], stdin=slave, stdout=slave, stderr=slave, start_new_session=True,
+    sys.argv[1:],
+    stdin=slave,
+    stdout=slave,
+    stderr=slave,
+    start_new_session=True,
     preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
 )
 type_until(b"", b"# ")
@@ -40,8 +52,12 @@ type_until(b"sh -c 'echo $((6*7))-asleep; exec sleep 99'\r", b"42-asleep")
 type_until(b"\x03", b"^C")
 type_until(b"echo status-$?\r", b"status-130")
 os.write(master, b"exit 7\r")
-print(json.dumps({
-    "code": child.wait(30),
-    "wasRaw": not during[3] & termios.ICANON and not during[1] & termios.OPOST,
-    "isRestored": termios.tcgetattr(slave) == before,
-}))
+print(
+    json.dumps(
+        {
+            "code": child.wait(30),
+            "wasRaw": not during[3] & termios.ICANON and not during[1] & termios.OPOST,
+            "isRestored": termios.tcgetattr(slave) == before,
+        }
+    )
+)
