@@ -57,7 +57,14 @@ function withPython(name, body) {
 }
 
 withPython("the Python client", () => {
-  const sources = [".", "../../bench", "../../examples", "../../test", "--config", "pyproject.toml"];
+  const sources = [
+    ".",
+    "../../bench",
+    "../../examples",
+    "../../test",
+    "--config",
+    "pyproject.toml",
+  ];
   it.concurrent("passes ruff's lint", () => runModule(["ruff", "check", ...sources]));
   it.concurrent("is formatted", () => runModule(["ruff", "format", "--diff", ...sources]));
   it.concurrent("passes mypy --strict", () => runModule(["mypy"]));
