@@ -145,4 +145,6 @@ export const commands: readonly Entry[] = [
     async () => (await import("./trace-convert.ts")).traceConvert),
   entry("trace stats", "Describe a trace: its size, peaks and percentiles.",
     async () => (await import("./trace-stats.ts")).traceStats),
+  entry("trace export", "Write what a cluster has run as a trace, with each sandbox's real use.",
+    async () => (await import("./trace-export.ts")).traceExport),
 ];

@@ -42,7 +42,7 @@ export interface ExplainOptions {
 }
 
 /** Strict, as a part that was dropped would select more sandboxes to remove. */
-function queryOf({ labels = {}, job, ...rest }: Selector): Query {
+export function queryOf({ labels = {}, job, ...rest }: Selector): Query {
   refuseUnknown(rest);
   if (typeof labels !== "object" || labels === null || Symbol.iterator in labels) {
     throw invalid("labels", "expected an object of values by name");

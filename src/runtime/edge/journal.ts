@@ -15,6 +15,7 @@ import { Backlog } from "./shipping/backlog.ts";
 import { stages } from "./shipping/tables.ts";
 import { StepLog } from "./step-log.ts";
 import { migrations, type SandboxRow, type Tables } from "./tables.ts";
+import type { KeptUse } from "./use-log.ts";
 
 const serialsPerWrite = 1000;
 const rowsPerTurn = 200;
@@ -39,6 +40,7 @@ function recordOf(row: Selectable<SandboxRow>): SandboxRecord {
     launchedAtMs: row.launched_at_ms,
     network: JSON.parse(row.network ?? "null") as NetworkRules | null,
     causes: row.causes === null ? undefined : (JSON.parse(row.causes) as SandboxRecord["causes"]),
+    use: row.use_curve === null ? undefined : (JSON.parse(row.use_curve) as KeptUse),
   };
 }
 
@@ -123,8 +125,14 @@ export class Journal {
       launched_at_ms: record.launchedAtMs,
       network: record.network && JSON.stringify(record.network),
       causes: record.causes === undefined ? null : JSON.stringify(record.causes),
+      use_curve: record.use === undefined ? null : JSON.stringify(record.use),
       setup: JSON.stringify(end === null ? setup : withoutSecrets(setup)),
     });
+  }
+
+  async saveUse(serial: number, use: KeptUse): Promise<void> {
+    const own = this.sql.updateTable("sandboxes").where("serial", "=", serial);
+    await own.set({ use_curve: JSON.stringify(use) }).execute();
   }
 
   async find(serial: number): Promise<SandboxRecord | null> {

@@ -7,9 +7,12 @@ import type { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import type { Blueprint, Ending } from "../backends/driver.ts";
 import { formatId } from "../link/ids.ts";
 import { imageSeparator, type Selector, type Setup } from "../link/messages.ts";
+import type { Past } from "../link/past.ts";
 import { hasLabels } from "../link/selectors.ts";
 import { ProblemError } from "../problem.ts";
 import { nowMs } from "../time.ts";
+import { stepsOf } from "./use-curve.ts";
+import type { KeptUse } from "./use-log.ts";
 
 export interface SandboxRecord {
   readonly id: SandboxId;
@@ -36,6 +39,8 @@ export interface SandboxRecord {
   network: NetworkRules | null;
   /** The core's reasons for the last few things that it did to it. */
   causes?: readonly NotedCause[] | undefined;
+  /** From its first sample on. */
+  use?: KeptUse | undefined;
 }
 
 /** A rollout's key reaches what its worker made, and not the worker. */
@@ -122,6 +127,24 @@ export function infoOf(
     usage,
     pausedBy: state === "paused" || state === "pausing" ? (record.pausedBy ?? "platform") : null,
     pause,
+  };
+}
+
+/** Since it was ready, less its pauses. */
+export function runningMsOf(record: SandboxRecord, atMs: number): number {
+  return Math.max(0, (record.pausedAtMs ?? atMs) - record.readyAtMs! - record.stalledMs);
+}
+
+export function pastOf(record: SandboxRecord): Past {
+  const { spec, setup, createdAtMs, readyAtMs, end, use } = record;
+  const origin = setup.origin ?? { requestedAtMs: createdAtMs };
+  if (end === null) return origin;
+  const imageMiB = spec.layers.reduce((sum, it) => sum + it.diskMiB, 0);
+  return {
+    ...origin,
+    durationMs: readyAtMs === null ? null : runningMsOf(record, end.atMs),
+    ...(imageMiB > 0 && { imageMiB }),
+    ...(use !== undefined && use.spans.length > 0 && { use: stepsOf(use.spans) }),
   };
 }
 

@@ -148,6 +148,7 @@ export class Sampler {
       reading.cpuMilli = Math.max(0, Math.round(cores * 1000));
       reading.cpuMs = use.cpuMs;
       reading.atMs = atMs;
+      if (sandbox.pauses.state === "running") sandbox.curve.noteSample(use);
     }
     reading.memoryMiB = use.memoryMiB;
     reading.coldMiB = use.coldMiB ?? 0;

@@ -4,11 +4,12 @@ import type { SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { formatId } from "../link/ids.ts";
 import type { Handlers } from "../link/link.ts";
 import type { edgeCalls, Selector } from "../link/messages.ts";
+import type { Listed } from "../link/past.ts";
 import { problem } from "../problem.ts";
 import { nowMs, within } from "../time.ts";
 import { find, infoOfFound, liveOf } from "./finding.ts";
 import type { LiveNode } from "./node.ts";
-import { infoOf, matches, type SandboxRecord } from "./record.ts";
+import { infoOf, matches, pastOf, type SandboxRecord } from "./record.ts";
 import type { Sandbox } from "./sandbox.ts";
 
 type Calls = "awaitReady" | "inspect" | "setTtl" | "remove" | "list" | "removeMany" | "findSerials";
@@ -73,19 +74,25 @@ export function sandboxRequests(node: LiveNode): Pick<Handlers<typeof edgeCalls>
       }
       return chosen.map(({ record }) => formatId(record.id));
     },
-    async list({ project, selector, includesEnded, epoch, afterSerial, limit }) {
-      const page = new Map<number, SandboxInfo>();
-      const isListed = ({ id }: SandboxRecord): boolean =>
-        id.serial > afterSerial && id.epoch === (epoch ?? id.epoch);
+    async list({ project, selector, includesEnded, epoch, pastSinceMs, afterSerial, limit }) {
+      const page = new Map<number, Listed>();
+      const isListed = ({ id, setup, createdAtMs }: SandboxRecord): boolean =>
+        id.serial > afterSerial &&
+        id.epoch === (epoch ?? id.epoch) &&
+        (setup.origin?.requestedAtMs ?? createdAtMs) >= (pastSinceMs ?? 0);
+      const add = (record: SandboxRecord, info: SandboxInfo): unknown =>
+        page.set(
+          record.id.serial,
+          pastSinceMs === undefined ? info : { ...info, past: pastOf(record) },
+        );
       const live = select(project, selector).filter(({ record }) => isListed(record));
       for await (const record of includesEnded
         ? node.journal.ended(project, selector, afterSerial)
         : []) {
-        if (isListed(record) && matches(record, selector))
-          page.set(record.id.serial, infoOf(record, "ended"));
+        if (isListed(record) && matches(record, selector)) add(record, infoOf(record, "ended"));
         if (page.size === limit) break;
       }
-      for (const { record, info } of live.slice(0, limit)) page.set(record.id.serial, info);
+      for (const { record, info } of live.slice(0, limit)) add(record, info);
       return [...page]
         .sort(([a], [b]) => a - b)
         .slice(0, limit)

@@ -14,6 +14,7 @@ import { Plug } from "./plug.ts";
 import { protectPaths } from "./protection.ts";
 import { endedProblem, infoOf, type SandboxRecord } from "./record.ts";
 import { Trajectory } from "./trajectory.ts";
+import { UseKeeper } from "./use-keeper.ts";
 
 export interface SandboxContext extends Surroundings {
   readonly network: Network;
@@ -26,6 +27,7 @@ export class Sandbox {
   readonly pauses: Pauses;
   readonly trajectory: Trajectory;
   readonly plug: Plug;
+  readonly curve: UseKeeper;
   /** Snapshots and screen requests. They keep pauses and reclaims away, but not a removal. */
   readonly chores = new CountedTurns();
   /** Null until the driver has made it. */
@@ -48,6 +50,7 @@ export class Sandbox {
     this.record = record;
     this.context = context;
     this.plug = new Plug(context.network, record);
+    this.curve = new UseKeeper(this, context.journal);
     this.trajectory = new Trajectory(context.journal.steps, record.id.serial, (error) =>
       this.complain("write the trajectory of", error),
     );
@@ -90,6 +93,7 @@ export class Sandbox {
         await line.use(() => Promise.resolve());
         await protectPaths(line, this.record.setup);
         await this.plug.apply(instance);
+        await this.curve.noteReady(instance);
         const readyAtMs = Math.round(nowMs());
         await this.context.journal.save({ ...this.record, readyAtMs });
         this.record.readyAtMs = this.activeAtMs = readyAtMs;
@@ -250,6 +254,7 @@ export class Sandbox {
     const { record, inside } = this;
     record.end = { ...ending, atMs: Math.round(nowMs()) };
     this.pauses.noteChange();
+    if (inside !== null) await this.curve.noteEnd(inside.instance);
     if (record.pausedAtMs === null) await inside?.commands.takeLastLook();
     inside?.line.close();
     this.concluded.resolve();

@@ -32,6 +32,8 @@ export interface SandboxRow extends ShippingColumns {
   rollout: string | null;
   /** JSON: a list of `NotedCause`. */
   causes: string | null;
+  /** JSON: a `KeptUse`. */
+  use_curve: string | null;
 }
 
 /** A command gets its row before the agent hears of it. */
@@ -174,4 +176,5 @@ export const migrations: readonly Migration[] = [
     await schema.alterTable("sandboxes").addColumn("paused_by", "text").execute();
     await schema.alterTable("sandboxes").addColumn("ttl_ms", "bigint").execute();
   },
+  (schema) => schema.alterTable("sandboxes").addColumn("use_curve", "text").execute(),
 ];

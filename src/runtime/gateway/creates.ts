@@ -4,8 +4,10 @@ import type { SandboxId } from "../../core/model.ts";
 import type { CreateRequest, SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { fingerprintOf } from "../fingerprint.ts";
 import { formatId } from "../link/ids.ts";
+import type { Origin } from "../link/past.ts";
 import { hasCode, problem, ProblemError, quoted } from "../problem.ts";
 import { ignore } from "../promises.ts";
+import { nowMs } from "../time.ts";
 import type { Binding, Bindings, CreateKey } from "./bindings.ts";
 import type { Caller } from "./caller.ts";
 import type { Archive } from "./cluster/archive.ts";
@@ -69,8 +71,13 @@ async function make(
   environment?: Environment,
 ): Promise<SandboxInfo[]> {
   const { bindings, edges, archive } = parts;
+  const origin: Origin = {
+    requestedAtMs: Math.round(nowMs()),
+    // It need only tell apart the groups of one job and one millisecond.
+    ...((request.count ?? 1) > 1 && { group: `g${randomUUID().slice(0, 8)}` }),
+  };
   const bound = await bindings.share(key);
-  const placed = await orderOf(parts, key, request, environment).then(
+  const placed = await orderOf(parts, key, request, origin, environment).then(
     (order) => place(parts, order, bound, isWanted),
     (error: unknown) => {
       // What it made stands, though its image or a service may have gone since.
@@ -111,7 +118,7 @@ async function make(
     });
   }
   await giveUpIfUnwanted();
-  await archive.add(key, sandboxes);
+  await archive.add(key, sandboxes, origin);
   return sandboxes;
 }
 

@@ -1,10 +1,11 @@
 /** The ways to the cluster's sandboxes. An id names its edge, so nothing is kept for each. */
 import type { SandboxId } from "../../core/model.ts";
 import type { Report } from "../../core/protocol.ts";
-import type { DriverName, SandboxInfo } from "../../sdk/api/sandboxes.ts";
+import type { DriverName } from "../../sdk/api/sandboxes.ts";
 import { formatId, noSuchSandbox, parseId } from "../link/ids.ts";
 import type { Line } from "../link/link.ts";
 import { driverLabel, type edgeCalls, type Selector, type Target } from "../link/messages.ts";
+import type { Listed } from "../link/past.ts";
 import { hasCode, messageOf } from "../problem.ts";
 import type { Caller } from "./caller.ts";
 import type { ListRequest } from "./cluster/archive.ts";
@@ -108,8 +109,8 @@ export class Edges {
   async list(
     { after, limit, ...wanted }: Listing,
     nodes: Iterable<number> = this.cluster.roster.rows.keys(),
-  ): Promise<SandboxInfo[]> {
-    const sandboxes: SandboxInfo[] = [];
+  ): Promise<Listed[]> {
+    const sandboxes: Listed[] = [];
     for (const node of [...nodes].sort((a, b) => a - b)) {
       if (node < (after?.node ?? 0) || sandboxes.length === limit) continue;
       const afterSerial = node === after?.node ? after.serial : 0;
@@ -164,12 +165,12 @@ export class Edges {
     }
   }
 
-  private async listOn(node: number, request: ListRequest): Promise<readonly SandboxInfo[]> {
+  private async listOn(node: number, request: ListRequest): Promise<readonly Listed[]> {
     const { roster, links, archive } = this.cluster;
     const { includesEnded, limit } = request;
     const row = roster.rows.get(node)!;
     if (isLost(row)) return includesEnded ? archive.list(node, request, "all") : [];
-    let own: readonly SandboxInfo[];
+    let own: readonly Listed[];
     try {
       own = await this.lineTo(node).ask("list", { ...request, epoch: row.epoch });
     } catch (error) {

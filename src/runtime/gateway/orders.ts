@@ -10,6 +10,7 @@ import {
   nodeLabel,
   type Setup,
 } from "../link/messages.ts";
+import type { Origin } from "../link/past.ts";
 import { volumesOf } from "../link/roots.ts";
 import { checkRules } from "../network/rules.ts";
 import type { NetworkSettings } from "../network/settings.ts";
@@ -63,6 +64,7 @@ export async function orderOf(
   sources: OrderSources,
   key: CreateKey,
   request: CreateRequest,
+  origin: Origin,
   given?: Environment,
 ): Promise<Order> {
   const { defaults } = sources;
@@ -130,6 +132,7 @@ export async function orderOf(
     protect: request.protect?.map((path) => posix.resolve(cwd, path)),
     network: request.network,
     rollout: rollout && { id: rollout.id, name: rollout.name, isWorker },
+    origin,
   };
   return { key, spec, setup, count: request.count ?? 1, queueMs: request.queueMs };
 }

@@ -1,7 +1,7 @@
 /** The format of the gateways' store. It uses only SQL that SQLite and PostgreSQL share. */
 import type { Kysely } from "kysely";
 import type { Migration } from "../store/migrate.ts";
-import { addArchive, type ArchiveTables } from "./cluster/archive-tables.ts";
+import { addArchive, addPasts, type ArchiveTables } from "./cluster/archive-tables.ts";
 import { addCluster, type ClusterTables } from "./cluster/tables.ts";
 import { addE2b, type E2bTables } from "./e2b/tables.ts";
 import { addTakeOvers } from "./job-tables.ts";
@@ -225,4 +225,5 @@ export const migrations: readonly Migration[] = [
   addWaits,
   addSharedLayers,
   addE2b,
+  addPasts,
 ];

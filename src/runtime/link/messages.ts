@@ -16,6 +16,7 @@ import { Dropped } from "../../sdk/api/verifications.ts";
 import { fileCalls } from "./file-calls.ts";
 import { JobLoad } from "./loads.ts";
 import { DrainOrder, GatewayList, PolicyNews, PolicyOrder } from "./membership.ts";
+import { Listed, Origin } from "./past.ts";
 import { Target } from "./target.ts";
 
 const { Struct, TaggedStruct: Tagged, String: Text, Number: Real, NullOr } = Schema;
@@ -50,6 +51,7 @@ export const Setup = Struct({
   network: Schema.optional(NetworkRules),
   /** A rollout's key reaches the sandboxes that have its `id`, but for the worker. */
   rollout: Schema.optional(Struct({ id: Text, name: Text, isWorker: Schema.Boolean })),
+  origin: Schema.optional(Origin),
 });
 export type Setup = typeof Setup.Type;
 
@@ -138,10 +140,12 @@ export const edgeCalls = {
       includesEnded: Schema.Boolean,
       /** The archive has the last word on ended epochs. */
       epoch: Schema.optional(Real),
+      /** Only those requested since then, and each with its `past`. */
+      pastSinceMs: Schema.optional(Real),
       afterSerial: Real,
       limit: Real,
     }),
-    reply: Schema.Array(SandboxInfo),
+    reply: Schema.Array(Listed),
   },
   removeMany: {
     request: Struct({

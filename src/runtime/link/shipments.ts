@@ -9,6 +9,7 @@ import { crc32, gunzip, gzip } from "node:zlib";
 import { SandboxInfo } from "../../sdk/api/sandboxes.ts";
 import { type ObjectSource, layoutVersion } from "../layers/store/objects.ts";
 import { StoreFault } from "../layers/types.ts";
+import { Past } from "./past.ts";
 
 const { Struct, Int, NullOr } = Schema;
 
@@ -52,6 +53,8 @@ export const ShippedSandbox = Struct({
   info: SandboxInfo,
   /** The id of the rollout whose key reaches it. */
   rollout: NullOr(Schema.String),
+  /** Given with its end. */
+  past: Schema.optional(Past),
   /** Given once no more of its log will come. Null if none of it has. */
   lastPart: Schema.optional(NullOr(Part)),
 });

@@ -2,7 +2,7 @@
 import { type Kysely, sql as raw } from "kysely";
 import { parseId } from "../../link/ids.ts";
 import { type Part, sandboxesPerShipment, type ShippedSandbox } from "../../link/shipments.ts";
-import { infoOf, type SandboxRecord } from "../record.ts";
+import { infoOf, pastOf, type SandboxRecord } from "../record.ts";
 import type { Tables } from "../tables.ts";
 import { stages } from "./tables.ts";
 
@@ -34,7 +34,11 @@ function partOf({ part }: { part: string }): Part {
 export function shippedOf(record: SandboxRecord): ShippedSandbox {
   const { rollout } = record.setup;
   const state = record.end !== null ? "ended" : record.pausedAtMs === null ? "running" : "paused";
-  return { info: infoOf(record, state), rollout: rollout?.isWorker === false ? rollout.id : null };
+  return {
+    info: infoOf(record, state),
+    rollout: rollout?.isWorker === false ? rollout.id : null,
+    ...(record.end !== null && { past: pastOf(record) }),
+  };
 }
 
 export class Backlog {

@@ -26,3 +26,6 @@ export const addArchive: Migration = async (schema) => {
     .addPrimaryKeyConstraint("shipments_key", ["node", "number"])
     .execute();
 };
+
+export const addPasts: Migration = (schema) =>
+  schema.alterTable("sandboxes").addColumn("past", "text").execute();

@@ -3,12 +3,14 @@
  * of its sandbox, and its edge ships its end. One whose epoch ended before that is lost, and no write
  * is needed to say so.
  */
+import { sql as raw } from "kysely";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { SandboxId } from "../../../core/model.ts";
 import type { SandboxInfo } from "../../../sdk/api/sandboxes.ts";
 import type { ObjectStore } from "../../layers/store/objects.ts";
 import { parseId } from "../../link/ids.ts";
 import type { edgeCalls, Target } from "../../link/messages.ts";
+import { type Listed, type Origin, type Past, requestedAtMsOf } from "../../link/past.ts";
 import { hasLabels } from "../../link/selectors.ts";
 import type { Part } from "../../link/shipments.ts";
 import type { CreateKey } from "../bindings.ts";
@@ -33,7 +35,7 @@ const rowsPerStatement = 1000;
 const rowsPerRead = 1000;
 
 /** `endedAtMs` is that of its epoch, as known before the row was read: an end may come until then. */
-function infoOf(row: Row, endedAtMs: number | undefined): SandboxInfo {
+function infoOf(row: Pick<Row, "info">, endedAtMs: number | undefined): SandboxInfo {
   const info = JSON.parse(row.info) as SandboxInfo;
   if (info.outcome !== null) return { ...info, state: "ended" };
   return endedAtMs === undefined ? info : asLostInfo(info, "its node was declared lost", endedAtMs);
@@ -56,7 +58,11 @@ export class Archive {
   }
 
   /** All of one create go in together. Creates of one turn of the event loop share a statement. */
-  async add({ rollout, isWorker }: CreateKey, sandboxes: readonly SandboxInfo[]): Promise<void> {
+  async add(
+    { rollout, isWorker }: CreateKey,
+    sandboxes: readonly SandboxInfo[],
+    origin: Origin,
+  ): Promise<void> {
     const rows = sandboxes
       .filter(({ node }) => !this.links.isOwn(node))
       .map((info): Row => {
@@ -71,6 +77,7 @@ export class Archive {
           info: JSON.stringify(info),
           ended_at_ms: info.endedAtMs,
           last_part: null,
+          past: JSON.stringify(origin),
         };
       });
     if (rows.length === 0) return;
@@ -136,16 +143,19 @@ export class Archive {
   /** In the order of their serials. Of those that have not ended, it knows only how they began. */
   async list(
     node: number,
-    { project, selector, afterSerial, limit }: ListRequest,
+    { project, selector, pastSinceMs, afterSerial, limit }: ListRequest,
     which: "ended" | "live" | "all",
-  ): Promise<SandboxInfo[]> {
+  ): Promise<Listed[]> {
     const { job, rollout, labels } = selector;
     const { lostAtMs } = this.roster.rows.get(node)!;
-    const page: SandboxInfo[] = [];
+    const page: Listed[] = [];
     for (let last = afterSerial; ;) {
       const rows = await this.sql
         .selectFrom("sandboxes")
-        .selectAll()
+        .select(["serial", "epoch", "info"])
+        .$if(pastSinceMs !== undefined, (it) =>
+          it.select("past").where(raw<boolean>`coalesce(ended_at_ms >= ${pastSinceMs}, true)`),
+        )
         .where("node", "=", node)
         .where("serial", ">", last)
         .where("project", "=", project)
@@ -155,7 +165,10 @@ export class Archive {
         .orderBy("serial")
         .limit(rowsPerRead)
         .execute();
-      for (const info of rows.map((row) => infoOf(row, lostAtMs[row.epoch]))) {
+      for (const row of rows) {
+        let info: Listed = infoOf(row, lostAtMs[row.epoch]);
+        if (row.past) info = { ...info, past: JSON.parse(row.past) as Past };
+        if (requestedAtMsOf(info) < (pastSinceMs ?? 0)) continue;
         const isWanted = which === "all" || (which === "ended") === (info.state === "ended");
         if (isWanted && hasLabels(info.labels, labels) && page.push(info) === limit) return page;
       }

@@ -20,10 +20,11 @@ export function asLostInfo(info: SandboxInfo, reason: string, endedAtMs: number)
 }
 
 function rowsOf(node: number, { epoch, sandboxes }: Shipment): Tables["sandboxes"][] {
-  const rows = sandboxes.map(({ info, rollout, lastPart }) => ({
+  const rows = sandboxes.map(({ info, rollout, past, lastPart }) => ({
     ...{ ...parseId(info.id), project: info.project, job: info.job, rollout },
     ...{ info: JSON.stringify(info), ended_at_ms: info.endedAtMs },
     last_part: lastPart === undefined ? null : JSON.stringify(lastPart),
+    past: past === undefined ? null : JSON.stringify(past),
   }));
   if (rows.some((it) => it.node !== node || it.epoch !== epoch)) {
     throw problem("forbidden", "an edge ships only the sandboxes of its own epoch");
@@ -75,6 +76,7 @@ export class Shipments {
           case when sandboxes.ended_at_ms is null then excluded.info else sandboxes.info end`,
         ended_at_ms: raw<number>`coalesce(sandboxes.ended_at_ms, excluded.ended_at_ms)`,
         last_part: raw<string>`coalesce(sandboxes.last_part, excluded.last_part)`,
+        past: raw<string>`coalesce(excluded.past, sandboxes.past)`,
       };
       const adding = sql.insertInto("sandboxes").values(rows);
       await adding.onConflict((it) => it.columns(["node", "serial"]).doUpdateSet(merged)).execute();

@@ -40,6 +40,8 @@ export interface ClusterTables {
     ended_at_ms: number | null;
     /** JSON: the `lastPart` of a `ShippedSandbox`. */
     last_part: string | null;
+    /** JSON: a `Past`. */
+    past: string | null;
   };
 }
 

@@ -1,11 +1,12 @@
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder";
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse";
 import { CallRequest } from "../../../sdk/api/commands.ts";
+import type { History } from "../../../sdk/api/history.ts";
 import { SnapshotRequest } from "../../../sdk/api/images.ts";
 import { limits } from "../../../sdk/api/limits.ts";
 import { NetworkRequest } from "../../../sdk/api/network.ts";
 import { api } from "../../../sdk/api/routes.ts";
-import type { ListQuery } from "../../../sdk/api/routes/sandboxes.ts";
+import type { HistoryQuery, ListQuery } from "../../../sdk/api/routes/sandboxes.ts";
 import {
   type Created,
   CreateRequest,
@@ -20,6 +21,7 @@ import { checkRules } from "../../network/rules.ts";
 import { fieldProblem } from "../../problem.ts";
 import type { Caller } from "../caller.ts";
 import type { Edges } from "../edges.ts";
+import { historyEntryOf } from "../history.ts";
 import { nodeForRules } from "../neighbours.ts";
 import type { Services } from "../services.ts";
 import { type GroupLayer, route } from "./exchange.ts";
@@ -36,15 +38,30 @@ function selectorOf({ rollout }: Caller, { label = [], job }: Query): Selector {
   return { labels, job: job ?? null, rollout: rollout?.id };
 }
 
-async function list(edges: Edges, caller: Caller, query: Query): Promise<SandboxList> {
+async function list(
+  edges: Edges,
+  caller: Caller,
+  query: Query,
+  pastSinceMs?: number,
+): Promise<SandboxList> {
   const sandboxes = await edges.list({
     project: caller.project,
     selector: selectorOf(caller, query),
     includesEnded: query.ended ?? false,
+    pastSinceMs,
     after: query.after === undefined ? null : parseId(query.after),
     limit: limits.sandboxesPerPage,
   });
   return { sandboxes, next: sandboxes[limits.sandboxesPerPage - 1]?.id ?? null };
+}
+
+async function history(
+  edges: Edges,
+  caller: Caller,
+  { sinceMs = 0, ...query }: typeof HistoryQuery.Type,
+): Promise<History> {
+  const { sandboxes, next } = await list(edges, caller, { ...query, ended: true }, sinceMs);
+  return { sandboxes: sandboxes.map(historyEntryOf), next };
 }
 
 export function sandboxRoutes(services: Services): GroupLayer<"sandboxes"> {
@@ -83,6 +100,13 @@ export function sandboxRoutes(services: Services): GroupLayer<"sandboxes"> {
       .handleRaw(
         "list",
         route(({ caller }, { urlParams }) => list(edges, caller, urlParams)),
+      )
+      .handleRaw(
+        "history",
+        // A page has up to 64,000 steps, and the schema's pass over them would stall other requests.
+        route(async ({ caller }, { urlParams }) =>
+          HttpServerResponse.unsafeJson(await history(edges, caller, urlParams)),
+        ),
       )
       .handleRaw(
         "inspect",

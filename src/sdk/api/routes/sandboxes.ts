@@ -4,6 +4,7 @@ import { Description } from "@effect/platform/OpenApi";
 import * as Schema from "effect/Schema";
 import * as Commands from "../commands.ts";
 import { Key, Name } from "../fields.ts";
+import { History } from "../history.ts";
 import { ImageInfo, SnapshotRequest } from "../images.ts";
 import { NetworkRequest } from "../network.ts";
 import { Needs } from "../permissions.ts";
@@ -17,7 +18,7 @@ import {
   TtlRequest,
 } from "../sandboxes.ts";
 import { VerifyRequest, VerifyResult } from "../verifications.ts";
-import { after, Flag, InSandbox, param } from "./parts.ts";
+import { after, Flag, InSandbox, Offset, param } from "./parts.ts";
 
 const selectorFields = {
   label: Schema.optional(Schema.Array(Schema.String)).annotations({
@@ -28,6 +29,11 @@ const selectorFields = {
 export const ListQuery = Schema.Struct({
   ...selectorFields,
   ended: param(Flag, "Include those that have ended."),
+  after,
+});
+export const HistoryQuery = Schema.Struct({
+  ...selectorFields,
+  sinceMs: param(Offset, "Only those requested at or after this time, in milliseconds since 1970."),
   after,
 });
 const RemoveQuery = Schema.Struct({
@@ -55,6 +61,13 @@ export const sandboxes = Group.make("sandboxes")
       .annotate(Needs, "read")
       .setUrlParams(ListQuery)
       .addSuccess(SandboxList),
+  )
+  .add(
+    Endpoint.get("history", "/history")
+      .annotate(Needs, "read")
+      .setUrlParams(HistoryQuery)
+      .addSuccess(History)
+      .annotate(Description, "What each sandbox asked for and used, for a trace."),
   )
   .add(Endpoint.del("removeMany", "/sandboxes").setUrlParams(RemoveQuery).addSuccess(Removed))
   .add(
