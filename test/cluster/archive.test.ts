@@ -27,7 +27,14 @@ import { postgresProgram, startPostgres } from "./postgres.ts";
 const hourMs = 3_600_000;
 const spec = {
   ...{ backend: "container", cpuMilli: 1000, memoryMiB: 32, diskMiB: 16, project: "p", job: "j" },
-  ...{ priority: 0, qos: "latency-sensitive", image: "busybox", ttlMs: 0, idleTtlMs: 0 },
+  ...{
+    priority: 0,
+    qos: "latency-sensitive",
+    image: "busybox",
+    layers: [],
+    ttlMs: 0,
+    idleTtlMs: 0,
+  },
 };
 const setup = { root: { layers: [] }, pids: 9, env: {}, cwd: "/", user: "0", labels: {} };
 const exited = {
@@ -85,7 +92,7 @@ async function edgeOn(sql) {
         ...{ stalledMs: 0, launchedAtMs: 0, network: null },
       };
       await journal.save(record);
-      await archive.add({}, [shippedOf(record).info]);
+      await archive.add({}, [shippedOf(record).info], { requestedAtMs: record.createdAtMs - 9 });
       return record;
     },
     async begin({ id: { serial } }, id) {
@@ -193,6 +200,27 @@ function describeArchive(open, rounds) {
     expect(infos.map(({ outcome }) => outcome)).toEqual(["stopped", "lost"]);
     expect(typesOf(await edge.archivedLog(undone))).toBe("cut ended");
     await expect(edge.ask("inspect", live)).rejects.toThrow("on its way");
+  });
+
+  it("keeps what a trace needs of a lost node's sandboxes, for a listing that asks", async () => {
+    const edge = await edgeOn(sql);
+    const [ended, lost] = [await edge.create(), await edge.create()];
+    ended.setup = { ...setup, origin: { requestedAtMs: 5, group: "g" } };
+    ended.use = { spans: [[100, 50, 700, true]], untilMs: 100, counterMs: 50 };
+    ended.stalledMs = 20;
+    await edge
+      .end(ended, ended.readyAtMs + 120)
+      .then(edge.ship)
+      .then(edge.hearOfLoss);
+    const all = { project: "p", selector: { job: null, labels: [] }, afterSerial: 0, limit: 9 };
+    const pasts = async (pastSinceMs) =>
+      (await edge.archive.list(edge.node, { ...all, pastSinceMs }, "all")).map(({ past }) => past);
+    const ofLost = { requestedAtMs: lost.createdAtMs - 9 };
+    expect(await pasts(5)).toEqual([
+      { requestedAtMs: 5, group: "g", durationMs: 100, use: [[0, 500, 7, true]] },
+      ofLost,
+    ]);
+    expect([await pasts(6), await pasts(undefined)]).toEqual([[ofLost], [undefined, undefined]]);
   });
 
   it("closes a lost node's logs, and answers for their commands", async () => {

@@ -25,6 +25,7 @@ export function casesFor({ digest }) {
     "sandboxes.call": [hidden, command],
     "sandboxes.findCreate": [hidden],
     "sandboxes.list": [own, undefined, "?ended=true"],
+    "sandboxes.history": [own],
     "sandboxes.inspect": [hidden],
     "sandboxes.pause": [hidden],
     "sandboxes.resume": [hidden],

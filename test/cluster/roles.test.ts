@@ -119,6 +119,9 @@ describeCluster("two gateways and two edges", { set }, (cluster) => {
     await expect.poll(() => isAlive(pid), slowly).toBe(false);
     expect((await (await createOn(edge)).run("echo anew")).stdout).toBe("anew\n");
     expect(await box.inspect()).toMatchObject(lost);
+    const { stdout, stderr } = await cluster.dsec(["trace", "export", "--job", signal]);
+    expect(stdout).toContain(`,container,${signal},`);
+    expect(stderr).toContain("1 cut short");
   });
 
   it("join a command through the other gateway when its own is killed", async () => {

@@ -9,6 +9,7 @@ import { tempFolder } from "../sim/run.ts";
 import { startDaemon } from "./daemon.ts";
 import { describeLive } from "./machine.ts";
 import { drivers, failureOf, importBusybox, useRig } from "./rig.ts";
+import { traceExportCases } from "./trace-export.ts";
 
 const post = (rig, body, signal) =>
   fetch(`${rig.daemon.url}/v1/sandboxes`, {
@@ -76,6 +77,8 @@ describeLive("a node with room for three", ["crun"], () => {
     await box.remove();
     await (await small.create({ image: "busybox" })).remove();
   });
+
+  traceExportCases(rig);
 });
 
 describeLive("an overcommitted node that runs short of memory", ["crun"], () => {

@@ -11,6 +11,7 @@ import { gatewayCalls } from "../../src/runtime/link/membership.ts";
 import { edgeCalls, ToEdge, ToGateway } from "../../src/runtime/link/messages.ts";
 import { deferred } from "../../src/runtime/promises.ts";
 import { startDaemon } from "../../src/runtime/up.ts";
+import { History } from "../../src/sdk/api/history.ts";
 import { Dsec } from "../../src/sdk/index.ts";
 import { tempFolder } from "../sim/run.ts";
 import { describeLive } from "./machine.ts";
@@ -104,6 +105,8 @@ async function useEveryCall(dsec, url) {
   for (const { code } of await Promise.all(refused.map(failureOf)))
     expect(code).toBe("unsupported");
   expect((await dsec.call({ image: "busybox", command: "echo called" })).stdout).toBe("called\n");
+  const history = await fetch(`${url}/v1/history`, { headers: { authorization: "Bearer key" } });
+  Schema.validateSync(History)(await history.json(), { onExcessProperty: "error" });
 }
 
 describeLive("the link", ["crun"], () => {
