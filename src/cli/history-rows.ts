@@ -1,6 +1,7 @@
 /** Turns a cluster's history into a trace's rows, and counts what those lack. */
 import type { HistoryEntry } from "../sdk/api/history.ts";
 import type { TraceRow } from "../sim/trace/row.ts";
+import type { RowBatches } from "../sim/trace/write.ts";
 
 const lacks = {
   running: "still running, and left out",
@@ -31,6 +32,7 @@ export class HistoryRows {
   /** Infinity while there is no row. */
   firstArrivalSeconds = Infinity;
   private readonly counts = { running: 0, unstarted: 0, cut: 0, unsampled: 0 };
+  private readonly imagesMiB = new Map<string | undefined, number>();
 
   take(entries: readonly HistoryEntry[]): TraceRow[] {
     return entries.flatMap((entry) => {
@@ -42,8 +44,18 @@ export class HistoryRows {
       if (entry.use === null) this.counts.unsampled++;
       const row = rowOf(entry, entry.durationMs);
       this.firstArrivalSeconds = Math.min(this.firstArrivalSeconds, row.arrivalSeconds);
+      if (row.imageMiB !== undefined) this.imagesMiB.set(row.image, row.imageMiB);
       return [row];
     });
+  }
+
+  /** One that was lost with its node has none, and a replay sizes an image by its first row. */
+  async *withImageSizes(batches: RowBatches): AsyncGenerator<TraceRow[], void> {
+    for await (const rows of batches) {
+      yield rows.map((row) =>
+        row.imageMiB === undefined ? { ...row, imageMiB: this.imagesMiB.get(row.image) } : row,
+      );
+    }
   }
 
   notes(): string[] {

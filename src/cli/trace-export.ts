@@ -28,7 +28,8 @@ export const traceExport = define(inputs, async ({ out = "-", withinMs, ...selec
     if (firstArrivalSeconds === Infinity)
       refuse("there is no record of a match that ran and ended");
     if (out !== "-") cleanUpOnSignals();
-    const rowCount = await writeTrace(out, sorted.batches(firstArrivalSeconds));
+    const batches = history.withImageSizes(sorted.batches(firstArrivalSeconds));
+    const rowCount = await writeTrace(out, batches);
     if (out === "-") return;
     process.stderr.write(`Wrote ${rowCount.toLocaleString("en-US")} rows to ${out}\n`);
   } finally {

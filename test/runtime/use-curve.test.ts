@@ -126,16 +126,25 @@ it("goes on after a restart, with a counter that ran on or one that began anew",
   expect(stepsFrom(kept(), [3000, 50], [4000, 350]).slice(1)).toEqual([[1000, 300, 10]]);
 });
 
-it("counts what an exported trace lacks", () => {
+it("counts what an exported trace lacks", async () => {
   const entry = { cpu: 1, image: "a", layers: ["b"], requestedAtMs: 5000, job: "", use: null };
   const history = new HistoryRows();
   const rows = history.take([
     { ...entry, outcome: null, durationMs: null },
     { ...entry, outcome: "failed", platformFault: true, durationMs: null },
-    { ...entry, outcome: "evicted", platformFault: true, durationMs: 9, use: [[0, 1, 2, true]] },
+    {
+      ...entry,
+      outcome: "evicted",
+      imageMiB: 7,
+      platformFault: true,
+      durationMs: 9,
+      use: [[0, 1, 2, true]],
+    },
     ...[1, 2].map((durationMs) => ({ ...entry, outcome: "stopped", durationMs })),
   ]);
   expect(rows.map(({ image, job }) => [image, job])).toEqual(Array(3).fill(["a b", undefined]));
+  const { value: sized } = await history.withImageSizes([rows]).next();
+  expect(sized.map(({ imageMiB }) => imageMiB)).toEqual([7, 7, 7]);
   expect(history.notes().map((it) => it.split(" ", 2).join(" "))).toEqual([
     ...["1 still", "1 never", "1 cut", "2 without", "creates that"],
   ]);
