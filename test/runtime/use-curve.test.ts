@@ -126,6 +126,14 @@ it("goes on after a restart, with a counter that ran on or one that began anew",
   expect(stepsFrom(kept(), [3000, 50], [4000, 350]).slice(1)).toEqual([[1000, 300, 10]]);
 });
 
+it("leaves out what a counter gained while it was skipped", () => {
+  const log = new UseLog(0);
+  log.note(1000, { cpuMs: 500, memoryMiB: 10 }, false);
+  log.skipTo(9000);
+  log.note(2000, { cpuMs: 9500, memoryMiB: 10 }, false);
+  expect(stepsOf(log.kept.spans)).toEqual([[0, 500, 10, false]]);
+});
+
 it("counts what an exported trace lacks", async () => {
   const entry = { cpu: 1, image: "a", layers: ["b"], requestedAtMs: 5000, job: "", use: null };
   const history = new HistoryRows();

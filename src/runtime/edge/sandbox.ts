@@ -93,7 +93,7 @@ export class Sandbox {
         await line.use(() => Promise.resolve());
         await protectPaths(line, this.record.setup);
         await this.plug.apply(instance);
-        await this.curve.noteReady(instance);
+        await this.curve.noteLaunch(instance);
         const readyAtMs = Math.round(nowMs());
         await this.context.journal.save({ ...this.record, readyAtMs });
         this.record.readyAtMs = this.activeAtMs = readyAtMs;
@@ -132,12 +132,14 @@ export class Sandbox {
 
   /** False if it runs on as before. */
   pause(): Promise<boolean> {
+    if (this.inside !== null) void this.curve.notePause(this.inside.instance);
     return this.pauses.pause(this.inTurn.bind(this)).finally(() => this.revision++);
   }
 
   /** False if it could not. It then stays paused if it is whole, and otherwise has ended. */
   async resume(): Promise<boolean> {
-    const replug = ({ instance }: Inside): Promise<void> => this.plug.apply(instance);
+    const replug = ({ instance }: Inside): Promise<void> =>
+      this.plug.apply(instance).then(() => this.curve.noteLaunch(instance));
     const failure = await this.pauses.resume(this.inTurn.bind(this), replug);
     this.revision++;
     if (failure !== null && this.pauses.state !== "paused")

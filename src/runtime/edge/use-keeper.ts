@@ -35,10 +35,18 @@ export class UseKeeper {
     this.counterAtReadyMs = owner.record.spec.backend === "container" ? 0 : null;
   }
 
-  /** A VM's counter holds its boot, which is no use of the task's. */
-  async noteReady(instance: Instance): Promise<void> {
-    if (!hasOwnKernel(this.owner.record.spec.backend)) return;
-    this.counterAtReadyMs = (await instance.measure().catch(ignore))?.cpuMs ?? null;
+  /** After a start or a resume. A VM's boot, saving and restoring are no use of the task's. */
+  async noteLaunch(instance: Instance): Promise<void> {
+    const use = this.isVm ? await instance.measure().catch(ignore) : undefined;
+    if (use === undefined) return;
+    if (this.owner.record.use === undefined) this.counterAtReadyMs = use.cpuMs;
+    else this.open().skipTo(use.cpuMs);
+  }
+
+  /** As a pause begins, since a VM's counter is then skipped. */
+  async notePause(instance: Instance): Promise<void> {
+    const use = this.isVm ? await instance.measure().catch(ignore) : undefined;
+    if (use !== undefined) this.noteSample(use);
   }
 
   /** Not in a pause, whose memory is not what it runs with. */
@@ -53,7 +61,7 @@ export class UseKeeper {
   /** Call it as soon as it has an end. Without any sample, its memory would be a guess. */
   async noteEnd(instance: Instance): Promise<void> {
     const { record } = this.owner;
-    if (record.use === undefined) return;
+    if (record.use === undefined || (this.isVm && record.pausedAtMs !== null)) return;
     const isIdle = this.takeIdleness();
     const use = await within(lastReadingWaitMs, instance.measure().catch(ignore));
     if (use !== undefined) this.open().noteLast(runningMsOf(record, record.end!.atMs), use, isIdle);
@@ -65,6 +73,10 @@ export class UseKeeper {
     if (use === undefined || use.untilMs === this.savedUntilMs) return;
     this.savedUntilMs = use.untilMs;
     await this.journal.saveUse(id.serial, use).catch(ignore);
+  }
+
+  private get isVm(): boolean {
+    return hasOwnKernel(this.owner.record.spec.backend);
   }
 
   private open(): UseLog {

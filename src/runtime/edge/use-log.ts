@@ -60,6 +60,12 @@ export class UseLog {
     this.note(runningMs, { cpuMs, memoryMiB: Math.max(memoryMiB, beforeMiB) }, isIdle);
   }
 
+  /** What the counter has gained since the last reading is not to count. */
+  skipTo(counterMs: number): void {
+    this.counter = "known";
+    this.kept.counterMs = Math.round(counterMs);
+  }
+
   private add(ms: number, cores: number, memoryMiB: number, isIdle: boolean): void {
     extend(this.kept.spans, [ms, Math.round(cores * ms), Math.round(memoryMiB * ms), isIdle]);
     this.kept.untilMs += ms;
