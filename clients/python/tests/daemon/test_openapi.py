@@ -16,7 +16,7 @@ from dsec._tenants import AsyncKeys, AsyncProjects
 from dsec._wire import wire_name
 
 LEFT_TO_THE_CLI = re.compile(
-    r"\w+ /(policy|nodes|overview|explanations|audit|join-tokens|layers/|images/{}/check)"
+    r"\w+ /(policy|nodes|overview|explanations|history|audit|join-tokens|layers/|images/{}/check)"
 )
 
 
