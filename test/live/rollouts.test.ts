@@ -72,6 +72,8 @@ describeLive("a hosted rollout", ["crun", "nft"], () => {
       verify: { command: "true", workspace: ["/work"] },
       send: { actions: [{ type: "click" }] },
       setNetwork: {},
+      setTtl: { ttlMs: 1 },
+      change: { action: "remove", path: "/x" },
     };
     const digest = (await rig.dsec.images.inspect(image)).layers[0].digest;
     const values = {
