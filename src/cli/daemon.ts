@@ -85,10 +85,11 @@ interface Whereabouts {
   readonly joinFile?: string | null;
   readonly node?: number;
   readonly port?: number;
+  readonly identity?: string;
 }
 
-function logReady({ url, keyFile, joinFile, node, port }: Whereabouts): void {
-  inform("ready", { event: "ready", url, keyFile, joinFile, node, port });
+function logReady({ url, keyFile, joinFile, node, port, identity }: Whereabouts): void {
+  inform("ready", { event: "ready", url, keyFile, joinFile, node, port, identity });
 }
 
 /** Runs it until a signal comes, and ends the process. */

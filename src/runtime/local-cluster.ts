@@ -10,7 +10,6 @@ import { createInterface } from "node:readline";
 import { InputError } from "../core/errors.ts";
 import { Dsec } from "../sdk/index.ts";
 import { hierarchyOf } from "./backends/cgroups/hierarchy.ts";
-import { Journal } from "./edge/journal.ts";
 import { Turns } from "./promises.ts";
 
 export interface LocalPlan {
@@ -27,6 +26,7 @@ interface LogLine {
   readonly event?: string;
   readonly message?: string;
   readonly url?: string;
+  readonly identity?: string;
 }
 
 function parseLine(line: string): LogLine {
@@ -40,13 +40,12 @@ function parseLine(line: string): LogLine {
 class Daemon {
   /** Its starts and stops. */
   readonly turns = new Turns();
-  readonly folder: string;
+  greeting: LogLine = {};
   private readonly argv: readonly string[];
   private readonly env: NodeJS.ProcessEnv;
   private child: ChildProcess | undefined;
 
   constructor(folder: string, argv: readonly string[], env: NodeJS.ProcessEnv) {
-    this.folder = folder;
     this.argv = [...argv, "--data", folder, "--port", "0", "--log-format", "json"];
     this.env = { ...process.env, DSEC_DB: "", ...env };
   }
@@ -66,7 +65,7 @@ class Daemon {
     return new Promise((resolve, reject) => {
       createInterface(child.stderr).on("line", (line) => {
         last = parseLine(line);
-        if (last.event === "ready") resolve(last);
+        if (last.event === "ready") resolve((this.greeting = last));
       });
       child.on("error", reject).on("close", () => {
         reject(new InputError({ message: `a local ${this.argv[1]} failed: ${last.message}` }));
@@ -81,11 +80,8 @@ class Daemon {
   }
 }
 
-/** Of an edge that is not running. */
-async function killSandboxes(folder: string): Promise<void> {
-  const journal = await Journal.open(join(folder, "edge/journal.db"));
-  const top = join(hierarchyOf("pids")!.mountPoint, `dsec-${journal.edgeName}`);
-  await journal.close();
+function killSandboxes(identity: string): void {
+  const top = join(hierarchyOf("pids")!.mountPoint, `dsec-${identity}`);
   const lists = readdirSync(top, { recursive: true, encoding: "utf8" });
   for (const list of lists.filter((it) => it.endsWith("cgroup.procs"))) {
     try {
@@ -119,7 +115,9 @@ export class LocalCluster {
   /** As a power cut would: its sandboxes die with it. */
   crashEdge(index: number): Promise<void> {
     const edge = this.edges[index]!;
-    return edge.turns.take(() => edge.kill("SIGKILL").then(() => killSandboxes(edge.folder)));
+    return edge.turns.take(() =>
+      edge.kill("SIGKILL").then(() => killSandboxes(edge.greeting.identity!)),
+    );
   }
 
   async repairEdge(index: number): Promise<void> {

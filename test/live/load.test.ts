@@ -87,14 +87,14 @@ describeLive("a load on a given cluster", drivers.crun.programs, () => {
   it.concurrent.each(["pause", "keep", "restart"])(
     "%ss a preempted job's sandboxes",
     async (onPreempt) => {
-      // With this seed the trainer is first preempted amid its rollouts.
-      const trainers = { preemptEvery: "4s", awayFor: "1s", onPreempt };
-      const scenario = scenarioOf([{ ...job, name: onPreempt }], { trainers, seed: 20 });
-      const { sandboxes, endings, trainers: seen, lifetimeSeconds } = await load(scenario);
+      // With this seed the trainer is away from 3.5 s to 6.5 s, amid its rollouts.
+      const trainers = { preemptEvery: "12s", awayFor: "3s", onPreempt };
+      const scenario = scenarioOf([{ ...job, lifetime: "5s" }], { trainers, seed: 20 });
+      const { sandboxes, endings, trainers: seen, finishSeconds } = await load(scenario);
       expect([sandboxes.completed, seen.preemptions > 0]).toEqual([4, true]);
       expect(endings).toEqual(onPreempt === "restart" ? { preempted: sandboxes.killed } : {});
       if (onPreempt === "restart") expect(sandboxes.killed).toBeGreaterThan(0);
-      else expect(lifetimeSeconds.max).toBeGreaterThan(2.8);
+      else expect(finishSeconds).toBeGreaterThan(6.4);
     },
   );
 

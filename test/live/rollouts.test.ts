@@ -85,7 +85,14 @@ describeLive("a hosted rollout", ["crun", "nft"], () => {
       job: "scoped",
       rollout: "one",
     };
-    const open = ["/v1/sandboxes", "/v1/calls", "/healthz", "/v1/keys/self", "/v1/explanations"];
+    const open = [
+      "/v1/sandboxes",
+      "/v1/calls",
+      "/healthz",
+      "/v1/keys/self",
+      "/v1/explanations",
+      "/v1/history",
+    ];
     for (const [template, methods] of Object.entries(paths).filter(([it]) => !open.includes(it))) {
       for (const [method, { operationId = "" }] of Object.entries(methods)) {
         for (const id of [theirs.id, trainers.id, one.worker.id]) {
@@ -93,7 +100,7 @@ describeLive("a hosted rollout", ["crun", "nft"], () => {
             encodeURIComponent({ ...values, id }[name]),
           );
           const { status } = await fetch(
-            rig.daemon.url + path + (operationId.startsWith("files") ? "?path=/x" : ""),
+            rig.daemon.url + path + (/^files\.(?!change)/.test(operationId) ? "?path=/x" : ""),
             {
               method: method.toUpperCase(),
               headers: { authorization: `Bearer ${one.apiKey}` },
@@ -110,7 +117,11 @@ describeLive("a hosted rollout", ["crun", "nft"], () => {
     expect(await failureOf(one.own.create({ image, job: "another" }))).toMatchObject({
       code: "forbidden",
     });
+    await Promise.all([theirs.remove(), trainers.remove()]);
     expect(await one.own.removeMany({ all: true })).toEqual([own.id]);
+    const headers = { authorization: `Bearer ${one.apiKey}` };
+    const history = await (await fetch(`${rig.daemon.url}/v1/history`, { headers })).json();
+    expect(history.sandboxes).toHaveLength(1);
     expect(await rig.dsec.keys.list()).toHaveLength(1);
 
     await two.release();

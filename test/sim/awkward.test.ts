@@ -47,12 +47,15 @@ describe("failures", () => {
     expect(losses["queue-timeout"]).toBe(1);
   });
 
-  it("of most nodes free their quota before the repair", async () => {
+  it("of most nodes hold their quota until the repair, and of a few do not", async () => {
     const rows = [...times(100, { duration: 10_000 }), ...times(50, { arrival: 3600 })];
-    const failures = { planned: [{ at: "10m", nodes: 6 }], nodeRepair: "4h" };
     const set = ["policy.placement=round-robin", "policy.projects={default: {sandboxes: 100}}"];
-    const { sandboxes } = await replay(rows, { cluster: { nodes: 10 }, failures }, ...set);
-    expect(sandboxes).toMatchObject({ lost: 60, rejected: 0 });
+    const losing = async (nodes) => {
+      const failures = { planned: [{ at: "10m", nodes }], nodeRepair: "4h" };
+      return (await replay(rows, { cluster: { nodes: 10 }, failures }, ...set)).sandboxes;
+    };
+    expect(await losing(6)).toMatchObject({ lost: 60, rejected: 50 });
+    expect(await losing(5)).toMatchObject({ lost: 50, rejected: 0 });
   });
 });
 

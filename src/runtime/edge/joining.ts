@@ -25,6 +25,8 @@ export interface JoinOptions extends Surroundings, Address {
 
 export interface JoinedEdge extends Edge {
   readonly port: number;
+  /** In the names of its cgroups and devices. */
+  readonly identity: string;
   /** How it reaches the layers. */
   readonly store: string;
 }
@@ -83,6 +85,11 @@ export function joinCluster(options: JoinOptions): Opened<JoinedEdge> {
     const edge = yield* startEdge(around, home, stores, relay.address);
     health.metrics.push(edge.metrics);
     health.isReady = true;
-    return { ...edge, port: health.port, store: stores.describe() };
+    return {
+      ...edge,
+      port: health.port,
+      identity: home.journal.edgeName,
+      store: stores.describe(),
+    };
   });
 }
