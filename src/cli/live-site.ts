@@ -6,7 +6,7 @@ import { loadPolicyModule } from "../config/policy-module.ts";
 import type { PolicySettings } from "../core/settings.ts";
 import { listProjects } from "../lab/live/playable.ts";
 import { importPlayer } from "../lab/live/player.ts";
-import { type Clients, type Site, warmUp } from "../lab/live/site.ts";
+import { type Clients, readMemoryMiB, type Site, warmUp } from "../lab/live/site.ts";
 import { LocalCluster, type LocalPlan } from "../runtime/local-cluster.ts";
 import { blockOf, differencesBetween } from "../runtime/policy/block.ts";
 import { packModule } from "../runtime/policy/module-files.ts";
@@ -17,6 +17,7 @@ import { flag, refuse } from "./definition.ts";
 
 const most = { nodes: 16, projects: 100 };
 const followPeriodMs = 50;
+const lookPeriodMs = { kernel: 20, reports: 250 };
 
 export const configFlag = flag(
   "--config",
@@ -88,7 +89,10 @@ export function withLocalSite<A>(
         cut: (node: number) => cluster.crashEdge(node),
         restore: (node: number) => cluster.repairEdge(node),
       };
-      return use({ admin, clientsOf: (project) => clients.get(project)!, power, notes: [] });
+      const lookAtMemoryMiB = (): Promise<number> =>
+        sleep(lookPeriodMs.kernel).then(() => cluster.readMemoryMiB());
+      const clientsOf = (project: string): Clients => clients.get(project)!;
+      return use({ admin, clientsOf, lookAtMemoryMiB, power, notes: [] });
     }),
   );
 }
@@ -96,7 +100,10 @@ export function withLocalSite<A>(
 export function withGivenSite<A>(use: (site: Site) => Promise<A>): Promise<A> {
   return withClients(async (open) => {
     const clients = await open({});
-    return use({ admin: clients.dsec, clientsOf: () => clients, notes: [] });
+    const admin = clients.dsec;
+    const lookAtMemoryMiB = (): Promise<number> =>
+      sleep(lookPeriodMs.reports).then(() => readMemoryMiB(admin));
+    return use({ admin, clientsOf: () => clients, lookAtMemoryMiB, notes: [] });
   });
 }
 

@@ -10,6 +10,7 @@ import { createInterface } from "node:readline";
 import { InputError } from "../core/errors.ts";
 import { Dsec } from "../sdk/index.ts";
 import { hierarchyOf } from "./backends/cgroups/hierarchy.ts";
+import { NodeMemory } from "./backends/cgroups/node-memory.ts";
 import { Turns } from "./promises.ts";
 
 export interface LocalPlan {
@@ -110,6 +111,13 @@ export class LocalCluster {
       // Not after a failed stop, as nothing else would know of the sandboxes.
       await rm(folder, { recursive: true, force: true });
     }
+  }
+
+  /** By the kernel's count, without the page cache. */
+  readMemoryMiB(): number {
+    const heldBy = ({ greeting }: Daemon): number =>
+      NodeMemory.find(greeting.identity!)?.read().heldMiB ?? 0;
+    return this.edges.reduce((sum, edge) => sum + heldBy(edge), 0);
   }
 
   /** As a power cut would: its sandboxes die with it. */

@@ -28,6 +28,15 @@ describe("calibrated costs", () => {
     expect([await waitWith({}), await waitWith({ stopsPerSecond: 0.5 })]).toEqual([0, 1.5]);
   });
 
+  it("slows a start by the share of the cores that are giving out new pages", async () => {
+    const costs = { name: "ideal", faultBandwidth: "100MiB/s", container: { start: "1s" } };
+    const waitOf = async (arrival, cpu) => {
+      const rows = [{ memory: 1000 }, { arrival }];
+      return (await replay(rows, { costs, cluster: { nodes: 1, cpu } })).startLatencySeconds.max;
+    };
+    expect([await waitOf(5, 2), await waitOf(5, 4), await waitOf(12, 2)]).toEqual([1.5, 1.25, 1]);
+  });
+
   it("adds the cost of a command to each tool call that follows a think", async () => {
     const use = [0, 10, 20, 30, 40].map((at, turn) => ({
       at,

@@ -3,10 +3,10 @@ import { randomBytes } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { median } from "simple-statistics";
+import { mean, median } from "simple-statistics";
 import { Document, isMap, visit } from "yaml";
-import { DsecError } from "../../sdk/index.ts";
-import { importPlayer, player } from "../live/player.ts";
+import { DsecError, type Sandbox } from "../../sdk/index.ts";
+import { importPlayer, inputOf, player, playerImage } from "../live/player.ts";
 import {
   type Measured,
   measureBackend,
@@ -17,6 +17,8 @@ import {
 import { asDuration, type Probe, sample, timed } from "./probe.ts";
 
 const fileMiB = 128;
+const touchedMiB = 64;
+const mostHolders = 32;
 
 export interface CalibrateOptions extends Omit<Probe, "labels"> {
   /** guest/player. */
@@ -25,6 +27,10 @@ export interface CalibrateOptions extends Omit<Probe, "labels"> {
   readonly vmImage: string | undefined;
   /** Hears what is measured next, and what is left out. */
   readonly inform: (message: string) => void;
+}
+
+function asRate(sizeMiB: number, ms: number): string {
+  return `${Math.ceil((1000 * sizeMiB) / Math.max(1, ms))}MiB/s`;
 }
 
 /** Random bytes, which no store can compress and no cache has seen. */
@@ -41,14 +47,28 @@ async function measureBandwidths(probe: Probe, program: string): Promise<Measure
     await using box = made;
     const run = async (...words: string[]): Promise<number> =>
       succeeded(await box.run([player, ...words], { signal })).durationMs;
-    const asRate = (ms: number): string => `${Math.ceil((1000 * fileMiB) / Math.max(1, ms))}MiB/s`;
     return {
-      networkBandwidth: asRate(startMs + (await run("read", "/data"))),
-      diskBandwidth: asRate(await run("write", "/written", `${fileMiB}`)),
+      networkBandwidth: asRate(fileMiB, startMs + (await run("read", "/data"))),
+      diskBandwidth: asRate(fileMiB, await run("write", "/written", `${fileMiB}`)),
     };
   } finally {
     await dsec.images.remove(image);
   }
+}
+
+/** With rests, as a virtual machine may give free pages back to its host, and pay for them again. */
+async function measureFaults(probe: Probe): Promise<Measured> {
+  const { dsec, labels, signal } = probe;
+  const stdin = inputOf([{ durationMs: 0, cpuMilli: 0, memoryMiB: touchedMiB, toolShare: 1 }]);
+  const boxes: Sandbox[] = [];
+  const timesMs = await sample(probe, 0.15, async () => {
+    if (boxes.length === mostHolders) await boxes.shift()!.remove();
+    const size = { memoryMiB: 2 * touchedMiB, diskMiB: 8 };
+    boxes.push(await dsec.create({ image: playerImage, ...size, labels, signal }));
+    return Number(succeeded(await boxes.at(-1)!.run([player], { stdin, signal })).stdout) / 1000;
+  });
+  await Promise.all(boxes.map((it) => it.remove()));
+  return { faultBandwidth: asRate(touchedMiB, mean(timesMs)) };
 }
 
 async function measureAll(probe: Probe, options: CalibrateOptions): Promise<Measured> {
@@ -79,6 +99,7 @@ async function measureAll(probe: Probe, options: CalibrateOptions): Promise<Meas
     }));
   }
   await measure("fncall", async () => ({ fncall: await measureCalls(probe, hopMs) }));
+  await measure("page faults", () => measureFaults(probe));
   await measure("bandwidths", () => measureBandwidths(probe, program));
   return costs;
 }

@@ -21,13 +21,12 @@ import { RealClock } from "./clock.ts";
 import { unplayedNote } from "./playable.ts";
 import type { LoadResult } from "./result.ts";
 import { checkPlayable, playGroup } from "./rollouts.ts";
-import { readMemoryMiB, type Site } from "./site.ts";
+import type { Site } from "./site.ts";
 import { type Ending, Tally } from "./tally.ts";
 import { type Stage, Trainer } from "./trainer.ts";
 
 /** Each holds a connection or two. */
 export const maxOpenSandboxes = 20_000;
-const lookPeriodMs = 250;
 
 export interface LoadProgress {
   /** From 0 to 1. */
@@ -179,11 +178,10 @@ async function play(
     else runJobs(load, source);
     while (!load.signal.aborted) {
       signal.throwIfAborted();
-      tally.noteMemory(await readMemoryMiB(site.admin));
+      tally.noteMemory(await site.lookAtMemoryMiB());
       const { completed, rejected, killed, lost } = tally.sandboxes;
       const share = Math.min(1, (completed + rejected + killed + lost) / expectedSandboxes);
       onProgress?.({ share, seconds: clock.nowMs / 1000, concurrent: tally.concurrent.value });
-      await sleep(lookPeriodMs);
     }
     if (load.signal.reason !== load) throw load.signal.reason;
   } catch (error) {

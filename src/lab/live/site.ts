@@ -13,6 +13,8 @@ export interface Site {
   readonly admin: Dsec;
   /** Each has the player's image. */
   clientsOf(project: string): Clients;
+  /** Resolves with the memory in use, when it is time for the next look. */
+  lookAtMemoryMiB(): Promise<number>;
   /** Only for a cluster of our own. Nodes are counted from 0. */
   readonly power?: Readonly<Record<"cut" | "restore", (node: number) => Promise<void>>> | undefined;
   /** Where it differs from the scenario. */

@@ -30,7 +30,7 @@ function withSpec(scenario: Scenario, part: Partial<NodePlan["spec"]>): Scenario
 function withoutStartLimits(scenario: Scenario): Scenario {
   const costs = { ...scenario.costs };
   for (const backend of ["fncall", "container", "microvm", "vm"] as const) {
-    costs[backend] = { ...costs[backend], startsPerSecond: 1e12 };
+    costs[backend] = { ...costs[backend], startsPerSecond: 1e12, stopsPerSecond: undefined };
   }
   const limits = { maxConcurrentStarts: endless.count, maxStartBacklog: endless.count };
   return { ...scenario, costs, policy: { ...scenario.policy, ...limits } };

@@ -35,7 +35,9 @@ function luckOf(host: Host, guest: Guest, salt: number): number {
 
 function startMs(host: Host, guest: Guest, isWarm: boolean): number {
   const spread = isWarm ? guest.costs.warmStart : guest.costs.start;
-  return typeof spread === "number" ? spread : samplerOf(spread).at(luckOf(host, guest, 1));
+  const aloneMs =
+    typeof spread === "number" ? spread : samplerOf(spread).at(luckOf(host, guest, 1));
+  return aloneMs * (host.pageFaults?.stretchAt(host.engine.nowMs) ?? 1);
 }
 
 function startOnceUnpacked(host: Host, guest: Guest, isWarm: boolean): void {

@@ -13,6 +13,7 @@ import { type Ending, type Guest, Time } from "./guest.ts";
 import { LayerStore } from "./layers.ts";
 import { Link } from "./link.ts";
 import { killWhileOutOfMemory } from "./memory.ts";
+import { PageFaults } from "./page-faults.ts";
 import { nextStep } from "./player.ts";
 import { WarmPools } from "./pools.ts";
 import { Sampler } from "./sampler.ts";
@@ -47,6 +48,8 @@ export class Host implements Actor {
   readonly layers: LayerStore;
   /** Null where unpacking takes no time of its own. */
   readonly unpacker: Unpacker | null;
+  /** Null where they take no time. */
+  readonly pageFaults: PageFaults | null;
   readonly pools = new WarmPools();
   readonly launchers: Readonly<Record<Backend, Link>>;
   readonly id: number;
@@ -69,6 +72,8 @@ export class Host implements Actor {
     const { loading, unpackSpeed, pullsAtOnce } = costs.layers;
     const unpacks = unpackSpeed !== undefined && (loading === "full-pull" || loading === "tar");
     this.unpacker = unpacks ? new Unpacker(this, unpackSpeed, pullsAtOnce) : null;
+    const { faultBandwidth } = costs;
+    this.pageFaults = faultBandwidth ? new PageFaults(faultBandwidth, spec.cpuMilli) : null;
     this.layers = new LayerStore(
       costs,
       world.storage,

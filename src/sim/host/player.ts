@@ -76,6 +76,7 @@ function enterSegment(host: Host, guest: Guest): boolean {
   }
   guest.set(Time.segmentLeft, numbers[cursor]!);
   guest.cursor += segmentWidth;
+  host.pageFaults?.add(wantedMiB - guest.wantedMiB, host.engine.nowMs);
   guest.wantedMiB = guest.costs.returnsFreePages ? wantedMiB : Math.max(wantedMiB, guest.wantedMiB);
   if (guest.reclaimedMiB > 0 && numbers[cursor + 3]! > 0) {
     // New work reads back what reclaim took.

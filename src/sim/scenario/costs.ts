@@ -178,6 +178,8 @@ const costsNamed = <Name extends string>(name: Name, preset: Preset) =>
     storageBandwidth: withDefault(BandwidthMiBPerSecond, preset.storageBandwidth),
     networkBandwidth: withDefault(BandwidthMiBPerSecond, preset.networkBandwidth),
     diskBandwidth: withDefault(BandwidthMiBPerSecond, preset.diskBandwidth),
+    /** At which one core gives a process new pages. Without it, that slows no start. */
+    faultBandwidth: Schema.optional(BandwidthMiBPerSecond),
     layers: withDefault(
       Schema.Struct({
         loading: withDefault(
