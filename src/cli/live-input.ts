@@ -5,9 +5,10 @@ import { asPlayable } from "../lab/live/playable.ts";
 import type { LoadResult } from "../lab/live/result.ts";
 import { readScenarioAndPolicies, type Scenario } from "../sim/scenario/load.ts";
 import { flag, jsonFlag, operand, toggle, type Values } from "./definition.ts";
-import { configFlag, withSiteFor } from "./live-site.ts";
+import { configFlag } from "./live-site.ts";
 import { makeStatusLine } from "./progress.ts";
 import { scenarioInputs, withScenario } from "./scenario-input.ts";
+import { withSiteFor } from "./scenario-site.ts";
 import { formatOption } from "./trace-input.ts";
 
 export const liveInputs = {
