@@ -23,6 +23,7 @@ function withSpec(scenario: Scenario, part: Partial<NodePlan["spec"]>): Scenario
     ...node,
     physicalCpuMilli: part.cpuMilli ?? node.physicalCpuMilli,
     physicalMemoryMiB: part.memoryMiB ?? node.physicalMemoryMiB,
+    memoryLimitMiB: part.memoryMiB ?? node.memoryLimitMiB,
     spec: { ...node.spec, ...part },
   }));
 }
