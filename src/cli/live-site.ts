@@ -11,6 +11,7 @@ import { packModule } from "../runtime/policy/module-files.ts";
 import { programPath } from "../runtime/programs.ts";
 import { Dsec, type DsecOptions } from "../sdk/index.ts";
 import { flag, refuse } from "./definition.ts";
+import { membersOf } from "./policy-text.ts";
 
 const followPeriodMs = 50;
 const lookPeriodMs = { kernel: 20, reports: 250 };
@@ -46,8 +47,7 @@ async function putInForce({ policy: cluster }: Dsec, policy: PolicySettings): Pr
   const module = policy.module && packModule(await loadPolicyModule(policy.module));
   const { after } = await cluster.apply({ policy: blockOf(policy), module: module || undefined });
   for (;;) {
-    const { gateways, edges } = await cluster.status();
-    const all = [...gateways, ...edges].map(({ following }) => following);
+    const all = membersOf(await cluster.status()).map(({ following }) => following);
     const failure = all.find((it) => it?.tried === after.version && it.failure)?.failure;
     if (failure) refuse(`the policy was refused: ${failure}`);
     if (all.every((it) => it?.version === after.version)) return;

@@ -17,9 +17,8 @@ export class Link {
 
   /** Returns when the work is done. Urgent work passes the rest, and delays what comes later. */
   serve(units: number, nowMs: number, isUrgent = false): number {
-    const takesMs = units * this.msPerUnit;
-    this.freeAtMs = Math.max(this.freeAtMs, nowMs) + takesMs;
+    this.takeTurn(units, nowMs);
     if (!isUrgent) return this.freeAtMs;
-    return (this.urgentFreeAtMs = Math.max(this.urgentFreeAtMs, nowMs) + takesMs);
+    return (this.urgentFreeAtMs = Math.max(this.urgentFreeAtMs, nowMs) + units * this.msPerUnit);
   }
 }
