@@ -57,9 +57,12 @@ export function verifierTests(rig, signal) {
 
   it("gives a result, and no platform fault, for files that cannot be packed", async () => {
     const box = await rig.create({ layers: ["task"], diskMiB: 16 });
+    // Docker's disk watch counts holes too, and may end the sandbox before its files are packed.
+    const tooLarge =
+      box.info.driver === "docker" ? /outgrow the disk|its disk limit/ : /outgrow the disk/;
     for (const [spoil, cause] of [
       ["touch .wh.add.sh", /\.wh\./],
-      ["rm .wh.*; for it in 1 2 3; do truncate -s 15M /tmp/$it; done", /outgrow the disk/],
+      ["rm .wh.*; for it in 1 2 3; do truncate -s 15M /tmp/$it; done", tooLarge],
     ]) {
       await sh(box, spoil);
       expect(await box.verify("true", hidden)).toMatchObject({
