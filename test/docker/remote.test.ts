@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { createServer } from "node:tls";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { checkDocker } from "../../src/runtime/backends/docker/check.ts";
+import { writtenBytes } from "../../src/runtime/backends/docker/disk.ts";
 import { describeLive } from "../live/machine.ts";
 import { enter, expectToWork, patiently, programs, startProxy, useEngine } from "./fixture.ts";
 
@@ -134,7 +135,33 @@ describeLive("the docker driver on a remote Engine", [...programs, "openssl"], (
     expect(tries).toBe(1);
   });
 
-  test("the API's version is the oldest that both sides serve", async () => {
+  test("a store whose sizes leave out holes does not get to commit them", async () => {
+    const proxy = await startProxy(engine.host);
+    proxy.onAnswer = replacing(/"DriverStatus":.*?\]\]/, '"DriverStatus":[["driver-type",""]]');
+    const { driver } = await engine.open({ host: proxy.host });
+    const root = { layers: [await engine.addRootLayer()] };
+    const instance = await driver.start(engine.blueprint({ root }));
+    const { run } = await enter(instance);
+    const pack = () => instance.packChanges(join(engine.folder, "holes"));
+    proxy.onAnswer = replacing(/"SizeRw":\d+/, '"SizeRw":0');
+    await run("truncate -s 15M /a");
+    await pack();
+    await run("truncate -s 2M \"$(printf '/\\377')\"");
+    await expect(pack()).rejects.toThrow("with their holes filled");
+  });
+
+  test("a size that fails on a sandbox's files is uncountable, and no other failure is", async () => {
+    const failing = (message) => {
+      const error = Object.assign(new Error(), { statusCode: 500, json: { message } });
+      const api = { modem: { dial: (_, done) => done(error) } };
+      return writtenBytes({ api, call: (task) => task() }, "box", []);
+    };
+    const start = "snapshotter.Usage failed for box:";
+    expect(await failing(`${start} lstat /data/fs/a/b: file name too long`)).toBeNull();
+    await expect(failing(`${start} dial unix /run/containerd.sock: refused`)).rejects.toThrow();
+  });
+
+  test("the API's version is one that both sides serve", async () => {
     const proxy = await startProxy(engine.host);
     proxy.onAnswer = (text) => text.replace(/("MinAPIVersion":)"1\.\d\d"/g, '$1"1.99"');
     expect((await faultsAt(proxy.host))[0].detail).toContain("1.99 is too new");

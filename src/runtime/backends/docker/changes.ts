@@ -1,4 +1,5 @@
 /** A container's changes. An Engine gives them only as the top layer of an image that it commits. */
+import { isUtf8 } from "node:buffer";
 import { createHash, randomUUID } from "node:crypto";
 import { createReadStream, createWriteStream } from "node:fs";
 import { rm } from "node:fs/promises";
@@ -6,18 +7,19 @@ import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { decompress } from "../../../archive/decompress.ts";
 import { refuse } from "../../../archive/errors.ts";
-import { rawName } from "../../../archive/names.ts";
-import { readTar } from "../../../archive/read.ts";
+import { bytesOf, rawName } from "../../../archive/names.ts";
+import { readTar, type TarEntry } from "../../../archive/read.ts";
 import { type NewEntry, writeTar } from "../../../archive/write.ts";
 import { quoted } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
 import { markedNew } from "../../snapshots/new-folders.ts";
-import { writtenBytes } from "./disk.ts";
+import { hasContainerdStore, writtenBytes } from "./disk.ts";
 import { dial, type Engine, EngineSilent, nullIfAbsent } from "./engine.ts";
 import { inspectImage, loadPatience, repository } from "./images.ts";
 import { agentFile } from "./settings.ts";
 
 const addedKind = 1;
+const tooLarge = "with their holes filled, the files outgrow the disk";
 
 /** Resolves to the digest of what it wrote, or to null if that would pass `maxBytes`. */
 async function save(
@@ -139,7 +141,7 @@ export class Commits {
   async #survey(containerId: string, diskBytes: number): Promise<Set<string>> {
     const bytes = await writtenBytes(this.#engine, containerId, []);
     if (bytes === null) refuse("the Docker Engine cannot walk them, as when a path is too long");
-    if (bytes > diskBytes) refuse("with their holes filled, the files outgrow the disk");
+    if (bytes > diskBytes) refuse(tooLarge);
     const answer = await this.#patiently((abortSignal) =>
       dial<{ Path: string; Kind: number }[] | null>(this.#engine.api, {
         path: `/containers/${containerId}/changes`,
@@ -149,7 +151,23 @@ export class Commits {
     const changes = Array.isArray(answer) ? answer : [];
     const odd = changes.find(({ Path }) => Path.includes("/.wh."));
     if (odd) refuse(`${quoted(odd.Path)}: in a layer, a name starting with .wh. is a deletion`);
+    if (hasContainerdStore(this.#engine.info)) {
+      const changed = new Set(changes.map(({ Path }) => rawName(Path)));
+      await this.#checkLengths(containerId, changed, diskBytes);
+    }
     return new Set(changes.flatMap(({ Path, Kind }) => (Kind === addedKind ? rawName(Path) : [])));
+  }
+
+  /** Where sizes leave out holes, only an export gives the files' lengths before a commit does. */
+  async #checkLengths(id: string, changed: ReadonlySet<string>, diskBytes: number): Promise<void> {
+    let totalBytes = 0;
+    const isOver = await this.#search(`/containers/${id}/export`, ({ parts, bytes }) => {
+      const path = `/${parts.join("/")}`;
+      // The list of changes is JSON, which spoils any other name.
+      if (changed.has(path) || !isUtf8(bytesOf(path))) totalBytes += bytes;
+      return totalBytes > diskBytes;
+    });
+    if (isOver) refuse(tooLarge);
   }
 
   /** The archive holds every layer, and names them in its last file, so ours is found by digest. */
@@ -158,22 +176,30 @@ export class Commits {
     const wanted = digests.at(-1);
     if (wanted === undefined) throw new Error("the Docker Engine has lost the image that it made");
     const lower = digests.filter((it) => it !== wanted);
-    await this.#patiently(async (abortSignal, progress) => {
-      const path = `/images/${name}/get`;
+    const isSaved = await this.#search(`/images/${name}/get`, async (entry) => {
+      const isLower = lower.includes(`sha256:${entry.parts.at(-1)}`);
+      if (entry.type !== "file" || entry.bytes > maxBytes || isLower) return false;
+      return (await save(entry.content(), maxBytes, file)) === wanted;
+    });
+    if (!isSaved) refuse("the files' names take more room than the disk has");
+  }
+
+  /** Reads one of the Engine's tars up to the first entry that `isFound`. False if there is none. */
+  #search(
+    path: string,
+    isFound: (entry: TarEntry) => boolean | Promise<boolean>,
+  ): Promise<boolean> {
+    return this.#patiently(async (abortSignal, progress) => {
       const archive = await dial<Readable>(this.#engine.api, { path, isStream: true, abortSignal });
       async function* received(): AsyncGenerator<Buffer> {
         for await (const chunk of archive) yield (progress(), chunk as Buffer);
       }
       try {
-        for await (const entry of readTar(received())) {
-          const isLower = lower.includes(`sha256:${entry.parts.at(-1)}`);
-          if (entry.type !== "file" || entry.bytes > maxBytes || isLower) continue;
-          if ((await save(entry.content(), maxBytes, file)) === wanted) return;
-        }
+        for await (const entry of readTar(received())) if (await isFound(entry)) return true;
+        return false;
       } finally {
         archive.destroy();
       }
-      refuse("the files' names take more room than the disk has");
     });
   }
 

@@ -1,18 +1,27 @@
 /** Disk limits: a quota where the Engine's storage has one, and elsewhere a watch. */
 import { setTimeout as sleep } from "node:timers/promises";
-import { dial, type Engine, type EngineInfo } from "./engine.ts";
+import { dial, type Engine, type EngineInfo, messageOf, statusOf } from "./engine.ts";
 
 /** The Engine walks every file to give a size, so it gets this many times as long to rest. */
 const restPerWork = 4;
 const longestRestMs = 10_000;
 
+/** Go's words for a file that it could not look at, and not for a fault of the Engine. */
+const walkFailure = /\b(lstat|open|readdirent) \//;
+
+/** The default since Engine 29. Its sizes count blocks, where the older stores count holes too. */
+export function hasContainerdStore({ DriverStatus }: EngineInfo): boolean {
+  return new Map(DriverStatus ?? []).has("driver-type");
+}
+
 /**
  * Goes by the name, because containerd's snapshotters accept a size and ignore it. Only a create
  * shows whether an XFS has project quotas.
  */
-export function quotaSupportOf({ Driver, DriverStatus }: EngineInfo): "yes" | "maybe" | "no" {
-  const status = new Map(DriverStatus ?? []);
-  if (status.has("driver-type")) return "no";
+export function quotaSupportOf(info: EngineInfo): "yes" | "maybe" | "no" {
+  if (hasContainerdStore(info)) return "no";
+  const { Driver } = info;
+  const status = new Map(info.DriverStatus ?? []);
   if (Driver === "btrfs" || Driver === "zfs") return "yes";
   return Driver === "overlay2" && status.get("Backing Filesystem") === "xfs" ? "maybe" : "no";
 }
@@ -31,6 +40,11 @@ export async function writtenBytes(
       path: `/containers/${containerId}/json?`,
       options: { size: true },
       abortSignal,
+    }).catch((error: unknown) => {
+      // The containerd store fails the call, where the older ones answer with -1.
+      if (statusOf(error) !== undefined && walkFailure.test(messageOf(error)))
+        return { SizeRw: -1 };
+      throw error;
     }),
   );
   if (SizeRw < 0) return null;

@@ -37,6 +37,8 @@ export class EngineSilent extends Error {}
 
 /** The first with private cgroup namespaces and one-shot stats. */
 const oldestApiMinor = 41;
+/** The oldest that Engine 29.0 serves. Under 1.42, asking for volumes' sizes walks every container. */
+const preferredApiMinor = 44;
 
 export function statusOf(error: unknown): number | undefined {
   return (error as { statusCode?: number } | null)?.statusCode;
@@ -82,7 +84,7 @@ export function dial<A>(
   });
 }
 
-/** One version's behaviour for as long as Engines serve it, and then the oldest that they do. */
+/** Of the versions that the Engine serves, the nearest to the preferred one. */
 async function agreeOnVersion(api: Dockerode, abortSignal: AbortSignal): Promise<string> {
   const served = await dial<Partial<Dockerode.DockerVersion>>(api, {
     path: "/version",
@@ -95,7 +97,8 @@ async function agreeOnVersion(api: Dockerode, abortSignal: AbortSignal): Promise
       `its API is ${served.ApiVersion}, and 1.${oldestApiMinor} is the oldest usable`,
     );
   }
-  return `v1.${Math.max(oldestApiMinor, minorOf(served.MinAPIVersion))}`;
+  const minor = Math.min(preferredApiMinor, minorOf(served.ApiVersion));
+  return `v1.${Math.max(minor, minorOf(served.MinAPIVersion))}`;
 }
 
 /** Throws an `InputError` that says why the Engine cannot be reached. */

@@ -94,8 +94,9 @@ function load(
     // The status is 200 even when the load fails.
     for await (const line of createInterface({ input: answer })) {
       progress();
-      const { error } = JSON.parse(line || "{}") as { error?: string };
-      if (error !== undefined) throw new Error(`the Engine could not load the image: ${error}`);
+      const { errorDetail } = JSON.parse(line || "{}") as { errorDetail?: { message?: string } };
+      if (errorDetail)
+        throw new Error(`the Engine could not load the image: ${errorDetail.message}`);
     }
   };
   return Promise.all([
