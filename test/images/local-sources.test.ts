@@ -109,6 +109,27 @@ describe("an OCI layout", () => {
     );
   });
 
+  it("passes over entries of a type that it does not know, at any depth", async () => {
+    const blobs = new Blobs();
+    const { descriptor, expected } = await blobs.image("one");
+    const other = { ...blobs.add("layer", Buffer.from("<a/>")), mediaType: "application/xml" };
+    const index = blobs.index([{ ...other, platform: descriptor.platform }, descriptor]);
+    expect(await readSource(blobs.writeLayout([other, index]))).toEqual(expected);
+  });
+
+  it("refuses a root file system that is not made of layers", async () => {
+    const blobs = new Blobs();
+    const { layers, expected } = await blobs.image("one");
+    const config = blobs.add(
+      "config",
+      json({ rootfs: { type: "other", diff_ids: expected.stated } }),
+    );
+    const root = blobs.writeLayout([
+      blobs.add("manifest", json({ schemaVersion: 2, config, layers })),
+    ]);
+    await expect(readSource(root)).rejects.toThrow("no valid rootfs.type");
+  });
+
   it.each([
     ["does not match its digest", (bytes) => bytes.toReversed()],
     ["cut short", (bytes) => bytes.subarray(1)],

@@ -35,20 +35,30 @@ const Config = Schema.Struct({
   config: maybe(
     Schema.Struct({ Env: maybe(Schema.Array(Text)), User: maybe(Text), WorkingDir: maybe(Text) }),
   ),
-  rootfs: Schema.Struct({ diff_ids: maybe(Schema.Array(Digest)) }),
+  rootfs: Schema.Struct({
+    type: maybe(Schema.Literal("layers")),
+    diff_ids: maybe(Schema.Array(Digest)),
+  }),
 });
 
 /** Unchecked bytes by their digest. */
 export type ReadContent = (kind: "manifests" | "blobs", digest: string) => AsyncIterable<Buffer>;
 
 const maxIndexDepth = 4;
+export const manifestTypes = [
+  "application/vnd.oci.image.index.v1+json",
+  "application/vnd.oci.image.manifest.v1+json",
+  "application/vnd.docker.distribution.manifest.list.v2+json",
+  "application/vnd.docker.distribution.manifest.v2+json",
+];
 const configTypes = [
   "application/vnd.oci.image.config.v1+json",
   "application/vnd.docker.container.image.v1+json",
 ];
 
-/** Attestations and signatures sit in an index beside the images. */
-export function isImage({ annotations, artifactType, platform }: Descriptor): boolean {
+/** Attestations, signatures and content of any other type may sit in an index beside the images. */
+export function isImage({ mediaType, annotations, artifactType, platform }: Descriptor): boolean {
+  if (mediaType !== undefined && !manifestTypes.includes(mediaType)) return false;
   if (annotations?.["vnd.docker.reference.type"] || platform?.os === "unknown") return false;
   return artifactType === undefined || configTypes.includes(artifactType);
 }

@@ -4,19 +4,12 @@ import { refuse } from "../../archive/errors.ts";
 import { collect, decodeJson, digestOf, digestPattern, maybe, printable } from "./content.ts";
 import { maxManifestBytes } from "./content.ts";
 import { findCredentials } from "./credentials.ts";
-import { Manifest, resolveImage } from "./manifest.ts";
+import { Manifest, manifestTypes, resolveImage } from "./manifest.ts";
 import { parsePlatform } from "./platform.ts";
 import { apiHostOf, type Reference } from "./reference.ts";
 import { authorize, denial } from "./registry-auth.ts";
 import { type Answer, ConnectionError, isLoopback, type Patience, Transport } from "./transport.ts";
 import type { Image, ImageSourceOptions, RegistryCredentials } from "./types.ts";
-
-const manifestTypes = [
-  "application/vnd.oci.image.index.v1+json",
-  "application/vnd.oci.image.manifest.v1+json",
-  "application/vnd.docker.distribution.manifest.list.v2+json",
-  "application/vnd.docker.distribution.manifest.v2+json",
-].join(", ");
 
 const maxErrorBytes = 64 * 1024;
 const Errors = Schema.Struct({
@@ -56,7 +49,7 @@ class Repository {
     const { registry, repository } = this.reference;
     const url = new URL(`/v2/${repository}/${kind}/${name}`, this.origin);
     const headers = {
-      ...(kind === "manifests" && { accept: manifestTypes }),
+      ...(kind === "manifests" && { accept: manifestTypes.join(", ") }),
       ...(fromBytes > 0 && { range: `bytes=${fromBytes}-` }),
     };
     let answer = await this.transport.send({ url, headers, authorization: this.authorization });
