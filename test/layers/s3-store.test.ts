@@ -1,7 +1,9 @@
 import * as s3 from "@aws-sdk/client-s3";
 import * as Effect from "effect/Effect";
+import { once } from "node:events";
+import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
-import { afterAll, afterEach, beforeAll, describe, expect, it, vi } from "vitest";
+import { afterAll, afterEach, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { findS3Server } from "../../scripts/s3-server.js";
 import { InputError } from "../../src/core/errors.ts";
 import { openEdgeStores } from "../../src/runtime/edge/store.ts";
@@ -94,6 +96,25 @@ describe.skipIf(!program)(`a store in S3${program ? "" : " (needs SeaweedFS)"}`,
     place.restore();
     const volume = await addTo(stores, noise(10));
     expect(await place.keys()).toEqual([volumeKeyOf(volume)]);
+  });
+
+  it("starts with a warning if its probe meets another's write", async () => {
+    const server = createServer((request, response) => {
+      const [status, code] =
+        request.method === "GET" ? [404, "NoSuchKey"] : [409, "OperationAborted"];
+      response
+        .writeHead(status, { connection: "close" })
+        .end(`<Error><Code>${code}</Code></Error>`);
+    });
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void server.close());
+    const address = {
+      ...newPlace().address,
+      endpoint: `http://127.0.0.1:${server.address().port}`,
+    };
+    const warn = vi.fn();
+    await openStores(address, temporaryFolder(), warn);
+    expect(warn).toHaveBeenCalledOnce();
   });
 
   it.each([

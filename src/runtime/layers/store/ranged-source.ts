@@ -7,6 +7,8 @@ export const pieceBytes = 4 * 1024 * 1024;
 
 /** A source that has one way to read: a piece at a time. */
 export abstract class RangedSource implements ObjectSource {
+  protected readonly pieceBytes: number = pieceBytes;
+
   abstract placeOf(key: string): string;
 
   /** Is never asked for more than `pieceBytes`. */
@@ -18,6 +20,7 @@ export abstract class RangedSource implements ObjectSource {
   ): Promise<Buffer>;
 
   async read(key: string, startByte: number, bytes: number, signal?: AbortSignal): Promise<Buffer> {
+    const { pieceBytes } = this;
     const pieces: Buffer[] = [];
     for (let done = 0; done < bytes; done += pieceBytes) {
       const wanted = Math.min(pieceBytes, bytes - done);
@@ -30,6 +33,7 @@ export abstract class RangedSource implements ObjectSource {
 
   /** One piece ahead. Nothing stays open between pieces, so the consumer may take its time. */
   async *stream(key: string): AsyncGenerator<Buffer> {
+    const { pieceBytes } = this;
     let piece = await this.readPiece(key, 0, pieceBytes);
     for (let startByte = pieceBytes; piece.length === pieceBytes; startByte += pieceBytes) {
       const next = this.readPiece(key, startByte, pieceBytes);
@@ -40,9 +44,9 @@ export abstract class RangedSource implements ObjectSource {
     if (piece.length > 0) yield piece;
   }
 
-  async has(key: string): Promise<boolean> {
+  async has(key: string, signal?: AbortSignal): Promise<boolean> {
     try {
-      await this.readPiece(key, 0, 1);
+      await this.readPiece(key, 0, 1, signal);
       return true;
     } catch (error) {
       if (error instanceof StoreFault && error.kind === "missing") return false;

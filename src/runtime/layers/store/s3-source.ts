@@ -1,17 +1,10 @@
 import { GetObjectCommand, S3Client } from "@aws-sdk/client-s3";
 import type { Readable } from "node:stream";
-import { ignore } from "../../promises.ts";
-import { type StoreAddress, StoreFault } from "../types.ts";
-import { damaged, missing, type ObjectSource, unreachable } from "./objects.ts";
+import type { StoreAddress } from "../types.ts";
+import { missing, unreachable } from "./objects.ts";
+import { RangedSource } from "./ranged-source.ts";
 
 export type S3Address = Extract<StoreAddress, { bucket: string }>;
-
-const streamPieceBytes = 8 * 1024 * 1024;
-
-interface Range {
-  readonly bytes: Buffer;
-  readonly objectBytes: number;
-}
 
 export function s3ClientOf({ endpoint, region }: S3Address, silenceMs = 10_000): S3Client {
   // It warns of later releases of the client, which an operator can do nothing about.
@@ -47,11 +40,13 @@ async function collect(body: Readable, maxBytes: number): Promise<Buffer> {
   return buffer.subarray(0, filled);
 }
 
-export class S3Source implements ObjectSource {
+export class S3Source extends RangedSource {
+  protected override readonly pieceBytes = 8 * 1024 * 1024;
   protected readonly client: S3Client;
   private readonly address: S3Address;
 
   constructor(address: S3Address, client = s3ClientOf(address)) {
+    super();
     this.address = address;
     this.client = client;
   }
@@ -61,52 +56,18 @@ export class S3Source implements ObjectSource {
     return `s3://${Bucket}/${Key}`;
   }
 
-  async read(key: string, startByte: number, bytes: number, signal?: AbortSignal): Promise<Buffer> {
-    const range = await this.readRange(key, startByte, bytes, signal);
-    if (range.bytes.length < bytes) throw damaged(this.placeOf(key), "it is cut short");
-    return range.bytes;
-  }
-
-  async readPiece(...range: Parameters<ObjectSource["readPiece"]>): Promise<Buffer> {
-    return (await this.readRange(...range)).bytes;
-  }
-
-  /** In ranges, one ahead: on a single response, a slow consumer would look like a silent server. */
-  async *stream(key: string): AsyncGenerator<Buffer> {
-    let next = this.readRange(key, 0, streamPieceBytes);
-    const { objectBytes } = await next;
-    for (let startByte = streamPieceBytes; startByte < objectBytes; startByte += streamPieceBytes) {
-      const { bytes } = await next;
-      next = this.readRange(key, startByte, streamPieceBytes);
-      next.catch(ignore);
-      yield bytes;
-    }
-    yield (await next).bytes;
-  }
-
-  /** By a GET, since the answer to a HEAD does not tell a missing object from a missing bucket. */
-  async has(key: string, signal?: AbortSignal): Promise<boolean> {
-    try {
-      await this.readRange(key, 0, 1, signal);
-      return true;
-    } catch (error) {
-      if (error instanceof StoreFault && error.kind === "missing") return false;
-      throw error;
-    }
-  }
-
   protected nameOf(key: string): { Bucket: string; Key: string } {
     const { bucket, prefix } = this.address;
     return { Bucket: bucket, Key: prefix === "" ? key : `${prefix}/${key}` };
   }
 
-  /** Gives fewer bytes only at the end of the object. */
-  private async readRange(
+  /** `has` uses it too: the answer to a HEAD does not tell a missing object from a missing bucket. */
+  async readPiece(
     key: string,
     startByte: number,
     bytes: number,
     abortSignal?: AbortSignal,
-  ): Promise<Range> {
+  ): Promise<Buffer> {
     const Range = `bytes=${startByte}-${startByte + bytes - 1}`;
     try {
       const get = new GetObjectCommand({ ...this.nameOf(key), Range });
@@ -114,15 +75,15 @@ export class S3Source implements ObjectSource {
         get,
         abortSignal && { abortSignal },
       );
-      const [, from, total] = /^bytes (\d+)-\d+\/(\d+)$/.exec(ContentRange) ?? [];
+      const [, from] = /^bytes (\d+)-/.exec(ContentRange) ?? [];
       const received = await collect(Body as Readable, bytes);
       if (received.length > 0 && Number(from) !== startByte) {
         throw new Error("the server ignores ranges");
       }
-      return { bytes: received, objectBytes: Number(total ?? 0) };
+      return received;
     } catch (error) {
       const { name } = error as Error;
-      if (name === "InvalidRange") return { bytes: Buffer.alloc(0), objectBytes: 0 };
+      if (name === "InvalidRange") return Buffer.alloc(0);
       if (name === "NoSuchKey") throw missing(this.placeOf(key));
       throw unreachable(this.placeOf(key), abortSignal?.reason ?? error);
     }

@@ -31,7 +31,9 @@ function lastingCauseOf(error: unknown): string | undefined {
   }
   if (message?.startsWith("Region is missing")) return "set layers.s3Region or AWS_REGION";
   const status = $metadata?.httpStatusCode ?? 0;
-  const isBusy = status === 408 || status === 429 || name === "RequestTimeout";
+  // Gateways that start together write the same probe, which a server may call a conflict.
+  const isBusy =
+    status === 408 || status === 429 || name === "RequestTimeout" || name === "OperationAborted";
   if (status < 300 || status >= 500 || isBusy) return undefined;
   const hint = name === "AccessDenied" ? " (it needs to list, get, put and delete objects)" : "";
   return `${status} ${name}: ${message}${hint}`;
