@@ -1,7 +1,7 @@
 /** Finds Firecracker and its jailer, and refuses a pair that this driver cannot use. */
 import { realpathSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { InputError } from "../../../core/errors.ts";
+import { refuse } from "../../../archive/errors.ts";
 import { findTool, runTool } from "../oci/tools.ts";
 
 export interface Release {
@@ -13,10 +13,6 @@ export interface Release {
 
 /** The first with virtio-pmem and free-page reporting. */
 export const oldestRelease = { major: 1, minor: 14 };
-
-function refuse(message: string): never {
-  throw new InputError({ message });
-}
 
 async function versionOf(path: string, title: string): Promise<string> {
   const { stdout } = await runTool(path, ["--version"], { timeout: 20_000 }).catch((error: Error) =>

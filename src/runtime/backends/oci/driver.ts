@@ -1,6 +1,6 @@
 /** Containers and function calls on crun or runc: the dense, fast path. */
 import { resolve } from "node:path";
-import { InputError } from "../../../core/errors.ts";
+import { refuse } from "../../../archive/errors.ts";
 import type { Roots } from "../../images/types.ts";
 import type { Devices } from "../../layers/types.ts";
 import { joinFiles, openCgroupTree, removeTreeIfEmpty } from "../cgroups/tree.ts";
@@ -24,9 +24,6 @@ const backends = {
 const idPattern = /^[A-Za-z0-9-]{1,72}$/;
 
 function checkedRoot({ id, backend, root }: Blueprint): LayeredRoot {
-  const refuse = (message: string): never => {
-    throw new InputError({ message });
-  };
   if (!idPattern.test(id)) refuse(`a sandbox's id is up to 72 letters, digits and dashes: ${id}`);
   if (!(backend in backends)) refuse(`the oci driver does not serve the backend ${backend}`);
   if ("layers" in root) return root;

@@ -5,7 +5,7 @@ import { guestLink } from "../../network/addresses.ts";
 import { linesOf } from "../vm/keeper.ts";
 import type { Machine, Origin, Vm } from "../vm/monitor.ts";
 import type { Accel, Qemu } from "./program.ts";
-import { memoryFile, QemuVmm, stateFile } from "./vmm.ts";
+import { memoryFile, QemuVmm, stateFile, type StateSource } from "./vmm.ts";
 
 export interface QemuMachine extends Machine {
   /** For `-machine`, with its options. */
@@ -65,7 +65,7 @@ function commonArguments({ type, accel, cpus }: QemuMachine, bus: Hardware["bus"
       : ["-accel", `tcg,tb-size=${translatedCodeMiB}`, "-cpu", emulatedCpu]),
     ...["-chardev", "file,id=console,path=/dev/fdset/1,append=on", "-serial", "chardev:console"],
     ...sockets.flatMap((id, at) => ["-chardev", `socket,id=${id},fd=${3 + at},server=on,wait=off`]),
-    ...["-mon", "chardev=qmp,mode=control"],
+    ...["-qmp", "chardev:qmp"],
     ...["-device", `virtio-serial-${bus},max_ports=3`],
     ...["-device", "virtserialport,nr=1,chardev=control,name=dsec.control"],
     ...["-device", "virtserialport,nr=2,chardev=agent,name=dsec.agent"],
@@ -79,6 +79,14 @@ function cardArguments(bus: Hardware["bus"], tapDescriptor: number): string[] {
   const card = `virtio-net-${bus},netdev=tap,mac=${guestLink.mac},guest_announce=off`;
   const rom = bus === "pci" ? ",romfile=" : "";
   return ["-netdev", `tap,id=tap,fd=${tapDescriptor}`, "-device", card + rom];
+}
+
+/** From 9.1 on, `fd:` is meant only for sockets and pipes, and QEMU 11 refuses a file there. */
+function stateSourceOf({ release }: Qemu, descriptor: number): StateSource & { args: string[] } {
+  if (release < 901) return { uri: `fd:${descriptor}`, args: [] };
+  const fdSet = 2;
+  const args = ["-add-fd", `fd=${descriptor},set=${fdSet}`];
+  return { uri: `file:/dev/fdset/${fdSet}`, fdSet, args };
 }
 
 /** Whether QEMU has read a pause's state and refused it, for another cause than a lack of room. */
@@ -97,7 +105,9 @@ export async function launchQemu(
   const prefix = dirname(dirname(qemu.path));
   const system = ["/usr", "/lib", "/lib64", ...(/^\/(usr(\/|$)|$)/.test(prefix) ? [] : [prefix])];
   const read = origin.kind === "boot" ? [] : [join(origin.folder, stateFile)];
-  const consoleDescriptor = 3 + sockets.length + read.length;
+  const stateDescriptor = 3 + sockets.length;
+  const consoleDescriptor = stateDescriptor + read.length;
+  const source = stateSourceOf(qemu, stateDescriptor);
   await vm.keep({
     argv: [
       qemu.path,
@@ -106,7 +116,7 @@ export async function launchQemu(
       ...memoryArguments(vm, origin, mappedMiB),
       ...args,
       ...(vm.machine.hasCard ? cardArguments(bus, consoleDescriptor + 1) : []),
-      ...(origin.kind === "boot" ? [] : ["-incoming", "defer"]),
+      ...(origin.kind === "boot" ? [] : [...source.args, "-incoming", "defer"]),
     ],
     listen: sockets,
     read,
@@ -119,7 +129,7 @@ export async function launchQemu(
   });
   const vmm = await QemuVmm.attach(vm);
   try {
-    if (origin.kind !== "boot") await vmm.load(3 + sockets.length, origin.kind === "template");
+    if (origin.kind !== "boot") await vmm.load(source, origin.kind === "template");
     return vmm;
   } catch (error) {
     vmm.close();

@@ -1,6 +1,6 @@
 /** Finds QEMU, and whether it can use KVM. */
 import { closeSync, openSync, readFileSync, realpathSync } from "node:fs";
-import { InputError } from "../../../core/errors.ts";
+import { refuse } from "../../../archive/errors.ts";
 import { messageOf } from "../../problem.ts";
 import { findTool, runTool } from "../oci/tools.ts";
 import type { VmSettings } from "../vm/settings.ts";
@@ -11,6 +11,8 @@ export interface Qemu {
   readonly path: string;
   /** The first line of `--version`. */
   readonly version: string;
+  /** 702 for QEMU 7.2. */
+  readonly release: number;
   /** Such as pc-q35-7.2. Later releases restore its snapshots, but not those of plain `q35`. */
   readonly q35: string;
   readonly accel: Accel;
@@ -30,9 +32,6 @@ export function lackOfKvm(): string | null {
 }
 
 export async function findQemu(settings: VmSettings): Promise<Qemu> {
-  const refuse = (message: string): never => {
-    throw new InputError({ message });
-  };
   if (process.arch !== "x64") refuse("VMs need an x86-64 host");
   const path = realpathSync(findTool(settings.qemu) ?? refuse(`${settings.qemu} is not installed`));
   const ask = (...args: string[]): Promise<string> =>
@@ -43,9 +42,10 @@ export async function findQemu(settings: VmSettings): Promise<Qemu> {
   const [about, machines] = await Promise.all([ask("--version"), ask("-machine", "help")]);
   const [version = ""] = about.split("\n");
   const [, major, minor] = /version (\d+)\.(\d+)/.exec(version) ?? [];
-  if (!(Number(major) * 100 + Number(minor) >= 702)) refuse(`${version} is older than 7.2`);
+  const release = Number(major) * 100 + Number(minor);
+  if (!(release >= 702)) refuse(`${version} is older than 7.2`);
   const q35 = /^q35 .*alias of ([\w.-]+)/m.exec(machines)?.[1] ?? refuse(`${path} has no q35`);
   const lack = settings.accel === "tcg" ? "" : lackOfKvm();
   if (settings.accel === "kvm" && lack !== null) refuse(`vm.accel is kvm, but ${lack}`);
-  return { path, version, q35, accel: lack === null ? "kvm" : "tcg" };
+  return { path, version, release, q35, accel: lack === null ? "kvm" : "tcg" };
 }

@@ -22,6 +22,12 @@ const connectedWithinMs = 10_000;
 const migrationTimeoutMs = 600_000;
 const settled = ["none", "completed", "failed", "cancelled"];
 
+/** Where the jailed QEMU finds the state file, which it cannot open by itself. */
+export interface StateSource {
+  readonly uri: string;
+  readonly fdSet?: number;
+}
+
 export class QemuVmm implements Vmm {
   readonly qmp: Qmp;
   readonly #vm: Vm;
@@ -52,12 +58,13 @@ export class QemuVmm implements Vmm {
     return ["io-error", "internal-error"].includes(await this.#status());
   }
 
-  /** `descriptor` is QEMU's own for the state file. */
-  async load(descriptor: number, isTemplate: boolean): Promise<void> {
+  async load({ uri, fdSet }: StateSource, isTemplate: boolean): Promise<void> {
     await this.#leaveOutSharedMemory(isTemplate);
-    await this.qmp.ask("migrate-incoming", { uri: `fd:${descriptor}` });
+    await this.qmp.ask("migrate-incoming", { uri });
     // QEMU exits if it cannot load the state.
     await this.#leave("inmigrate");
+    // Held open, the file would keep its room on the disk after it is deleted.
+    if (fdSet !== undefined) await this.qmp.ask("remove-fd", { "fdset-id": fdSet });
   }
 
   /** Through a socket, as the jailed QEMU can neither make a file nor start a program. */

@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { rmdir } from "node:fs/promises";
 import { freemem } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
+import { codeOf } from "../../../archive/errors.ts";
 import { nowMs } from "../../time.ts";
 import { fullSpeed, limitsWithQos } from "../cgroups/qos.ts";
 import { type CgroupTree, joinFiles, limitsOf, neededControllers } from "../cgroups/tree.ts";
@@ -16,10 +17,6 @@ type CpuShare = Pick<Blueprint, "cpuMilli" | "qos">;
 const maxThreads = 512;
 const leastRoomBytes = 64 * 2 ** 20;
 const killTimeoutMs = 60_000;
-
-function codeOf(error: unknown): string | undefined {
-  return (error as NodeJS.ErrnoException).code;
-}
 
 export class VmCgroup {
   readonly #tree: CgroupTree;

@@ -1,5 +1,6 @@
 /** The orders to a guest that take more than a word. */
 import { open, rm } from "node:fs/promises";
+import { refuse } from "../../../archive/errors.ts";
 import { InputError } from "../../../core/errors.ts";
 import type { VolumeInfo } from "../../../sdk/api/images.ts";
 import { limits } from "../../../sdk/api/limits.ts";
@@ -16,9 +17,6 @@ const packGraceMs = 120_000;
 
 /** What a VM is given, lowest first. Throws for a root that no VM can have. */
 export function volumesOf({ root, backend }: Blueprint): VolumeInfo[] {
-  const refuse = (message: string): never => {
-    throw new InputError({ message });
-  };
   if (backend === "vm") return "disk" in root ? [root.disk] : refuse("a vm needs a disk image");
   const stack = "layers" in root ? root.stack : undefined;
   if (stack === undefined || stack.length === 0) {

@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { chmod, mkdir, mkdtemp, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { InputError } from "../../../core/errors.ts";
+import { refuse } from "../../../archive/errors.ts";
 import { findTool, runTool } from "../oci/tools.ts";
 import { type Manifest, manifestFile } from "./kernel.ts";
 
@@ -27,10 +27,6 @@ const wantedModules = ["nd_pmem", "virtio_pmem", "vmw_vsock_virtio_transport", c
 /** EROFS asks for its checksum by an alias, and there is no modprobe. */
 const firstModules = ["crc32c_generic"];
 const unpackers: Record<string, string> = { xz: "xz", zst: "zstd", gz: "gzip" };
-
-function refuse(message: string): never {
-  throw new InputError({ message });
-}
 
 async function run(tool: string, args: string[], cwd?: string): Promise<Buffer> {
   const path = findTool(tool) ?? refuse(`${tool} is not installed`);

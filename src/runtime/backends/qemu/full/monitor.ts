@@ -1,7 +1,7 @@
 /** QEMU's full VMs: a PC with a display, which boots a user's own disk. */
 import { stat } from "node:fs/promises";
 import { resolve } from "node:path";
-import { InputError } from "../../../../core/errors.ts";
+import { refuse } from "../../../../archive/errors.ts";
 import type { DiskInfo } from "../../../../sdk/api/images.ts";
 import { ignore } from "../../../promises.ts";
 import { lackOfCard } from "../../vm/card.ts";
@@ -32,10 +32,6 @@ const idleVmmMiB = 48;
 const silentGuestAdvice =
   "The disk must boot Linux with virtio drivers, and start the agent: through cloud-init, or with " +
   `this line in its init: ${startLine}. If it only boots slowly, raise vm.bootTimeout`;
-
-function refuse(message: string): never {
-  throw new InputError({ message });
-}
 
 function withScreen(vm: Vm, vmm: QemuVmm): Vmm {
   return {
