@@ -13,14 +13,16 @@ const sumOf = (bytes) => createHash("md5").update(bytes).digest("hex");
 export function givingBackTests(rig) {
   it("goes back to the host when it is freed, and leaves the template as it was", async () => {
     const memory = folderOf(rig, "templates", templatesOf(rig)[0], "memory");
-    const template = () => [statSync(memory).blocks, statSync(memory).mtimeMs];
-    const before = template();
+    const before = statSync(memory);
     const box = await rig.create();
     await sh(box, "dd if=/dev/zero of=/dev/shm/held bs=1M count=120 2>/dev/null");
     const fullMiB = ownMiB(box);
     await sh(box, "rm /dev/shm/held");
     await expect.poll(() => fullMiB - ownMiB(box), patiently).toBeGreaterThan(90);
-    expect(template()).toEqual(before);
+    const after = statSync(memory);
+    expect(after.mtimeMs).toBe(before.mtimeMs);
+    // A hole would take blocks away. Writing a new file back may add one, for its extents.
+    expect(after.blocks).toBeGreaterThanOrEqual(before.blocks);
   });
 
   it("goes back to the host when it is page cache that has gone cold", async () => {

@@ -48,6 +48,8 @@ export function pauseTests(rig) {
     await expectRightClock(box);
     await expectTraces();
     expect([has(box, "snapshot"), has(box, "draft")]).toEqual([false, false]);
+    const open = execFileSync("ls", ["-l", `/proc/${processesOfVm(box.id).vmm}/fd`]);
+    expect(String(open)).not.toContain("/state (deleted)");
   });
 
   const moments = {
