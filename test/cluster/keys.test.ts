@@ -204,4 +204,18 @@ describeLive("keys on PostgreSQL", [postgresProgram], () => {
     const { rows } = await new Revisions(sql).change("keys", (it) => show.execute(it));
     expect(rows).toEqual([{ idle_in_transaction_session_timeout: "10s" }]);
   });
+
+  it("names the first cause when the server hangs up amid a transaction", async () => {
+    const idleThen = (next) =>
+      sql.transaction().execute(async (it) => {
+        const { rows } = await raw`select pg_backend_pid() as pid`.execute(it);
+        await raw`set local idle_in_transaction_session_timeout = 1`.execute(it);
+        const session = raw`select from pg_stat_activity where pid = ${rows[0].pid}`;
+        await expect.poll(async () => (await session.execute(sql)).rows).toEqual([]);
+        next();
+      });
+    await expect(idleThen(() => undefined)).rejects.toThrow("idle-in-transaction timeout");
+    await expect(idleThen(() => JSON.parse("{"))).rejects.toThrow(SyntaxError);
+    expect((await raw`select 1 as one`.execute(sql)).rows).toEqual([{ one: 1 }]);
+  });
 });

@@ -1,3 +1,4 @@
+import { sql as raw } from "kysely";
 import { expect, it } from "vitest";
 import { openPostgres } from "../../src/runtime/store/postgres.ts";
 import { isAlive, plant } from "../live/host.ts";
@@ -14,7 +15,12 @@ describeCluster("two gateways and two edges", { set }, (cluster) => {
   const whileBeatHangs = ({ url }, work) => {
     const sql = openPostgres(cluster.postgres.url);
     const hold = (it) => it.selectFrom("gateways").select("id").where("url", "=", url).forUpdate();
-    const held = sql.transaction().execute((it) => hold(it).executeTakeFirstOrThrow().then(work));
+    const held = sql.transaction().execute(async (it) => {
+      // A loss takes nearly as long as the store lets a transaction idle.
+      await raw`set local idle_in_transaction_session_timeout = 0`.execute(it);
+      await hold(it).executeTakeFirstOrThrow();
+      return work();
+    });
     return held.finally(() => sql.destroy());
   };
 

@@ -44,17 +44,26 @@ async function connect(pool: pg.Pool, url: string): Promise<PostgresPoolClient> 
   const client = await pool.connect().catch((error: unknown) => {
     throw explain(error, url);
   });
+  // The server may hang up between two queries, and the second is not told why.
+  let hangUp: Error | undefined;
+  const noteHangUp = (error: Error): void => void (hangUp ??= error);
+  client.on("error", noteHangUp);
   // After a timeout its query may still be under way.
   let isSpoilt = false;
   const query = async (sql: string, values: unknown[]): Promise<unknown> => {
+    // Closing the connection rolls back too, and a failed rollback would hide what led to it.
+    const isRollback = sql === "rollback";
+    if (isRollback && isSpoilt) return { rows: [] };
     try {
       return await client.query(sql === "begin" ? begin : sql, values);
     } catch (error) {
-      isSpoilt ||= isOutage(error);
-      throw explain(error, url);
+      isSpoilt ||= isRollback || isOutage(error);
+      if (isRollback) return { rows: [] };
+      throw explain(error instanceof pg.DatabaseError ? error : (hangUp ?? error), url);
     }
   };
-  return { query: query as PostgresPoolClient["query"], release: () => client.release(isSpoilt) };
+  const release = (): void => client.off("error", noteHangUp).release(isSpoilt);
+  return { query: query as PostgresPoolClient["query"], release };
 }
 
 /** While the server is out of reach, queries fail with the problem `unavailable`. */
