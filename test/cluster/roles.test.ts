@@ -154,4 +154,16 @@ describeCluster("two gateways and two edges", { set }, (cluster) => {
       "the join token is wrong",
     );
   });
+
+  it("refuse a create at a gateway that no edge can dial, and say what to mend", async () => {
+    const withoutTls = cluster.gateways[0].url.replace("http", "https");
+    const shunned = await cluster.addGateway({ flags: ["--advertise", withoutTls] });
+    const create = (client) => client.create({ ...small, key: "passed-over" });
+    const refusal = await failureOf(create(cluster.clientOf(shunned, { retryMs: 0 })));
+    expect(refusal).toMatchObject({
+      code: "unavailable",
+      message: expect.stringContaining("--advertise"),
+    });
+    expect((await create(cluster.client)).info.state).toBe("running");
+  });
 });

@@ -56,6 +56,7 @@ async function place(
   // If they may have started, the key must go on standing for them.
   if (placed === "unconfirmed" && bound !== undefined) return bound.sandboxes;
   if (placed !== "unconfirmed") await bindings.giveUp(order.key);
+  edges.failIfPassedOver();
   if (placed === "unplaceable" && edges.serving().some((node) => !placing.reports.has(node))) {
     throw problem("unavailable", "it fits no node that this gateway has heard from so far");
   }

@@ -6,7 +6,7 @@ import { formatId, noSuchSandbox, parseId } from "../link/ids.ts";
 import type { Line } from "../link/link.ts";
 import { driverLabel, type edgeCalls, type Selector, type Target } from "../link/messages.ts";
 import type { Listed } from "../link/past.ts";
-import { hasCode, messageOf } from "../problem.ts";
+import { hasCode, messageOf, problem } from "../problem.ts";
 import type { Caller } from "./caller.ts";
 import type { ListRequest } from "./cluster/archive.ts";
 import { archivedLine } from "./cluster/archived-line.ts";
@@ -60,6 +60,12 @@ export class Edges {
 
   hasEnded(id: SandboxId): boolean {
     return this.cluster.roster.lostAtMs(id) !== undefined;
+  }
+
+  failIfPassedOver(): void {
+    if (!this.cluster.isPassedOver) return;
+    const cause = `edges reach other gateways, but not this one at ${this.cluster.gateways.url}`;
+    throw problem("unavailable", `${cause}; check its --advertise and its certificate`);
   }
 
   isInReach(node: number): boolean {

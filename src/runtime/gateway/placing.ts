@@ -91,9 +91,13 @@ export class Placing implements EdgeListener {
     return this.waiting.values();
   }
 
+  /** A gateway that edges pass over gives up all, so that their clients turn to another. */
   cancelUnwanted(): void {
+    const { isPassedOver } = this.parts.cluster;
     for (const [request, { isWanted, untilMs }] of this.waiting) {
-      if (!isWanted() || nowMs() >= untilMs) this.placer.send({ _tag: "Cancel", request });
+      if (isPassedOver || !isWanted() || nowMs() >= untilMs) {
+        this.placer.send({ _tag: "Cancel", request });
+      }
     }
   }
 

@@ -25,6 +25,8 @@ const beatMs = 1000;
 const ledgerPeriodMs = 5000;
 const peerWaitMs = 1000;
 const leavingWaitMs = 2000;
+// Edges hear of a new gateway within a beat, and dial it again within another.
+const passedOverAfterMs = 3000;
 
 export interface ClusterParts {
   readonly sql: Store;
@@ -54,6 +56,7 @@ export class Cluster {
   private readonly warn: Warn;
   private readonly askRosters: (request: null, waitMs: number) => Promise<Map<number, EdgeRow[]>>;
   private toldAddresses = "";
+  private passedOverSinceMs: number | null = null;
 
   constructor(around: Surroundings, { sql, live, shared, trust, objects }: ClusterParts) {
     const { config, warn, inform } = around;
@@ -79,6 +82,11 @@ export class Cluster {
     this.losses = new Losses(this, config.cluster.lostAfter, warn);
     this.ledger = new SharedLedger(sql, live);
     this.archive = new Archive(sql, this.roster, this.links, objects);
+  }
+
+  /** Edges link to other gateways and none to this one, so it can place nothing. */
+  get isPassedOver(): boolean {
+    return nowMs() - (this.passedOverSinceMs ?? Infinity) > passedOverAfterMs;
   }
 
   /** `url` is where others dial this gateway, or null if its store is its alone. */
@@ -122,6 +130,9 @@ export class Cluster {
     const addresses = JSON.stringify(gateways.addresses);
     if (addresses !== this.toldAddresses) links.tellAll("gateways");
     this.toldAddresses = addresses;
+    const isPassedOver =
+      links.lively().length === 0 && gateways.living.some(({ reaches }) => reaches.length > 0);
+    this.passedOverSinceMs = isPassedOver ? (this.passedOverSinceMs ?? nowMs()) : null;
   }
 
   private async beat(): Promise<void> {
