@@ -22,6 +22,11 @@ export function hasCode(error: unknown, code: ProblemCode): boolean {
   return error instanceof ProblemError && error.problem.code === code;
 }
 
+/** For a chore: an outage is told of once elsewhere, and the next round makes up for it. */
+export function unlessOutage(error: unknown): void {
+  if (!hasCode(error, "unavailable")) throw error;
+}
+
 export function fieldProblem(
   field: string,
   cause: string,

@@ -1,6 +1,6 @@
 /** What a gateway does unasked. */
 import * as Effect from "effect/Effect";
-import { hasCode } from "../problem.ts";
+import { unlessOutage } from "../problem.ts";
 import { ignore } from "../promises.ts";
 import { every, type Opened, opened, type Surroundings } from "../resources.ts";
 import { nowMs, within } from "../time.ts";
@@ -32,11 +32,6 @@ async function keepHouse(around: Surroundings, services: Services): Promise<void
   await services.stores.claim.renew();
   // A create may wait in the queue for an image that has been removed meanwhile.
   await collect(services, retention.layers + cluster.policy.settings.queueTimeout);
-}
-
-/** The beat tells of an outage, and the next round makes up for it. */
-function unlessOutage(error: unknown): void {
-  if (!hasCode(error, "unavailable")) throw error;
 }
 
 /** Takes up the work of a gateway as soon as that is known to be dead. */

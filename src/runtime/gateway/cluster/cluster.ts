@@ -5,7 +5,7 @@ import type { ObjectStore } from "../../layers/store/objects.ts";
 import type { SharedSettings } from "../../link/membership.ts";
 import type { Trust } from "../../link/tls.ts";
 import type { LiveCore } from "../../live-core.ts";
-import { messageOf, type Warn } from "../../problem.ts";
+import { messageOf, unlessOutage, type Warn } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
 import { every, type Opened, opened, type Surroundings } from "../../resources.ts";
 import { nowMs, within } from "../../time.ts";
@@ -108,9 +108,8 @@ export class Cluster {
         every(beatMs, "follow the other gateways' roster", warn, () =>
           nowMs() - this.answeredAtMs > 2 * beatMs ? this.borrowRoster() : undefined,
         ),
-        // The beat tells of an outage.
         every(ledgerPeriodMs, "share the ledger", warn, () =>
-          isAlone() ? undefined : ledger.share().catch(ignore),
+          isAlone() ? undefined : ledger.share().catch(unlessOutage),
         ),
       ]),
     );
