@@ -152,11 +152,6 @@ export class Edges {
     });
   }
 
-  /** Fails if any node that is not lost is out of reach. */
-  askAll<A>(ask: (line: Line) => Promise<A>): Promise<A[]> {
-    return Promise.all(this.serving().map((node) => ask(this.lineTo(node))));
-  }
-
   /** A node that is away is no obstacle if no client has heard of a match on it. */
   private async removeOn(node: number, request: RemoveRequest): Promise<readonly string[]> {
     const { links, archive } = this.cluster;

@@ -7,7 +7,7 @@ import { flushSoon } from "./flushing.ts";
 import type { Frame, Transport } from "./link.ts";
 import { FrameCodec } from "./packing.ts";
 
-export const pulseMs = 1000;
+const pulseMs = 1000;
 // Counted in pulses and not in time, so that a stall of this process is not blamed on the other.
 const stalePulses = 3;
 const deadPulses = 8;

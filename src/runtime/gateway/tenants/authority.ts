@@ -14,7 +14,7 @@ const implied: Partial<Record<Permission, readonly Permission[]>> = {
   admin: permissions,
 };
 
-export function withImplied(named: readonly Permission[]): Permission[] {
+function withImplied(named: readonly Permission[]): Permission[] {
   const all = new Set(named.flatMap((it) => [it, ...(implied[it] ?? [])]));
   return permissions.filter((it) => all.has(it));
 }

@@ -146,7 +146,7 @@ export function tunedRuleset(tuning: Tuning): string {
 
 export type GrantSet = "peers" | "vouched" | "learnt";
 
-export function setOf(grant: Grant): GrantSet {
+function setOf(grant: Grant): GrantSet {
   if (grant.kind === "sandbox") return "peers";
   return isVouched(grant) ? "vouched" : "learnt";
 }

@@ -33,7 +33,7 @@ export const Recipe = Struct({
 });
 export type Recipe = typeof Recipe.Type;
 
-export const stepTypes = ["RUN", "COPY", "ENV", "WORKDIR", "USER"] as const;
+const stepTypes = ["RUN", "COPY", "ENV", "WORKDIR", "USER"] as const;
 
 export function checkRecipe({ fromImage, fromTemplate, steps = [] }: Recipe): void {
   if ((fromImage === undefined) === (fromTemplate === undefined)) {

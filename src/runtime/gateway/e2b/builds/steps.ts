@@ -44,7 +44,7 @@ if [ -n "$2" ]; then
 fi`;
 
 /** The forms that a Dockerfile allows. No shell reads the text. */
-export function expanded(text: string, variables: Variables): string {
+function expanded(text: string, variables: Variables): string {
   const pattern = /\\(\$)|\$([a-z_]\w*)|\$\{([a-z_]\w*)(?:(:?)([-+])((?:\$\{\w+\}|[^}])*))?\}/gi;
   return text.replace(pattern, (...found: (string | undefined)[]) => {
     const [, escaped, bare, name = bare ?? "", colon, operator, word = ""] = found;

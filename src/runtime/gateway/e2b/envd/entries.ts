@@ -11,7 +11,7 @@ const letters = { file: "-", folder: "d", symlink: "L", other: "?" };
 // Years 1 to 9999.
 const [earliestMs, latestMs] = [-62_135_596_800_000, 253_402_300_799_000];
 
-export function metadataOf({ attributes }: FileEntry): Record<string, string> {
+function metadataOf({ attributes }: FileEntry): Record<string, string> {
   const own = Object.entries(attributes).filter(([name]) => name.startsWith(metadataPrefix));
   return Object.fromEntries(own.map(([name, value]) => [name.slice(metadataPrefix.length), value]));
 }
