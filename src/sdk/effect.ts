@@ -52,6 +52,8 @@ export type {
   CommandSummary,
   DsecErrorCode,
   DsecOptions,
+  Explanation,
+  FileEntry,
   ImageInfo,
   InputAction,
   JobChange,
@@ -59,8 +61,10 @@ export type {
   KeyInfo,
   LeaseOptions,
   NetworkRules,
+  NodeInfo,
   Outcome,
   OutputChunk,
+  Overview,
   ProjectInfo,
   ReplayDifference,
   ReplayReport,
@@ -70,6 +74,7 @@ export type {
   SandboxInfo,
   TrajectoryEntry,
   TrajectoryEvent,
+  Verification,
 } from "./index.ts";
 
 export type CallOptions = Unsignalled<PlainCall>;
