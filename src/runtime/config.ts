@@ -103,8 +103,12 @@ const oneMachinePolicy: typeof PolicySettings.Encoded = {
   maxConcurrentStarts: 16,
 };
 
+const Version = integerBetween(1, 1e6).pipe(
+  Schema.filter((it) => it === 1 || `this release reads version 1, not ${it}`),
+);
+
 export const LiveConfig = Schema.Struct({
-  version: withDefault(integerBetween(1, 1), 1),
+  version: withDefault(Version, 1),
   node: withDefault(NodeSettings, {}),
   cluster: withDefault(ClusterSettings, {}),
   tls: withDefault(TlsSettings, {}),

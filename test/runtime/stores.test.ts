@@ -3,7 +3,10 @@ import { sql as raw } from "kysely";
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
+import { loadConfig } from "../../src/config/load.ts";
+import { LiveConfig } from "../../src/runtime/config.ts";
 import { Journal } from "../../src/runtime/edge/journal.ts";
+import { migrations as journalMigrations } from "../../src/runtime/edge/tables.ts";
 import { TrajectoryReader } from "../../src/runtime/edge/trajectory-reader.ts";
 import { Bindings } from "../../src/runtime/gateway/bindings.ts";
 import { Catalogue } from "../../src/runtime/gateway/catalogue.ts";
@@ -118,6 +121,18 @@ describe("data of format 2", () => {
 });
 
 describe("migrations", () => {
+  // A database that has run one never runs it again, so a change needs a new migration.
+  it.each([
+    ["store", 14, migrations],
+    ["journal", 7, journalMigrations],
+  ])("still make the %s of format %i, as it was released", async (name, format, all) => {
+    const sql = openSqlite(":memory:");
+    await migrate(sql, name, all.slice(0, format));
+    const { rows } = await raw`select sql from sqlite_master where sql is not null`.execute(sql);
+    const schema = rows.map((it) => `${it.sql};\n`).sort();
+    await expect(schema.join("")).toMatchFileSnapshot(`fixtures/${name}-format-${format}.sql`);
+  });
+
   it("run all or none, and a newer format is refused and left as it is", async () => {
     const sql = await openStore();
     const added = (schema) => schema.createTable("added").addColumn("a", "text").execute();
@@ -130,6 +145,11 @@ describe("migrations", () => {
     );
     expect(await sql.selectFrom("format").selectAll().execute()).toEqual([{ version }]);
   });
+});
+
+it("refuses the configuration of a newer release", () => {
+  const load = () => loadConfig(LiveConfig, { value: { version: 2 } });
+  expect(load).toThrow("this release reads version 1, not 2");
 });
 
 describe("bindings", () => {
