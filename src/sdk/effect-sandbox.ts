@@ -12,8 +12,13 @@ import type { TrajectoryEntry } from "./api/trajectories.ts";
 import type { Command as PlainCommand } from "./command.ts";
 import { abortable, consume, request, type Request, scoped, streamOf } from "./effect-bridge.ts";
 import { type DsecError, hasCode } from "./error.ts";
-import type { FileOptions, Files as PlainFiles, ListOptions } from "./files.ts";
-import type { UploadOptions, WriteOptions } from "./files.ts";
+import type {
+  FileOptions,
+  Files as PlainFiles,
+  ListOptions,
+  UploadOptions,
+  WriteOptions,
+} from "./files.ts";
 import type { ForkOptions } from "./fork.ts";
 import type { Program, RunOptions as PlainRun, StartOptions as PlainStart } from "./launch.ts";
 import type { OutputChunk, OutputOptions } from "./output.ts";

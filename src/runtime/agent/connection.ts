@@ -3,8 +3,7 @@ import { randomBytes } from "node:crypto";
 import type { Duplex } from "node:stream";
 import { InputError } from "../../core/errors.ts";
 import { ByteQueue } from "./byte-queue.ts";
-import { AgentGone, AgentRefusal } from "./session.ts";
-import type { AgentChannel, RefusalCode } from "./session.ts";
+import { type AgentChannel, AgentGone, AgentRefusal, type RefusalCode } from "./session.ts";
 import { checked, demand, MAX_REPLY_BYTES, words } from "./wire.ts";
 
 const NONCE_BYTES = 8;

@@ -1,7 +1,6 @@
 /** Puts a stream's head and tail together from the pages that the agent sends of them. */
 import type { KeptOutput } from "./session.ts";
-import { demand, MAX_PAGE_BYTES } from "./wire.ts";
-import type { StreamPage } from "./wire.ts";
+import { demand, MAX_PAGE_BYTES, type StreamPage } from "./wire.ts";
 
 const join = (pieces: Uint8Array[]): Uint8Array =>
   pieces.length === 1 && pieces[0] !== undefined ? pieces[0] : Buffer.concat(pieces);

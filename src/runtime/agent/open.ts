@@ -1,16 +1,17 @@
 /** The edge's side of a session with the agent in a sandbox. */
 import { Connection } from "./connection.ts";
 import { OutputGatherer } from "./kept-output.ts";
-import { AgentGone, AgentTooOld } from "./session.ts";
-import type {
-  AgentChannel,
-  AgentEnd,
-  AgentResult,
-  AgentSession,
-  Description,
-  Launch,
-  Offsets,
-  OutputPage,
+import {
+  type AgentChannel,
+  type AgentEnd,
+  AgentGone,
+  type AgentResult,
+  type AgentSession,
+  AgentTooOld,
+  type Description,
+  type Launch,
+  type Offsets,
+  type OutputPage,
 } from "./session.ts";
 import * as wire from "./wire.ts";
 

@@ -1,9 +1,16 @@
 /** The bodies of requests and replies, as guest/agent/protocol.h describes them. */
 import { InputError } from "../../core/errors.ts";
 import { type Hits, hitsOf } from "./hits.ts";
-import { AgentGone } from "./session.ts";
-import type { AgentEnd, AgentSession, Chunk, Description } from "./session.ts";
-import type { Launch, Offsets, Program } from "./session.ts";
+import {
+  type AgentEnd,
+  AgentGone,
+  type AgentSession,
+  type Chunk,
+  type Description,
+  type Launch,
+  type Offsets,
+  type Program,
+} from "./session.ts";
 
 const PROTOCOL_VERSION = 5;
 const MAX_COMMANDS = 256;

@@ -12,8 +12,13 @@ import { nowMs, within } from "../time.ts";
 import type { AgentLine } from "./agent-line.ts";
 import type { CommandHeader, CommandResult } from "./command-log.ts";
 import type { ResultWithHits } from "./hits.ts";
-import { endOfCommand, explainRefusal, launchOfCommand } from "./launch.ts";
-import { tooManyCommands, unlessOver } from "./launch.ts";
+import {
+  endOfCommand,
+  explainRefusal,
+  launchOfCommand,
+  tooManyCommands,
+  unlessOver,
+} from "./launch.ts";
 import { endedProblem } from "./record.ts";
 import { cutShort, findFinished, noOutput, withStall, withTrust } from "./results.ts";
 import { blame, type SettlingContext, storeResult } from "./settling.ts";

@@ -7,8 +7,13 @@ import type { CommandEnd, CommandRequest } from "../../sdk/api/commands.ts";
 import { limits } from "../../sdk/api/limits.ts";
 import type { ProblemCode } from "../../sdk/api/problems.ts";
 import { filesToRecords } from "../agent/records.ts";
-import type { AgentEnd, Launch, Program } from "../agent/session.ts";
-import { AgentRefusal, AgentTooOld } from "../agent/session.ts";
+import {
+  type AgentEnd,
+  AgentRefusal,
+  AgentTooOld,
+  type Launch,
+  type Program,
+} from "../agent/session.ts";
 import type { GivenFile, Setup } from "../link/messages.ts";
 import { fieldProblem, problem, type ProblemError, quoted } from "../problem.ts";
 import { commandVariable, shellScript } from "./persistent-shell.ts";

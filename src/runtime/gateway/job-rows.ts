@@ -42,9 +42,7 @@ const blank = {
 } as const;
 
 function rowOf(stored: Tables["jobs"]): JobRow {
-  const { project, name, holder, revision } = stored;
-  // An earlier format had `resuming` in place of an order.
-  const stage = (stored.stage as string) === "resuming" ? "held" : stored.stage;
+  const { project, name, stage, holder, revision } = stored;
   return {
     ...{ project, name, stage, isPaused: stored.is_paused === 1, holder, revision },
     lease: JSON.parse(stored.lease ?? "null") as JobLease | null,

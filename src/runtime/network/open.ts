@@ -17,8 +17,8 @@ import {
   protocolVersion,
   type Request,
   runningMark,
+  type ServiceSettings,
 } from "./protocol.ts";
-import type { ServiceSettings } from "./protocol.ts";
 import { forbiddenBlocks, policyOf } from "./rules.ts";
 import type { NetworkSettings } from "./settings.ts";
 import type { Member, Network, NetworkContext } from "./types.ts";

@@ -2,8 +2,16 @@
 import { closestName } from "../../config/suggest.ts";
 import type { NetworkRules } from "../../sdk/api/network.ts";
 import { fieldProblem, messageOf, quoted } from "../problem.ts";
-import { type Block, contains, formatBlock, loopback, overlaps } from "./blocks.ts";
-import { ownBlock, parseBlock, unroutable } from "./blocks.ts";
+import {
+  type Block,
+  contains,
+  formatBlock,
+  loopback,
+  overlaps,
+  ownBlock,
+  parseBlock,
+  unroutable,
+} from "./blocks.ts";
 import { type Entry, matches, parseEntry } from "./entries.ts";
 import type { Grant, Policy } from "./policy.ts";
 import type { NetworkSettings } from "./settings.ts";

@@ -2,8 +2,16 @@
 import * as Schema from "effect/Schema";
 import { refuse } from "../../archive/errors.ts";
 import { limits } from "../api/limits.ts";
-import { collect, decodeJson, digestPattern, maybe, printable, verified } from "./content.ts";
-import { maxConfigBytes, maxManifestBytes } from "./content.ts";
+import {
+  collect,
+  decodeJson,
+  digestPattern,
+  maxConfigBytes,
+  maxManifestBytes,
+  maybe,
+  printable,
+  verified,
+} from "./content.ts";
 import { isSameFamily, isSamePlatform, type Platform, platformName } from "./platform.ts";
 import type { Image } from "./types.ts";
 

@@ -1,8 +1,15 @@
 /** The pull side of the OCI distribution API. */
 import * as Schema from "effect/Schema";
 import { refuse } from "../../archive/errors.ts";
-import { collect, decodeJson, digestOf, digestPattern, maybe, printable } from "./content.ts";
-import { maxManifestBytes } from "./content.ts";
+import {
+  collect,
+  decodeJson,
+  digestOf,
+  digestPattern,
+  maxManifestBytes,
+  maybe,
+  printable,
+} from "./content.ts";
 import { findCredentials } from "./credentials.ts";
 import { Manifest, manifestTypes, resolveImage } from "./manifest.ts";
 import { parsePlatform } from "./platform.ts";

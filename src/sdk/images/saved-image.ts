@@ -2,8 +2,15 @@
 import * as Schema from "effect/Schema";
 import { decompress } from "../../archive/decompress.ts";
 import { refuse } from "../../archive/errors.ts";
-import { collect, decodeJson, maybe, printable, verified } from "./content.ts";
-import { maxConfigBytes, maxManifestBytes } from "./content.ts";
+import {
+  collect,
+  decodeJson,
+  maxConfigBytes,
+  maxManifestBytes,
+  maybe,
+  printable,
+  verified,
+} from "./content.ts";
 import { type Descriptor, imageOf, isImage, Manifest, resolveImage } from "./manifest.ts";
 import { parsePlatform, type Platform } from "./platform.ts";
 import { isSameName } from "./reference.ts";

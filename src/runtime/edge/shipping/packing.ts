@@ -1,8 +1,15 @@
 /** Fills one shipment's object from the journal. */
 import type { TrajectoryEntry } from "../../../sdk/api/trajectories.ts";
 import { formatId } from "../../link/ids.ts";
-import { countLinked, markOf, packMember, sandboxesPerShipment } from "../../link/shipments.ts";
-import type { Extent, Part, ShippedSandbox } from "../../link/shipments.ts";
+import {
+  countLinked,
+  type Extent,
+  markOf,
+  packMember,
+  type Part,
+  sandboxesPerShipment,
+  type ShippedSandbox,
+} from "../../link/shipments.ts";
 import type { SandboxRecord } from "../record.ts";
 import { type Backlog, type Progress, shippedOf } from "./backlog.ts";
 

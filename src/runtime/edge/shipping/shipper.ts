@@ -11,8 +11,8 @@ import {
   logSpanMs,
   sandboxesPerShipment,
   type Shipment,
+  shipmentsPerWholeContents,
 } from "../../link/shipments.ts";
-import { shipmentsPerWholeContents } from "../../link/shipments.ts";
 import { hasCode, messageOf, problem, type Warn } from "../../problem.ts";
 import { ignore } from "../../promises.ts";
 import { nowMs, within } from "../../time.ts";

@@ -1,8 +1,13 @@
 /** Finds the last part of a trajectory: in its row, or for a lost node in its last shipments. */
 import type { ObjectSource } from "../../layers/store/objects.ts";
 import { parseId } from "../../link/ids.ts";
-import { type Contents, type Extent, type Part, readMember } from "../../link/shipments.ts";
-import { shipmentsPerWholeContents } from "../../link/shipments.ts";
+import {
+  type Contents,
+  type Extent,
+  type Part,
+  readMember,
+  shipmentsPerWholeContents,
+} from "../../link/shipments.ts";
 import { problem } from "../../problem.ts";
 import type { Store } from "../tables.ts";
 import type { Archived } from "./archive.ts";

@@ -8,8 +8,15 @@ import { demand } from "../http/exchange.ts";
 import { FilesHash, Recipe } from "./builds/recipe.ts";
 import { sizeFields } from "./creating.ts";
 import { type Answer, type Call, projectOf, route } from "./routes.ts";
-import { buildIdOf, defaultTag, imageNameOf, imageOfBuild, noSuchTemplate } from "./templates.ts";
-import { splitName, tagOf } from "./templates.ts";
+import {
+  buildIdOf,
+  defaultTag,
+  imageNameOf,
+  imageOfBuild,
+  noSuchTemplate,
+  splitName,
+  tagOf,
+} from "./templates.ts";
 import { countOf, queryOf, readOptions, timeOf } from "./wire.ts";
 
 const { optional, Struct } = Schema;

@@ -10,8 +10,14 @@ import type { Look, Wait, WaitingCreate } from "../../../sdk/api/explanations.ts
 import { formatId } from "../../link/ids.ts";
 import { nowMs } from "../../time.ts";
 import type { Placed, Waiting } from "../placing.ts";
-import { belongsTo, createIdOf, shownKey } from "./wait-record.ts";
-import type { WaitQuery, WaitRecord, Whose } from "./wait-record.ts";
+import {
+  belongsTo,
+  createIdOf,
+  shownKey,
+  type WaitQuery,
+  type WaitRecord,
+  type Whose,
+} from "./wait-record.ts";
 
 export const lookPeriodMs = 250;
 export const createsListed = 100;

@@ -1,7 +1,11 @@
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder";
 import type { Effect } from "effect/Effect";
-import { ApplyRequest, PromoteRequest, RollbackRequest } from "../../../sdk/api/policy.ts";
-import type { PolicyChanged } from "../../../sdk/api/policy.ts";
+import {
+  ApplyRequest,
+  type PolicyChanged,
+  PromoteRequest,
+  RollbackRequest,
+} from "../../../sdk/api/policy.ts";
 import { api } from "../../../sdk/api/routes.ts";
 import { ignore } from "../../promises.ts";
 import { within } from "../../time.ts";

@@ -9,8 +9,14 @@ import { Turns } from "../../promises.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { listedRows } from "../cluster/node-names.ts";
 import { policySubject } from "./cluster-policy.ts";
-import { type Candidate, changeOf, type Entry, PolicyLog } from "./log.ts";
-import type { Signature, Standing } from "./log.ts";
+import {
+  type Candidate,
+  changeOf,
+  type Entry,
+  PolicyLog,
+  type Signature,
+  type Standing,
+} from "./log.ts";
 import { comparable, inForce, nodesNamed, numberFor, onTrial, undone } from "./steps.ts";
 
 type Signed<Request> = Request & Signature;

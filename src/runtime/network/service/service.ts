@@ -7,8 +7,15 @@ import { onMessages, socketPath } from "../../layers/devices/protocol.ts";
 import { fieldProblem, messageOf, problem, ProblemError } from "../../problem.ts";
 import { ignore, Turns } from "../../promises.ts";
 import { repeat } from "../../time.ts";
-import { type Answer, protocolVersion, type Reply, type Request, send } from "../protocol.ts";
-import { runningMark, type ServiceSettings } from "../protocol.ts";
+import {
+  type Answer,
+  protocolVersion,
+  type Reply,
+  type Request,
+  runningMark,
+  send,
+  type ServiceSettings,
+} from "../protocol.ts";
 import { Denials } from "./denials.ts";
 import { relayToGateway } from "./relay.ts";
 import { Resolver } from "./resolver.ts";

@@ -6,8 +6,15 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fieldProblem, type Warn } from "../../problem.ts";
 import { ignore, Turns } from "../../promises.ts";
-import { addressOf, type Block, formatBlock, isWithin, overlaps } from "../blocks.ts";
-import { parseBlock, sizeOf } from "../blocks.ts";
+import {
+  addressOf,
+  type Block,
+  formatBlock,
+  isWithin,
+  overlaps,
+  parseBlock,
+  sizeOf,
+} from "../blocks.ts";
 import type { Policy } from "../policy.ts";
 import type { ServiceSettings } from "../protocol.ts";
 import { type Namespace, run, unlessNoDevice } from "./namespace.ts";

@@ -2,8 +2,7 @@
 import * as Schema from "effect/Schema";
 import { randomUUID } from "node:crypto";
 import { type CommandEnd, TerminalSize } from "../../../../sdk/api/commands.ts";
-import { Argument, base64, Env, integer, listOf } from "../../../../sdk/api/fields.ts";
-import { oneOf, text } from "../../../../sdk/api/fields.ts";
+import { Argument, base64, Env, integer, listOf, oneOf, text } from "../../../../sdk/api/fields.ts";
 import { limits } from "../../../../sdk/api/limits.ts";
 import type { RunningCommand } from "../../../link/messages.ts";
 import { fieldProblem, problem } from "../../../problem.ts";
