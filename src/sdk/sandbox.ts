@@ -5,6 +5,7 @@ import type { ImageInfo, SnapshotRequest } from "./api/images.ts";
 import type { NetworkRules } from "./api/network.ts";
 import type { SandboxInfo } from "./api/sandboxes.ts";
 import type { TrajectoryEntry } from "./api/trajectories.ts";
+import { unlessNotFound } from "./clusters/spill.ts";
 import { type Command, type Place, RemoteCommand } from "./command.ts";
 import { type Files, filesOf, type RemoteFiles } from "./files.ts";
 import type { ForkOptions } from "./fork.ts";
@@ -189,7 +190,9 @@ export class RemoteSandbox implements Sandbox {
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    if (!this.#place.transport.takeoverOf(this.#place.job)) await this.remove();
+    if (this.#place.transport.takeoverOf(this.#place.job)) return;
+    // Its record may have been dropped, long after its end.
+    await this.remove().catch(unlessNotFound);
   }
 
   #ask<T>(method: string, route: string, endsWorkOf?: string): Promise<T> {

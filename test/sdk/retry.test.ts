@@ -36,6 +36,14 @@ it("sends a command again under one key, whatever broke", async () => {
   });
 });
 
+it("disposes of a sandbox whose record is gone, which only a removal reports", async () => {
+  const gone = problem(404, "not-found");
+  const { box } = await fakeGateway([gone, gone, problem(403, "forbidden")]);
+  await expect(box[Symbol.asyncDispose]()).resolves.toBeUndefined();
+  await expect(box.remove()).rejects.toMatchObject({ code: "not-found" });
+  await expect(box[Symbol.asyncDispose]()).rejects.toMatchObject({ code: "forbidden" });
+});
+
 it("polls a long command, and rides out a restart", async () => {
   const gateway = await fakeGateway([running, () => gateway.stop(), finished(output("late"))]);
   const result = gateway.box.run("sleep 99", { key: "a/b" });
