@@ -12,7 +12,7 @@ import type { GatewayRows } from "./gateway-rows.ts";
 
 const Nodes = Schema.Array(Schema.Number);
 
-const peerCalls = {
+export const peerCalls = {
   reach: { request: Schema.Void, reply: Schema.Struct({ linked: Nodes, vouchedFor: Nodes }) },
   /** One of `edgeCalls`. */
   relay: {
