@@ -114,8 +114,7 @@ export const Bound = Tagged("Bound", {
   sandboxes: Schema.Array(SandboxId),
 });
 export type Bound = typeof Bound.Type;
-/** Asks the store to end an epoch. The store then tells every machine. */
-export const DeclareLost = Tagged("DeclareLost", { node: Id, epoch: Id });
+/** The store has ended an epoch, and tells every machine. */
 export const NodeLost = Tagged("NodeLost", { node: Id, epoch: Id });
 /** The store tells the ledger of each epoch before the node serves in it. */
 export const NodeJoined = Tagged("NodeJoined", { node: Id, epoch: Id });
@@ -342,7 +341,7 @@ export const PlacerEvent = Schema.Union(
 export type PlacerEvent = typeof PlacerEvent.Type;
 export const PlacerCommand = Schema.Union(
   ...[Offer, Commit, Release, Abort, Bind, Accept, Reject],
-  ...[DeclareLost, AskLease, Surrender, AskUsage],
+  ...[AskLease, Surrender, AskUsage],
 );
 export type PlacerCommand = typeof PlacerCommand.Type;
 

@@ -54,8 +54,6 @@ const ProtocolSettings = Schema.Struct({
   reportPeriod: withDefault(PeriodMs, "20s"),
   /** How long past its due time a sample or a report may be. */
   staleAfter: withDefault(PeriodMs, "10s"),
-  /** How long past staleness a silent node keeps its epoch. */
-  lostAfter: withDefault(PeriodMs, "30s"),
   replyTimeout: withDefault(PeriodMs, "1s"),
   maxResends: withDefault(integerBetween(1, 1e6), 60),
   reservationTtl: withDefault(PeriodMs, "15s"),

@@ -205,9 +205,6 @@ export class World implements Sink {
       case "AskLease":
         this.noteLeased();
         return this.store.tellLedger(message);
-      case "DeclareLost":
-        // One placer's silence proves nothing. The store goes by what all have heard.
-        return;
     }
   }
 }

@@ -10,7 +10,7 @@ const short = plans({ requests: 16, faultsMs: 4000 });
 const rarePaths = [
   ...["rebind", "adoption", "fence with sandboxes", "resend after a placer's death"],
   ...["restart with sandboxes", "restart with a paused sandbox", "never ran"],
-  ...["Refuse", "Release", "Abort", "DeclareLost", "Surrender", "ClusterUsage", "SizePool"],
+  ...["Refuse", "Release", "Abort", "declared lost", "Surrender", "ClusterUsage", "SizePool"],
   ...["Verdict lapsed", "Verdict gone", "Decline pause-failed", "Decline backend-cannot-pause"],
   ...["Reject quota", "Reject queue-timeout", "Reject queue-full"],
   ...["Reject unplaceable", "Reject unconfirmed"],

@@ -165,13 +165,15 @@ describe("stale views", () => {
     expect(reportsIn(15_000)).toBe(3);
   });
 
-  it("takes a node whose sampler is stuck for full, but not for lost", () => {
+  it("takes a node whose sampler is stuck for full, and goes on hearing from it", () => {
     const it = cluster(1);
     it.nodes[0].samples = false;
-    it.pass(120_000);
+    it.pass(100_000);
+    const { sequence } = it.nodes[0].report;
+    it.pass(20_000);
+    expect(it.nodes[0].report.sequence).toBeGreaterThan(sequence);
     expect(it.create().status).toBe("waiting");
     expect(it.nodes[0].offer()).toBeNull();
-    expect(it.sent("DeclareLost")).toEqual([]);
   });
 });
 

@@ -80,26 +80,14 @@ describe("idempotency keys", () => {
 });
 
 describe("fencing", () => {
-  it("declares a silent node lost, and then ignores its reports", () => {
+  it("ignores the reports of a node that is declared lost", () => {
     const it = cluster(1);
-    it.loses = (message) => message._tag === "Report";
-    it.pass(59_999);
-    expect(it.sent("DeclareLost")).toEqual([]);
-    it.pass(1);
-    expect(it.sent("DeclareLost")[0]).toMatchObject({ node: 0, epoch: 1 });
-    it.loses = () => false;
+    it.declareLost(0, 1);
     const request = it.create();
     it.nextReport();
     expect(request.status).toBe("waiting");
     it.nodes[0].hear({ _tag: "Fence", epoch: 2 });
     expect(request.sandboxes[0].epoch).toBe(2);
-  });
-
-  it("declares nothing when most of the cluster falls silent at once", () => {
-    const it = cluster(5);
-    it.loses = (message) => message._tag === "Report" && message.node > 1;
-    it.pass(120_000);
-    expect(it.sent("DeclareLost")).toEqual([]);
   });
 
   it("removes the ended epoch's sandboxes before it serves again", () => {

@@ -44,7 +44,10 @@ describe("quotas", () => {
     const [first, second] = it.createMany(2, { project: "a" });
     it.nextReport();
     it.nodes[first.node].host.alive = false;
-    it.pass(120_000);
+    it.pass(60_000);
+    expect(second.status).toBe("waiting");
+    it.declareLost(first.node, 1);
+    it.pass(60_000);
     expect(second.node).toBe(1 - first.node);
   });
 

@@ -1,5 +1,6 @@
 /** The parts of the model that a calibration sets, and those that follow the live runtime. */
 import { describe, expect, it } from "vitest";
+import { CpuMeter } from "../../src/sim/host/cpu-meter.ts";
 import { expectWithin, replay, times } from "./run.ts";
 
 const costing = (container) => ({ costs: { name: "ideal", container } });
@@ -28,13 +29,47 @@ describe("calibrated costs", () => {
     expect([await waitWith({}), await waitWith({ stopsPerSecond: 0.5 })]).toEqual([0, 1.5]);
   });
 
-  it("slows a start by the share of the cores that are giving out new pages", async () => {
-    const costs = { name: "ideal", faultBandwidth: "100MiB/s", container: { start: "1s" } };
-    const waitOf = async (arrival, cpu) => {
-      const rows = [{ memory: 1000 }, { arrival }];
-      return (await replay(rows, { costs, cluster: { nodes: 1, cpu } })).startLatencySeconds.max;
+  describe("slows starts", () => {
+    const meanWith = async (neighbours, cpu, more = {}) => {
+      const lone = Array.from({ length: 2000 }, (_, at) => ({ arrival: 20 + at, duration: 0.1 }));
+      const rows = [...neighbours, ...lone.map((it) => ({ ...it, cpu: 0.01, memory: 0 }))];
+      const costs = { name: "ideal", container: { start: "100ms" }, ...more };
+      const policy = { overcommit: { name: "static", ratio: 10 } };
+      const result = await replay(rows, { costs, policy, cluster: { nodes: 1, cpu } });
+      return result.startLatencySeconds.mean;
     };
-    expect([await waitOf(5, 2), await waitOf(5, 4), await waitOf(12, 2)]).toEqual([1.5, 1.25, 1]);
+    const using = (cpu, memory) => ({ duration: 3000, memory, use: [{ at: 0, cpu, memory }] });
+
+    it("by the share of the cores that are giving out new pages", async () => {
+      const costs = { faultBandwidth: "0.1MiB/s" };
+      expectWithin(await meanWith([using(0, 1000)], 2, costs), 0.15, 0.03);
+      expectWithin(await meanWith([using(0, 1000)], 4, costs), 0.125, 0.03);
+      expectWithin(await meanWith([using(0, 1)], 2, costs), 0.1, 0.001);
+    });
+
+    it("by the chance that tool calls hold every core", async () => {
+      // Erlang C at half load is 1/3 for two cores, and next to nothing for 64.
+      expectWithin(await meanWith([using(1, 1)], 2), 0.1333, 0.05);
+      expectWithin(await meanWith(times(32, using(1, 1)), 64), 0.1, 0.002);
+      expectWithin(await meanWith(times(3, using(1, 1)), 2), 0.2, 0.05);
+    });
+  });
+
+  it("grows memory at the fault bandwidth, under the CPU limit, unless pages are reused", async () => {
+    const peakMiBOf = async (rows, more = {}) => {
+      const costs = { name: "ideal", faultBandwidth: "100MiB/s", ...more };
+      const { resources } = await replay(rows, { costs, cluster: { nodes: 1, memory: 2000 } });
+      return 1024 * resources.peakMemoryUsedGiB;
+    };
+    const brief = { duration: 5.05, memory: 1000 };
+    expect(await peakMiBOf([brief])).toBe(500);
+    expect(await peakMiBOf([{ ...brief, cpu: 0.5 }])).toBe(250);
+    const rows = [
+      { duration: 10, memory: 300 },
+      { ...brief, arrival: 11 },
+    ];
+    expect(await peakMiBOf(rows, { pageReuse: "2s" })).toBe(800);
+    expect(await peakMiBOf(rows, { pageReuse: "0.5s" })).toBe(500);
   });
 
   it("adds the cost of a command to each tool call that follows a think", async () => {
@@ -51,6 +86,29 @@ describe("calibrated costs", () => {
   it("refuses a costs file of a later release", async () => {
     const later = replay([{}], { costs: { name: "default", version: 2 } });
     await expect(later).rejects.toThrow("this release reads version 1, not 2");
+  });
+});
+
+describe("a sample in `calls`", () => {
+  it("has the mean CPU of its period, and none for a counter's first reading", () => {
+    const meter = new CpuMeter();
+    const readAt = (nowMs) => (meter.read(nowMs, 1000), [meter.meanMilli, meter.isSteady]);
+    meter.note(800, 500);
+    expect([readAt(1000), readAt(2000)]).toEqual([
+      [0, false],
+      [800, true],
+    ]);
+    meter.note(0, 7250);
+    meter.note(400, 7500);
+    expect([readAt(8000), readAt(9000)]).toEqual([
+      [400, true],
+      [400, true],
+    ]);
+    meter.note(0, 9100);
+    expect([readAt(10_000), readAt(11_000)]).toEqual([
+      [40, false],
+      [0, true],
+    ]);
   });
 });
 

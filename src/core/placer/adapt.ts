@@ -50,7 +50,6 @@ export function adaptPlacer(
   if (longerMs !== 0) moveDeadlines(state, longerMs);
   if (settings.userIsolation !== before.userIsolation) regroup(state, rules);
   const { due } = state;
-  if (settings.protocol.lostAfter !== before.protocol.lostAfter) due.healthMs = 0;
   // Those who wait may fit now, be out of time, or be ranked by shares that nobody has asked for.
   if (state.lanes.size > 0) due.retryMs = due.queueMs = due.usageMs = 0;
   return state;

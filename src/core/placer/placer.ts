@@ -8,11 +8,10 @@ import { cancel, drain, drainIfRoomOn, expireWaiting, rejectOverQuota } from "./
 import { admitted, bound, checkAnswers, create, judged, refused } from "./rounds.ts";
 import { applyUsage, pollUsage } from "./shares.ts";
 import type { Placer, PlacerState } from "./state.ts";
-import { applyReport, checkHealth, markLost } from "./views.ts";
+import { applyReport, markLost } from "./views.ts";
 
 function tick(placer: Placer): void {
   const { due } = placer.state;
-  if (due.healthMs <= placer.nowMs) checkHealth(placer);
   if (due.answersMs <= placer.nowMs) checkAnswers(placer);
   if (due.leasesMs <= placer.nowMs) {
     checkLeases(placer);
@@ -71,7 +70,7 @@ export const placerKind: MachineKind<PlacerState, PlacerEvent, PlacerCommand> = 
   name: "placer",
   handle,
   wakeAtMs: ({ due }) =>
-    Math.min(due.answersMs, due.queueMs, due.retryMs, due.leasesMs, due.healthMs, due.usageMs),
+    Math.min(due.answersMs, due.queueMs, due.retryMs, due.leasesMs, due.usageMs),
   policyNames: (policies) => checkpointName(policies.placement),
   adapt: adaptPlacer,
 };

@@ -133,10 +133,7 @@ export interface PlacerState {
   /** Cluster-wide use of each project and its subprojects, plus what was placed since. */
   usage: Map<string, Tally>;
   /** Each is at or before the next time that its check has work. */
-  readonly due: Record<
-    "answersMs" | "queueMs" | "retryMs" | "leasesMs" | "healthMs" | "usageMs",
-    number
-  >;
+  readonly due: Record<"answersMs" | "queueMs" | "retryMs" | "leasesMs" | "usageMs", number>;
 }
 
 export type Placer = Context<PlacerState, PlacerCommand>;
@@ -173,7 +170,6 @@ export function initialPlacer(options: PlacerOptions, policies: Policies): Place
       queueMs: never,
       retryMs: never,
       leasesMs: never,
-      healthMs: never,
       usageMs: never,
     },
   };

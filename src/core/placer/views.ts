@@ -5,8 +5,6 @@ import type { Report } from "../protocol.ts";
 import { itemAt, makeFifo, popFront, pushBack } from "../support/fifo.ts";
 import type { Footprint, Placer, PlacerState, View } from "./state.ts";
 
-const doubtFactor = 10;
-
 export function emptyFootprint(): Footprint {
   return { count: 0, cpuMilli: 0, memoryMiB: 0, diskMiB: 0, gpuMilli: 0 };
 }
@@ -148,36 +146,5 @@ export function applyReport(placer: Placer, report: Report): View | null {
     addFootprint(view.pending, popFront(view.admitted).spec, -1);
   }
   refresh(view);
-  const lostAtMs = view.staleAtMs + placer.settings.protocol.lostAfter;
-  if (lostAtMs < state.due.healthMs) state.due.healthMs = lostAtMs;
   return view;
-}
-
-/** Asks the store to end the epochs of silent nodes. */
-export function checkHealth(placer: Placer): void {
-  const { state, nowMs } = placer;
-  const { lostAfter } = placer.settings.protocol;
-  const silent: View[] = [];
-  let serving = 0;
-  let stale = 0;
-  state.due.healthMs = Infinity;
-  for (const view of state.views) {
-    if (view === undefined || view.staleAtMs < 0) continue;
-    const lostAtMs = view.staleAtMs + lostAfter;
-    serving++;
-    if (view.staleAtMs <= nowMs) stale++;
-    if (lostAtMs <= nowMs) silent.push(view);
-    state.due.healthMs = Math.min(
-      state.due.healthMs,
-      lostAtMs > nowMs ? lostAtMs : nowMs + lostAfter,
-    );
-  }
-  // When most of a cluster falls silent, this placer is the likelier one to be cut off. It then
-  // waits much longer, and for ever if it hears no node at all.
-  const isDoubtful = serving > 2 && stale * 2 > serving;
-  if (isDoubtful && stale === serving) return;
-  for (const { id, report, staleAtMs } of silent) {
-    if (isDoubtful && nowMs < staleAtMs + doubtFactor * lostAfter) continue;
-    placer.emit({ _tag: "DeclareLost", node: id, epoch: report.epoch });
-  }
 }

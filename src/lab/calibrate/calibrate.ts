@@ -14,11 +14,14 @@ import {
   type Subject,
   succeeded,
 } from "./backends.ts";
-import { asDuration, type Probe, sample, timed } from "./probe.ts";
+import { asDuration, type Probe, rest, sample, timed } from "./probe.ts";
 
 const fileMiB = 128;
 const touchedMiB = 64;
 const mostHolders = 32;
+// Linux reports free pages to a virtual machine's host after this long.
+const pageReportMs = 2000;
+const leastGainOfReuse = 3;
 
 export interface CalibrateOptions extends Omit<Probe, "labels"> {
   /** guest/player. */
@@ -56,19 +59,22 @@ async function measureBandwidths(probe: Probe, program: string): Promise<Measure
   }
 }
 
-/** With rests, as a virtual machine may give free pages back to its host, and pay for them again. */
+/** A virtual machine may give free pages back to its host, and pay for them again. */
 async function measureFaults(probe: Probe): Promise<Measured> {
   const { dsec, labels, signal } = probe;
   const stdin = inputOf([{ durationMs: 0, cpuMilli: 0, memoryMiB: touchedMiB, toolShare: 1 }]);
   const boxes: Sandbox[] = [];
-  const timesMs = await sample(probe, 0.15, async () => {
-    if (boxes.length === mostHolders) await boxes.shift()!.remove();
+  const touch = async (): Promise<number> => {
     const size = { memoryMiB: 2 * touchedMiB, diskMiB: 8 };
     boxes.push(await dsec.create({ image: playerImage, ...size, labels, signal }));
     return Number(succeeded(await boxes.at(-1)!.run([player], { stdin, signal })).stdout) / 1000;
-  });
+  };
+  await rest(probe, Math.min(probe.budgetMs, 2 * pageReportMs));
+  const freshMs = mean(await sample(probe, 0.15, touch, mostHolders));
+  const reusedMs = median(await sample(probe, 0.03, () => boxes.shift()!.remove().then(touch)));
   await Promise.all(boxes.map((it) => it.remove()));
-  return { faultBandwidth: asRate(touchedMiB, mean(timesMs)) };
+  const pageReuse = asDuration(freshMs > leastGainOfReuse * reusedMs ? pageReportMs : 0);
+  return { faultBandwidth: asRate(touchedMiB, freshMs), pageReuse };
 }
 
 async function measureAll(probe: Probe, options: CalibrateOptions): Promise<Measured> {

@@ -30,10 +30,15 @@ export function rest({ signal }: Probe, forMs = restMs): Promise<void> {
 }
 
 /** One at a time, for that share of the budget. */
-export async function sample<A>(probe: Probe, share: number, take: () => Promise<A>): Promise<A[]> {
+export async function sample<A>(
+  probe: Probe,
+  share: number,
+  take: () => Promise<A>,
+  most = Infinity,
+): Promise<A[]> {
   const untilMs = performance.now() + share * probe.budgetMs;
   const samples: A[] = [];
-  while (samples.length < leastSamples || performance.now() < untilMs) {
+  while (samples.length < leastSamples || (samples.length < most && performance.now() < untilMs)) {
     await rest(probe);
     samples.push(await take());
   }

@@ -146,9 +146,6 @@ export class Placing implements EdgeListener {
       case "Surrender":
       case "AskUsage":
         return ledger.send(command);
-      case "DeclareLost":
-        // One placer's silence proves nothing. The store goes by what all gateways have heard.
-        return;
     }
   }
 

@@ -37,7 +37,10 @@ function startMs(host: Host, guest: Guest, isWarm: boolean): number {
   const spread = isWarm ? guest.costs.warmStart : guest.costs.start;
   const aloneMs =
     typeof spread === "number" ? spread : samplerOf(spread).at(luckOf(host, guest, 1));
-  return aloneMs * (host.pageFaults?.stretchAt(host.engine.nowMs) ?? 1);
+  const { cpu, pageFaults } = host;
+  const meanWait = cpu.allBusyChance + (pageFaults?.busyMilli ?? 0) / cpu.hardwareMilli;
+  // As in any queue, its waits for a core are about exponential.
+  return aloneMs * (1 - meanWait * Math.log(1 - luckOf(host, guest, 2)));
 }
 
 function startOnceUnpacked(host: Host, guest: Guest, isWarm: boolean): void {

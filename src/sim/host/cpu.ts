@@ -62,7 +62,9 @@ export class Cpu {
   demandMilli = 0;
   /** Over all tracks. */
   lateSteps = 0;
-  private readonly capacityMilli: number;
+  readonly capacityMilli: number;
+  /** Whole cores, whatever share of them the node offers. */
+  readonly hardwareMilli: number;
   private readonly costs: CpuCosts;
   private readonly hasInterference: boolean;
   private readonly hasClasses: boolean;
@@ -70,13 +72,16 @@ export class Cpu {
 
   constructor(capacityMilli: number, costs: CpuCosts) {
     this.capacityMilli = capacityMilli;
+    this.hardwareMilli = 1000 * Math.ceil(capacityMilli / 1000);
     this.costs = costs;
     this.hasInterference = interferes(costs);
     this.hasClasses = costs.qos !== "none";
   }
 
-  get usedMilli(): number {
-    return Math.min(this.demandMilli, this.capacityMilli);
+  /** The chance that tool calls hold every core: Sakasegawa's approximation of Erlang C. */
+  get allBusyChance(): number {
+    const load = Math.min(1, this.demandMilli / this.hardwareMilli);
+    return load ** (Math.sqrt(2 * (this.hardwareMilli / 1000 + 1)) - 1);
   }
 
   trackFor(toolSteps: number, asksBestEffort: boolean): Track {

@@ -10,6 +10,7 @@ import type { LossCause } from "../result.ts";
 import type { BackendCosts } from "../scenario/costs.ts";
 import { type Job, type Rollout, segmentWidth, type SimSpec } from "../workload/rollout.ts";
 import type { Track } from "./cpu.ts";
+import type { CpuMeter } from "./cpu-meter.ts";
 import type { Files } from "./files.ts";
 import type { Host } from "./host.ts";
 import { slotOf } from "./timers.ts";
@@ -96,6 +97,7 @@ export class Guest implements Rollout {
   /** `calls` only. */
   random: Random | null = null;
   isInTool = false;
+  meter: CpuMeter | null = null;
   files: Files | null = null;
 
   operation: Operation | null = null;
@@ -155,7 +157,7 @@ export class GuestPool {
 
   give(guest: Guest): void {
     guest.stage = "free";
-    guest.host = guest.call = guest.operation = guest.files = null;
+    guest.host = guest.call = guest.operation = guest.files = guest.meter = null;
     guest.isDirty = false;
     this.free.push(guest);
   }

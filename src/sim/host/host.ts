@@ -73,7 +73,7 @@ export class Host implements Actor {
     const unpacks = unpackSpeed !== undefined && (loading === "full-pull" || loading === "tar");
     this.unpacker = unpacks ? new Unpacker(this, unpackSpeed, pullsAtOnce) : null;
     const { faultBandwidth } = costs;
-    this.pageFaults = faultBandwidth ? new PageFaults(faultBandwidth, spec.cpuMilli) : null;
+    this.pageFaults = faultBandwidth ? new PageFaults(this, faultBandwidth, spec.memoryMiB) : null;
     this.layers = new LayerStore(
       costs,
       world.storage,
@@ -172,6 +172,7 @@ export class Host implements Actor {
 
   addMemory(deltaMiB: number): void {
     this.usedMiB += deltaMiB;
+    if (deltaMiB < 0) this.pageFaults?.noteFreed(-deltaMiB);
     if (!this.tally.cloud) this.world.metrics.memoryUsedMiB.value += deltaMiB;
   }
 

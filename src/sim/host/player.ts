@@ -4,6 +4,7 @@ import { snap } from "../engine/engine.ts";
 import { drawCallMs, toolCpuMilli } from "../workload/calls.ts";
 import { durationOf, segmentWidth } from "../workload/rollout.ts";
 import { toolShareSteps } from "./cpu.ts";
+import { CpuMeter } from "./cpu-meter.ts";
 import { Files } from "./files.ts";
 import { type Guest, Time } from "./guest.ts";
 import type { Host } from "./host.ts";
@@ -76,8 +77,9 @@ function enterSegment(host: Host, guest: Guest): boolean {
   }
   guest.set(Time.segmentLeft, numbers[cursor]!);
   guest.cursor += segmentWidth;
-  host.pageFaults?.add(wantedMiB - guest.wantedMiB, host.engine.nowMs);
-  guest.wantedMiB = guest.costs.returnsFreePages ? wantedMiB : Math.max(wantedMiB, guest.wantedMiB);
+  const heldMiB = guest.costs.returnsFreePages ? wantedMiB : Math.max(wantedMiB, guest.wantedMiB);
+  if (host.pageFaults === null) guest.wantedMiB = heldMiB;
+  else host.pageFaults.resize(guest, heldMiB);
   if (guest.reclaimedMiB > 0 && numbers[cursor + 3]! > 0) {
     // New work reads back what reclaim took.
     const { nowMs } = host.engine;
@@ -153,6 +155,7 @@ export function beginScript(host: Host, guest: Guest): void {
   if (scenario.detail === "calls") {
     guest.random = reseed(guest.random ?? makeRandom(0, 0), ~scenario.seed, guest.stream);
     guest.isInTool = true;
+    guest.meter = new CpuMeter();
   }
   nextStep(host, guest);
 }

@@ -9,13 +9,13 @@ const layerListPeriodMs = 15_000;
 // An edge polls its node's memory this often when little room is left.
 const earlySampleMs = 10;
 
-function hasNews(guest: Guest): boolean {
+function hasNews(guest: Guest, cpuMilli: number): boolean {
   const { sentCpuMilli, sentMiB } = guest;
   return (
     // Negative after a resume.
     sentMiB < 0 ||
     guest.isIdle !== guest.sentIdle ||
-    hasUseMoved(sentCpuMilli, sentMiB, guest.cpuMilli, guest.residentMiB)
+    hasUseMoved(sentCpuMilli, sentMiB, cpuMilli, guest.residentMiB)
   );
 }
 
@@ -30,6 +30,8 @@ export class Sampler {
   private isStirred = true;
   private isThinned = false;
   private stirredAtMs = 0;
+  /** What the meters show beyond the demand of this instant. */
+  private laggingMilli = 0;
   private layersDueAtMs = 0;
   private readonly nodeMiB: number;
   private readonly kernel: Sample["kernel"];
@@ -47,6 +49,7 @@ export class Sampler {
   }
 
   noteChange(guest: Guest): void {
+    guest.meter?.note(guest.cpuMilli, this.host.engine.nowMs);
     if (guest.isDirty) return;
     guest.isDirty = true;
     this.dirty[this.dirtyCount++] = guest;
@@ -84,14 +87,15 @@ export class Sampler {
     const listsLayers =
       host.world.core.policies.placement.readsLayers === true && nowMs >= this.layersDueAtMs;
     if (listsLayers) this.layersDueAtMs = nowMs + layerListPeriodMs;
+    const changed = this.changes(nowMs);
     return {
       _tag: "Sample",
       atMs: nowMs,
       nextDueMs: this.dueAtMs + graceMs,
-      cpuMilli: host.cpu.usedMilli,
+      cpuMilli: Math.min(host.cpu.capacityMilli, host.cpu.demandMilli + this.laggingMilli),
       memoryMiB: host.usedMiB,
       kernel: this.kernel,
-      changed: this.changes(nowMs),
+      changed,
       cachedLayers: listsLayers ? host.layers.listIfChanged() : null,
     };
   }
@@ -104,23 +108,33 @@ export class Sampler {
 
   private changes(nowMs: number): SandboxUse[] {
     const changed: SandboxUse[] = [];
-    for (let at = 0; at < this.dirtyCount; at++) {
-      const guest = this.dirty[at]!;
+    const { dirty, dirtyCount, periodMs } = this;
+    // As on an edge, an early sample leaves the rates as they were.
+    const isOnBeat = Math.abs(this.nextBeatAfter(nowMs - periodMs / 2) - nowMs) < 1e-3;
+    this.dirtyCount = this.laggingMilli = 0;
+    for (let at = 0; at < dirtyCount; at++) {
+      const guest = dirty[at]!;
       if (guest.host !== this.host || !guest.isDirty) continue;
+      const { meter } = guest;
       guest.isDirty = false;
-      if (guest.isFrozen || !hasNews(guest)) continue;
-      guest.sentCpuMilli = guest.cpuMilli;
+      if (isOnBeat) meter?.read(nowMs, periodMs);
+      if (meter?.isSteady === false) dirty[this.dirtyCount++] = guest;
+      const cpuMilli = meter?.meanMilli ?? guest.cpuMilli;
+      this.laggingMilli += cpuMilli - guest.cpuMilli;
+      if (guest.isFrozen || !hasNews(guest, cpuMilli)) continue;
+      guest.sentCpuMilli = cpuMilli;
       guest.sentMiB = guest.residentMiB;
       guest.sentIdle = guest.isIdle;
       changed.push({
         serial: guest.serial,
-        cpuMilli: guest.cpuMilli,
+        cpuMilli,
         memoryMiB: guest.residentMiB,
         coldMiB: coldMiB(guest),
         idleForMs: guest.isIdle ? Math.max(0.001, nowMs - guest.get(Time.idleSince)) : 0,
       });
     }
-    this.dirtyCount = 0;
+    // Only now, as a recycled record may be listed twice.
+    for (let at = 0; at < this.dirtyCount; at++) dirty[at]!.isDirty = true;
     return changed;
   }
 }

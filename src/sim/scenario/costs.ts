@@ -178,8 +178,10 @@ const costsNamed = <Name extends string>(name: Name, preset: Preset) =>
     storageBandwidth: withDefault(BandwidthMiBPerSecond, preset.storageBandwidth),
     networkBandwidth: withDefault(BandwidthMiBPerSecond, preset.networkBandwidth),
     diskBandwidth: withDefault(BandwidthMiBPerSecond, preset.diskBandwidth),
-    /** At which one core gives a process new pages. Without it, that slows no start. */
+    /** At which one core gives a process new pages. Without it, memory grows at once. */
     faultBandwidth: Schema.optional(BandwidthMiBPerSecond),
+    /** How long freed pages can be had again for nothing. */
+    pageReuse: withDefault(DurationMs, "0s"),
     layers: withDefault(
       Schema.Struct({
         loading: withDefault(

@@ -1,3 +1,7 @@
+import { judgeSilence } from "../../../src/core/loss.ts";
+
+const lookPeriodMs = 500;
+
 /** The SQL store: one row for each idempotency key, and each node's epoch. */
 export class Store {
   rows = new Map();
@@ -5,11 +9,29 @@ export class Store {
   constructor(world) {
     this.world = world;
     this.epochs = world.plan.nodes.map(() => 1);
+    this.heardAtMs = world.plan.nodes.map(() => world.clock.nowMs);
+    this.trustedSinceMs = world.clock.nowMs;
+    world.clock.after(lookPeriodMs, () => this.look());
   }
 
   hear(message) {
-    if (message._tag === "Bind") this.bind(message);
-    else this.endEpoch(message.node, message.epoch);
+    this.bind(message);
+  }
+
+  look() {
+    const { clock, edges, network, plan, reached } = this.world;
+    clock.after(lookPeriodMs, () => this.look());
+    for (const edge of edges) {
+      if (edge.host.alive && !network.cutOff.has(edge)) this.heardAtMs[edge.id] = clock.nowMs;
+    }
+    const sightings = edges
+      .filter(({ id, epoch }) => epoch === this.epochs[id])
+      .map(({ id }) => ({ node: id, heardAtMs: this.heardAtMs[id], isExcused: false }));
+    const watch = { lostAfterMs: plan.lostAfterMs, trustedSinceMs: this.trustedSinceMs };
+    const { lost, trustedSinceMs } = judgeSilence(sightings, watch, clock.nowMs);
+    this.trustedSinceMs = trustedSinceMs;
+    for (const node of lost) this.endEpoch(node, this.epochs[node]);
+    if (lost.length > 0) reached.add("declared lost");
   }
 
   bind({ placer, ticket, request, expectedVersion, sandboxes }) {

@@ -56,7 +56,6 @@ export class World {
       case "Reject":
         return this.clients.answered(placer, command);
       case "Bind":
-      case "DeclareLost":
         return this.network.send(placer, this.store, command);
       case "AskLease":
       case "Surrender":

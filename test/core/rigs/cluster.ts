@@ -42,10 +42,6 @@ class ClusterRig {
       this.placers[message.placer].hear(message);
     }
     if (is("Report")) this.placers.forEach((it) => it.hear(message));
-    if (is("DeclareLost")) {
-      const lost = { ...message, _tag: "NodeLost" };
-      [...this.placers, this.ledger].forEach((it) => it.hear(lost));
-    }
     if (is("Bind")) this.bind(message);
     if (is("Accept", "Reject")) {
       const { sandboxes, reason } = message;
@@ -61,6 +57,10 @@ class ClusterRig {
       this.rows.set(key, { version: expectedVersion + 1, sandboxes });
     }
     this.placers[placer].hear({ _tag: "Bound", ticket, ...this.rows.get(key) });
+  }
+
+  declareLost(node, epoch) {
+    for (const it of [...this.placers, this.ledger]) it.hear({ _tag: "NodeLost", node, epoch });
   }
 
   pass(spanMs) {
