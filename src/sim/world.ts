@@ -100,8 +100,7 @@ export class World implements Sink {
 
   newRollout(job: Job): Guest {
     const { nowMs } = this.engine;
-    if (job.firstRequestAtMs < 0) job.firstRequestAtMs = nowMs;
-    job.open++;
+    job.noteRequested(nowMs);
     return this.guests.take(job, nowMs);
   }
 
@@ -124,14 +123,10 @@ export class World implements Sink {
     const { job, call } = guest;
     this.metrics.noteEnded(guest, ending);
     if (call !== null) call.guests[call.guests.indexOf(guest)] = null;
-    if (ending === "completed") {
-      job.vainRestarts = 0;
-      this.onCompleted?.(guest);
-    } else if (job.refill !== null && isRejection(ending))
-      holdBack(this.engine, job, durationOf(guest));
+    if (ending === "completed") this.onCompleted?.(guest);
+    else if (isRejection(ending)) holdBack(this.engine, job, durationOf(guest));
     this.guests.give(guest);
-    job.open--;
-    job.lastEndAtMs = this.engine.nowMs;
+    job.noteEnded(this.engine.nowMs, ending === "completed");
     job.refill?.();
     this.stopIfDone();
   }

@@ -69,8 +69,7 @@ class Load implements Sink, Stage {
   }
 
   newRollout(job: Job): Planned {
-    if (job.firstRequestAtMs < 0) job.firstRequestAtMs = this.clock.nowMs;
-    job.open++;
+    job.noteRequested(this.clock.nowMs);
     if (++this.open <= maxOpenSandboxes) {
       return { ...emptyScript(), job, spec: undefined as never, stream: 0 };
     }
@@ -124,11 +123,9 @@ class Load implements Sink, Stage {
 
   private settle(job: Job, rollout: Rollout, { kind }: Ending): void {
     const { clock } = this;
-    if (kind === "completed") job.vainRestarts = 0;
-    if (kind === "rejected" && job.refill !== null) holdBack(clock, job, durationOf(rollout));
+    if (kind === "rejected") holdBack(clock, job, durationOf(rollout));
     this.open--;
-    job.open--;
-    job.lastEndAtMs = clock.nowMs;
+    job.noteEnded(clock.nowMs, kind === "completed");
     if (!this.signal.aborted) job.refill?.();
   }
 }

@@ -51,6 +51,7 @@ export function runJob(sink: Sink, plan: JobPlan, onClosed: () => void): void {
 
 /** A rejected rollout keeps its place. A refill at once would use up the job in rejections. */
 export function holdBack(clock: Sink["clock"], job: Job, forMs: number): void {
+  if (job.refill === null) return;
   job.heldBack++;
   clock.at(clock.nowMs + forMs, () => {
     job.heldBack--;

@@ -115,6 +115,17 @@ export class Job {
     this.project = project;
     this.stream = stream;
   }
+
+  noteRequested(nowMs: number): void {
+    if (this.firstRequestAtMs < 0) this.firstRequestAtMs = nowMs;
+    this.open++;
+  }
+
+  noteEnded(nowMs: number, isCompleted: boolean): void {
+    if (isCompleted) this.vainRestarts = 0;
+    this.open--;
+    this.lastEndAtMs = nowMs;
+  }
 }
 
 /** What a workload drives: the simulated cluster, a live one, or a trace writer. */
