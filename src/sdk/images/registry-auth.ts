@@ -21,7 +21,7 @@ export function denial(credentials: RegistryCredentials | undefined): string {
 function challengesOf(header: string): Map<string, Map<string, string>> {
   const challenges = new Map<string, Map<string, string>>();
   let parameters = new Map<string, string>();
-  const items = header.matchAll(/([\w-]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?/g);
+  const items = header.matchAll(/([^\s,="]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?/g);
   for (const [, name, quoted, bare] of items) {
     const value = quoted?.replace(/\\(.)/g, "$1") ?? bare;
     if (value !== undefined) parameters.set(name!.toLowerCase(), value);
@@ -43,13 +43,15 @@ function tokenQuestion(
   const url = new URL(realm);
   const service = challenge.get("service");
   const scope = challenge.get("scope") || `repository:${repository}:pull`;
-  const fields = { ...(service && { service }), scope };
   if (credentials?.username === refreshTokenUser) {
     const grant = { grant_type: "refresh_token", refresh_token: credentials.password };
-    const form = new URLSearchParams({ ...fields, ...grant, client_id: "dsec" });
+    const fields = { ...(service && { service }), scope, client_id: "dsec" };
+    const form = new URLSearchParams({ ...fields, ...grant });
     return { url, headers: {}, form };
   }
-  for (const [name, value] of Object.entries(fields)) url.searchParams.set(name, value);
+  if (service) url.searchParams.set("service", service);
+  // Unlike the form above, a query takes one parameter for each scope.
+  for (const one of scope.match(/\S+/g) ?? []) url.searchParams.append("scope", one);
   return { url, headers: {}, authorization: credentials && basic(credentials) };
 }
 
