@@ -117,6 +117,30 @@ describe("an OCI layout", () => {
     expect(await readSource(blobs.writeLayout([other, index]))).toEqual(expected);
   });
 
+  it("passes over entries with an unknown digest algorithm, but not malformed ones", async () => {
+    const blobs = new Blobs();
+    const { descriptor, expected } = await blobs.image("one");
+    const beside = (digest) => {
+      const other = { ...descriptor, digest };
+      return readSource(blobs.writeLayout([other, blobs.index([other, descriptor])]));
+    };
+    expect(await beside("sha384+b64u:Ab_-9=")).toEqual(expected);
+    for (const digest of ["sha256:abc", "blake3:../a"]) {
+      await expect(beside(digest)).rejects.toThrow("no valid manifests.0.digest");
+    }
+  });
+
+  it("takes arm64 and arm64/v8 for one platform", async () => {
+    const blobs = new Blobs();
+    for (const variant of [undefined, "v8"]) {
+      const image = await blobs.image("one", { os: "linux", architecture: "arm64", variant });
+      const root = blobs.writeLayout([blobs.index([image.descriptor])]);
+      for (const platform of ["linux/arm64", "linux/arm64/v8"]) {
+        expect(await readSource(root, { platform })).toEqual(image.expected);
+      }
+    }
+  });
+
   it("refuses a root file system that is not made of layers", async () => {
     const blobs = new Blobs();
     const { layers, expected } = await blobs.image("one");

@@ -28,10 +28,19 @@ const Descriptor = Schema.Struct({
 });
 export type Descriptor = typeof Descriptor.Type;
 
+/** Well-formed, but of an algorithm that we cannot check. `isImage` keeps it from being read. */
+const ForeignDigest = Text.pipe(
+  Schema.pattern(/^(?!sha256:|sha512:)[a-z\d]+([+._-][a-z\d]+)*:[\w=-]+$/),
+);
+const IndexEntry = Schema.Struct({
+  ...Descriptor.fields,
+  digest: Schema.Union(Digest, ForeignDigest),
+});
+
 /** An index has `manifests`; an image has `config` and `layers`. */
 export const Manifest = Schema.Struct({
   schemaVersion: Schema.Number,
-  manifests: maybe(Schema.Array(Descriptor)),
+  manifests: maybe(Schema.Array(IndexEntry)),
   config: maybe(Descriptor),
   layers: maybe(Schema.Array(Descriptor)),
 });
@@ -65,7 +74,9 @@ const configTypes = [
 ];
 
 /** Attestations, signatures and content of any other type may sit in an index beside the images. */
-export function isImage({ mediaType, annotations, artifactType, platform }: Descriptor): boolean {
+export function isImage(entry: Descriptor): boolean {
+  const { digest, mediaType, annotations, artifactType, platform } = entry;
+  if (!digestPattern.test(digest)) return false;
   if (mediaType !== undefined && !manifestTypes.includes(mediaType)) return false;
   if (annotations?.["vnd.docker.reference.type"] || platform?.os === "unknown") return false;
   return artifactType === undefined || configTypes.includes(artifactType);
