@@ -68,7 +68,9 @@ function entryOf(header: ParsedHeader, held: HeaderBytes, content: TarEntry["con
   const linkName =
     raw.get("linkpath") || (pax.linkpath ? rawName(pax.linkpath) : (header.linkname ?? ""));
   if ((name + linkName).includes("\0")) refuse(`${quoted(name)} has a zero byte in a name`);
-  const type = types[header.type];
+  // V7 has no type for folders, and tells them by a last slash. tar-stream calls them files.
+  const isOldFolder = header.type === "file" && header.size === 0 && name.endsWith("/");
+  const type = isOldFolder ? "directory" : types[header.type];
   if (type === undefined || pax["GNU.sparse.major"] || pax["GNU.sparse.size"]) {
     refuse(`${quoted(name)} is a sparse file or of an unknown type: run tar without --sparse`);
   }

@@ -22,6 +22,24 @@ async function* inPieces(bytes, pieceBytes) {
 const plain = { type: "file", parts: ["a"], mode: 0o644, uid: 0, gid: 0, mtime };
 const holding = (text) => ({ bytes: text.length, content: () => streamOf(Buffer.from(text)) });
 
+describe("readTar", () => {
+  it("takes an empty file whose name ends in a slash for a folder, as in V7", async () => {
+    const tar = await tarOf(file("a/"), file("a/b"), file("c/", "content"));
+    expect(await entriesOf(streamOf(tar))).toMatchObject([
+      { name: "a", type: "directory" },
+      { name: "a/b", type: "file" },
+      { name: "c", type: "file", text: "content" },
+    ]);
+  });
+
+  it("keeps a file a file when GNU tar cuts its long name after a slash", async () => {
+    const name = `${"x".repeat(99)}/y`;
+    const options = ["-cf", "-", "--format=gnu", `--transform=s,.*,${name},`];
+    const tar = execFileSync("tar", [...options, "package.json"]);
+    expect(await entriesOf(streamOf(tar))).toMatchObject([{ name, type: "file" }]);
+  });
+});
+
 describe("writeTar", () => {
   const everyByte = String.fromCharCode(...Array(256).keys());
   const entries = [
