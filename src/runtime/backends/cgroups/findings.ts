@@ -11,7 +11,7 @@ const addZram =
   "Add zram: modprobe zram && z=$(zramctl --find --algorithm zstd --size 16G) && " +
   "mkswap $z && swapon --priority 100 $z";
 
-function isOlderThan(major: number, minor: number): boolean {
+export function isKernelOlderThan(major: number, minor: number): boolean {
   const [ours = 0, ourMinor = 0] = release()
     .split(".", 2)
     .map((it) => parseInt(it));
@@ -21,7 +21,11 @@ function isOlderThan(major: number, minor: number): boolean {
 export function swapFinding(): Finding {
   const found = { subject: "pauses", ok: true };
   const { version = 2, mountPoint = "" } = hierarchyOf("memory") ?? {};
-  if (version === 2 && !existsSync(join(mountPoint, "memory.reclaim")) && isOlderThan(5, 19)) {
+  if (
+    version === 2 &&
+    !existsSync(join(mountPoint, "memory.reclaim")) &&
+    isKernelOlderThan(5, 19)
+  ) {
     const detail = "a paused container keeps its memory, as this kernel has no memory.reclaim";
     return { ...found, detail, remedy: "Use Linux 5.19 or newer." };
   }
@@ -36,7 +40,7 @@ export function swapFinding(): Finding {
 }
 
 export async function qosFinding(): Promise<Finding> {
-  const idle = isOlderThan(5, 15) ? "the least CPU weight" : "idle priority";
+  const idle = isKernelOlderThan(5, 15) ? "the least CPU weight" : "idle priority";
   const lack = await coreSchedulingLack();
   const cores = lack === null ? "core scheduling" : `no core scheduling, as ${lack}`;
   const detail = `best-effort sandboxes get ${idle}; latency-sensitive ones get ${cores}`;

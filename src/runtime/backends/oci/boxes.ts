@@ -14,6 +14,7 @@ import {
 import { stat } from "node:fs/promises";
 import { connect, type Socket } from "node:net";
 import { dirname, join, resolve } from "node:path";
+import { refuse } from "../../../archive/errors.ts";
 import { thaw } from "../cgroups/freezer.ts";
 import { mountedHierarchies } from "../cgroups/hierarchy.ts";
 import { fullSpeed } from "../cgroups/qos.ts";
@@ -34,6 +35,12 @@ export class Handover {
     const letter = { socket: "s", folder: "d", file: "w" }[kind];
     return String(2 + this.hands.push(`${letter}:${path}`));
   }
+}
+
+/** An id names files and cgroups, and goes into a socket's address. */
+export function checkSandboxId(id: string): void {
+  if (/^[A-Za-z0-9-]{1,72}$/.test(id)) return;
+  refuse(`a sandbox's id is up to 72 letters, digits and dashes: ${id}`);
 }
 
 /** Any other box is named after its sandbox, and no id has an underscore. */

@@ -3,7 +3,7 @@ import { accessSync, closeSync, constants, existsSync, openSync, readFileSync } 
 import { release } from "node:os";
 import { join } from "node:path";
 import { programPath } from "../../programs.ts";
-import { qosFinding, swapFinding } from "../cgroups/findings.ts";
+import { isKernelOlderThan, qosFinding, swapFinding } from "../cgroups/findings.ts";
 import { hierarchyOf } from "../cgroups/hierarchy.ts";
 import { neededControllers } from "../cgroups/tree.ts";
 import type { Finding } from "../driver.ts";
@@ -20,10 +20,7 @@ const capabilityBits = { CAP_NET_ADMIN: 12n, CAP_SYS_ADMIN: 21n, CAP_MKNOD: 27n 
 
 function probeKernel(): string {
   if (process.platform !== "linux") throw new Error(`this is ${process.platform}`);
-  const [major = 0, minor = 0] = release()
-    .split(".", 2)
-    .map((it) => parseInt(it));
-  if (major * 1000 + minor < 5010) throw new Error(`Linux ${release()} is older than 5.10`);
+  if (isKernelOlderThan(5, 10)) throw new Error(`Linux ${release()} is older than 5.10`);
   return `Linux ${release()}`;
 }
 

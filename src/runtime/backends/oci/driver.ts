@@ -5,7 +5,7 @@ import type { Roots } from "../../images/types.ts";
 import type { Devices } from "../../layers/types.ts";
 import { joinFiles, openCgroupTree, removeTreeIfEmpty } from "../cgroups/tree.ts";
 import type { Blueprint, Driver, DriverContext, Instance, LayeredRoot } from "../driver.ts";
-import { Boxes } from "./boxes.ts";
+import { Boxes, checkSandboxId } from "./boxes.ts";
 import { containerInstance, startContainer } from "./container.ts";
 import { openDisks } from "./disks.ts";
 import { Instances } from "./instance.ts";
@@ -20,11 +20,8 @@ const backends = {
   fncall: { overheadMiB: 2, pool: true },
 } as const;
 
-/** An id names files and cgroups, and goes into a socket's address. */
-const idPattern = /^[A-Za-z0-9-]{1,72}$/;
-
 function checkedRoot({ id, backend, root }: Blueprint): LayeredRoot {
-  if (!idPattern.test(id)) refuse(`a sandbox's id is up to 72 letters, digits and dashes: ${id}`);
+  checkSandboxId(id);
   if (!(backend in backends)) refuse(`the oci driver does not serve the backend ${backend}`);
   if ("layers" in root) return root;
   return refuse("the oci driver runs imported images, not those of a Docker Engine");

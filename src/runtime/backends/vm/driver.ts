@@ -4,6 +4,7 @@ import type { Devices } from "../../layers/types.ts";
 import { messageOf } from "../../problem.ts";
 import { openCgroupTree, removeTreeIfEmpty } from "../cgroups/tree.ts";
 import type { Blueprint, Driver, DriverContext, Instance } from "../driver.ts";
+import { checkSandboxId } from "../oci/boxes.ts";
 import { type Home, Homes } from "./homes.ts";
 import { VmInstance } from "./instance.ts";
 import type { Monitor } from "./monitor.ts";
@@ -17,9 +18,6 @@ export interface VmDriverOptions {
   readonly settings: VmSettings;
   readonly monitors: Partial<Record<Blueprint["backend"], Monitor>>;
 }
-
-/** An id names files and cgroups, and goes into a socket's address. */
-const idPattern = /^[A-Za-z0-9-]{1,72}$/;
 
 export async function openVmDriver(
   context: DriverContext,
@@ -47,10 +45,7 @@ export async function openVmDriver(
 
   async function start(blueprint: Blueprint): Promise<Instance> {
     if (closing !== null) throw new Error("the driver is closed");
-    if (!idPattern.test(blueprint.id)) {
-      const message = `a sandbox's id is up to 72 letters, digits and dashes: ${blueprint.id}`;
-      throw new InputError({ message });
-    }
+    checkSandboxId(blueprint.id);
     const parts = partsFor(blueprint);
     return enlist(parts, ...(await startVm(parts, blueprint)));
   }
