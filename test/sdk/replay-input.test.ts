@@ -3,7 +3,9 @@ import { Readable } from "node:stream";
 import { gzipSync } from "node:zlib";
 import { expect, it } from "vitest";
 import { Dsec } from "../../src/sdk/index.ts";
+import { compareResults } from "../../src/sdk/replay/compare.ts";
 import { valuesIn } from "../../src/sdk/replay/lines.ts";
+import { resultOf } from "../../src/sdk/result.ts";
 import { collect, failureOf } from "../live/rig.ts";
 import { fakeGateway } from "./fake-gateway.ts";
 
@@ -70,4 +72,15 @@ it("gives up on a line without an end", async () => {
   }
   const error = await failureOf(collect(valuesIn("file", endless())));
   expect(error.message).toBe("file, line 1: has over 128 MiB");
+});
+
+it("compares only the length of an output that the log has dropped", () => {
+  const dropped = (bytes) => ({ ...none, totalBytes: bytes, omittedBytes: bytes });
+  const replayed = resultOf("c", end, { ...none, base64: "aGk=", totalBytes: 2 }, none);
+  const compare = (stdout) => compareResults({ ...entries[3], stdout }, replayed);
+  expect(compare(dropped(2))).toEqual([]);
+  expect(compare(dropped(3))).toEqual([
+    { field: "stdout", recorded: "3 bytes", replayed: "2 bytes" },
+  ]);
+  expect(compare(none)).toEqual([{ field: "stdout", recorded: "", replayed: "hi" }]);
 });

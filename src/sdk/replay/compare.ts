@@ -22,7 +22,8 @@ function compareStream(
 ): Mismatch[] {
   const [old, fresh] = [recorded[`${field}Bytes`], replayed[`${field}Bytes`]];
   const [oldTotal, total] = [recorded[`${field}TotalBytes`], replayed[`${field}TotalBytes`]];
-  const isSameAsKept = Buffer.compare(old, fresh) === 0;
+  // A result that lost its output to the log's limit still has its length.
+  const isSameAsKept = (omittedBytes > 0 && old.length === 0) || Buffer.compare(old, fresh) === 0;
   if (isSameAsKept && oldTotal === total) return [];
   if (isSameAsKept || (omittedBytes > 0 && oldTotal !== total)) {
     return [{ field, recorded: `${oldTotal} bytes`, replayed: `${total} bytes` }];
