@@ -2,7 +2,8 @@
 import * as Schema from "effect/Schema";
 import { listOf, Name } from "../../../sdk/api/fields.ts";
 import { limits } from "../../../sdk/api/limits.ts";
-import type { NetworkRules } from "../../../sdk/api/network.ts";
+import { NetworkRules } from "../../../sdk/api/network.ts";
+import { fieldProblem } from "../../problem.ts";
 import { unimplemented, Unused } from "./wire.ts";
 
 const Hosts = Schema.optional(listOf(Name, 0, limits.networkRules));
@@ -32,5 +33,11 @@ export function rulesOf(
   const open = deniesAll ? undefined : internet;
   if (allowOut.length === 0) return open;
   const named = allowOut.flatMap((host) => [host, `udp://${host}`]);
-  return { ...open, allow: [...(open?.allow ?? []), ...named] };
+  const rules = { ...open, allow: [...(open?.allow ?? []), ...named] };
+  // No route's schema has seen these, and links and trajectories take no larger ones.
+  if (Schema.is(NetworkRules)(rules)) return rules;
+  const mostHosts = Math.floor((limits.networkRules - (open?.allow?.length ?? 0)) / 2);
+  const mostLength = limits.nameLength - "udp://".length;
+  const cause = `expected at most ${mostHosts} hosts, of at most ${mostLength} characters`;
+  throw fieldProblem("network.allowOut", cause);
 }
