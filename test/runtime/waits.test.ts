@@ -49,6 +49,18 @@ describe("the record of waits", () => {
     expect(kept).toEqual([]);
   });
 
+  it("keeps the try that follows a refusal, and not another project's with the same key", () => {
+    const kept = [];
+    const { waits, waiting, create } = queueOf((it) => kept.push(`${it.project} ${it.result}`));
+    create(1);
+    const own = waiting.get(1);
+    const other = { ...own, order: { ...own.order, key: { project: "other", key: "k1" } } };
+    waits.settle(1, own, "queue-full");
+    waits.settle(2, other, [{ node: 0, epoch: 1, serial: 1 }]);
+    waits.settle(3, own, [{ node: 0, epoch: 1, serial: 2 }]);
+    expect(kept).toEqual(["default queue-full", "default placed"]);
+  });
+
   it("takes one census for 32K that wait, and stores their reasons once a batch", async () => {
     const sql = openSqlite(join(tempFolder(), "store.db"));
     onTestFinished(() => sql.destroy());

@@ -66,7 +66,7 @@ export class Waits {
   private readonly ids = new WeakMap<Waiting, string>();
   private readonly lastWords = new Map<number, Look>();
   private readonly shared = new Map<string, Look>();
-  /** By key, oldest first, so that the try which then gets through leads back to the others. */
+  /** By project and key, oldest first, so that the try which gets through leads back to the others. */
   private readonly refusedAtMs = new Map<string, number>();
   private lines = new Map<string, Look[]>();
   private rejections = 0;
@@ -102,7 +102,7 @@ export class Waits {
 
   /** Call it with each of the placer's answers. */
   settle(request: number, waiting: Waiting, placed: Placed): void {
-    const { key } = waiting.order.key;
+    const key = `${waiting.order.key.project}\n${waiting.order.key.key}`;
     const isPlaced = typeof placed !== "string";
     const wasRefused = this.refusedAtMs.delete(key);
     if (isPlaced && !wasRefused && !this.noted.has(request)) return;
