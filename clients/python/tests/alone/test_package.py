@@ -38,7 +38,8 @@ def test_the_blocking_api_has_every_member_of_the_async_one(facade):
     def members(kind):
         public = {name: it for name, it in vars(kind).items() if not name.startswith("_")}
         return {
-            name: inspect.signature(it).parameters if callable(it) else None
+            # The name is that of the method which it runs.
+            name: (it.__name__, inspect.signature(it).parameters) if callable(it) else None
             for name, it in public.items()
         }
 
