@@ -51,6 +51,12 @@ describe("a trace as people save it gives the same rows", () => {
     "American timestamps": withArrivals("1/31/2025 11:59:59 PM", "2/1/2025 12:00:00.5 AM"),
     "British timestamps": withArrivals("31/01/2025 23:59:59", "01/02/2025 00:00:00.5"),
     "either order within a day": withArrivals("3/4/2025 9:00", "3/4/2025 9:00:01.5"),
+    "American Excel's short years": withArrivals("1/31/25 23:59:59", "2/1/25 0:00:00.5"),
+    "short years with dots": withArrivals("31.01.25 23:59:59", "01.02.25 00:00:00.5"),
+    "month names": withArrivals("31-Jan-25 23:59:59", '"February 1, 2025 12:00:00.5 AM"'),
+    "people's names for the columns":
+      "Start time;Runtime (s);vCPUs;RAM (GB);Job\n0;12,345;0,5;4;café\n1,5;3600;2;0,5;b",
+    "such a name beside the real one": `${header},job,start\n0,12.345,.5,4G,café,7\n1.5,1h,2,512,b,8`,
     "Unix seconds": withArrivals("1738367999.1", "1738368000.6"),
     "Unix milliseconds": withArrivals("1738367999100", "1738368000600"),
     "Unix nanoseconds": withArrivals("1738367999100000000", "1738368000600000000"),
@@ -107,6 +113,17 @@ it("notes everything that it leaves out or assumes", async () => {
     `skipped a comment (1 line, at ${path}:5)`,
     "arrivals are taken as seconds; if they are spreadsheet dates, format them as dates",
   ]);
+});
+
+it("notes a column that it takes for another, and memory that may be in GiB", async () => {
+  const notesOf = async (text: string) => (await read(fileWith(text))).notes;
+  expect(await notesOf("Submitted,duration,cpu,RAM\n0,1,1,4\n0,1,1,16\n")).toEqual([
+    'took the column "Submitted" as arrival',
+    'took the column "RAM" as memory',
+    'bare memory is taken as MiB, and no row has over 16; if they are GiB, name the column "memory (GiB)"',
+  ]);
+  expect(await notesOf(`${header} (MiB)\n0,1,1,16\n`)).toEqual([]);
+  expect(await notesOf(`${header}\n0,1,1,16MiB\n`)).toEqual([]);
 });
 
 it("stays native when its extra columns are another format's", async () => {

@@ -73,6 +73,17 @@ describe("wrong shapes", () => {
     ["only a header", header, ": no rows"],
     ["no header", "0,1,1,1\n", ":1: expected a header with the columns arrival, duration"],
     ["a misspelt column", "arrival,duraton,cpu,memory", ':1: no column "duration"; is "duraton"'],
+    [
+      "no such column",
+      "arrival,End,cpu,memory",
+      ':1: no column "duration"; add it, or give that name to one of "arrival", "End", "cpu"',
+    ],
+    ["a split timestamp", "Date,Time,duration,cpu,memory", ':1: "Date" and "Time" could each be'],
+    [
+      "a short year",
+      `${header}\n25/01/31,1,1,1`,
+      ':2: arrival: "25/01/31" may have the day or the year',
+    ],
     ["a column twice", `${header},Memory (GiB)`, ":1: two columns give memory"],
     ["a row above the header", `0,1,1,1\n${header}\n0,1,1,1`, ":1: looks like a row"],
     ["unquoted decimal commas", `${header}\n0,1,5,1,1`, ":2: expected 4 cells, got 5"],

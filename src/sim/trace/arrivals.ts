@@ -27,6 +27,21 @@ const timestamp = new RegExp(
   "i",
 );
 
+const months =
+  "january february march april may june july august september october november december".split(
+    " ",
+  );
+const namedMonth = /^(?:(\d\d?)[ -]([a-z]{3,9})[ -]|([a-z]{3,9}) (\d\d?),? )(\d{4}|\d\d)(?![\d:])/i;
+
+/** `14-Mar-26 9:00` and `March 14, 2026` with the year first. Other text stays as it is. */
+function withMonthAsNumber(text: string): string {
+  const [date, dayBefore, nameAfter, nameBefore, dayAfter, year = ""] = namedMonth.exec(text) ?? [];
+  if (date === undefined) return text;
+  const name = (nameAfter ?? nameBefore)!.toLowerCase();
+  const month = months.findIndex((it) => it.startsWith(name)) + 1;
+  return `${year.padStart(4, "20")}-${month}-${dayBefore ?? dayAfter}${text.slice(date.length)}`;
+}
+
 function dayStartSeconds(year: number, month: number, day: number): number {
   const date = new Date(Date.UTC(year, month - 1, day));
   const exists = year >= 1900 && date.getUTCMonth() === month - 1 && date.getUTCDate() === day;
@@ -48,17 +63,22 @@ class Dates {
 
   /** NaN for a date that does not exist. */
   startSeconds(parts: RegExpExecArray): number {
-    const [text, first = "", , middle = "", last = ""] = parts;
+    const [text, first = "", separator, middle = "", last = ""] = parts;
     if (first.length === 4) return dayStartSeconds(+first, +middle, +last);
-    if (last.length !== 4) return NaN;
+    if (last.length % 2 !== 0) return NaN;
+    const advice = "write the year first, as in 2025-01-31 09:30:00";
+    // Excel saves 1/31/25 in America. A first part up to 12 is too long ago to be the year.
+    if (last.length === 2 && separator !== "." && +first > 12) {
+      throw new BadValue(`arrival: ${quote(text)} may have the day or the year first; ${advice}`);
+    }
+    const year = Number(last.padStart(4, "20"));
     this.learnOrder(parts);
-    if (this.isDayFirst === true) return dayStartSeconds(+last, +middle, +first);
+    if (this.isDayFirst === true) return dayStartSeconds(year, +middle, +first);
     // Within one day the order does not matter, since only differences are kept.
     const date = `${+first}/${+middle}/${last}`;
     if (this.isDayFirst === false || (this.undecidedDate ??= date) === date) {
-      return dayStartSeconds(+last, +first, +middle);
+      return dayStartSeconds(year, +first, +middle);
     }
-    const advice = "write the year first, as in 2025-01-31 09:30:00";
     throw new BadValue(`arrival: ${quote(text)} may have the day or the month first; ${advice}`);
   }
 }
@@ -125,7 +145,7 @@ export class Arrivals {
   }
 
   private readTimestamp(text: string): number {
-    const parts = timestamp.exec(text);
+    const parts = timestamp.exec(text) ?? timestamp.exec(withMonthAsNumber(text));
     const epochSeconds =
       parts === null ? NaN : this.dates.startSeconds(parts) + parseTimeOfDay(parts);
     if (Number.isNaN(epochSeconds)) throw unexpected("arrival", expected, text);

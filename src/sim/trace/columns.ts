@@ -47,20 +47,34 @@ const columnByKey = new Map<string, ColumnName>([
   ["mem", "memory"],
 ]);
 
+const byKey = (name: ColumnName, keys: string): (readonly [string, ColumnName])[] =>
+  keys.split(" ").map((key) => [key, name]);
+
+/**
+ * What people call the required columns. `date` and `time` are both here so that a sheet which
+ * splits its timestamps is refused, and not read by one half of them.
+ */
+const standInByKey = new Map([
+  ...byKey("arrival", "start started starttime startedat startdate timestamp datetime date time"),
+  ...byKey("arrival", "submit submitted submittime submittedat created createdat requestedat"),
+  ...byKey("duration", "runtime elapsed elapsedtime lifetime"),
+  ...byKey("cpu", "cores vcpu vcpus ncpus requestedcpu requestedcpus cpurequest"),
+  ...byKey("memory", "ram requestedmemory memoryrequest"),
+]);
+
 const unitSpellings = new Map([
   ["milli", "m"],
   ["millis", "ms"],
   ["milliseconds", "ms"],
 ]);
 
-/** Reads a header such as `Memory`, `memory (GiB)`, `duration_ms` or `cpuMilli`. */
-export function columnOf(header: string): Column | undefined {
+function readHeader(header: string, known: ReadonlyMap<string, ColumnName>): Column | undefined {
   const key = nameKey(header);
-  const exact = columnByKey.get(key);
+  const exact = known.get(key);
   // Percent has no letter to survive in the key, and `cpu %` is not cores.
   if (header.includes("%")) return undefined;
   if (exact !== undefined) return { name: exact, quantity: quantities[exact] };
-  for (const [prefix, column] of columnByKey) {
+  for (const [prefix, column] of known) {
     if (!key.startsWith(prefix)) continue;
     const name = column === "image" ? "image_size" : column;
     const unit = key.slice(prefix.length);
@@ -73,6 +87,16 @@ export function columnOf(header: string): Column | undefined {
     return { name, quantity: { ...quantity, bare, expected } };
   }
   return undefined;
+}
+
+/** Reads a header such as `Memory`, `memory (GiB)`, `duration_ms` or `cpuMilli`. */
+export function columnOf(header: string): Column | undefined {
+  return readHeader(header, columnByKey);
+}
+
+/** Reads one such as `Start time` or `RAM (GB)`, which counts only if the real name is absent. */
+export function standInOf(header: string): Column | undefined {
+  return readHeader(header, standInByKey);
 }
 
 export function isTextColumn(name: ColumnName): boolean {

@@ -7,6 +7,7 @@ import type { TraceRow } from "./row.ts";
 
 /** Peaks are those of an endless cluster, where every sandbox starts as it arrives. */
 export interface TraceStats {
+  readonly formatVersion: 1;
   readonly format: string;
   readonly rows: number;
   readonly rowsWithUse: number;
@@ -88,6 +89,7 @@ export async function measureTrace(trace: Trace): Promise<TraceStats> {
   }
   const { peak } = occupancy;
   return {
+    formatVersion: 1,
     format: trace.format,
     rows: trace.rowCount,
     rowsWithUse,

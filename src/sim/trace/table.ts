@@ -10,6 +10,7 @@ import type { TextFile } from "./text-file.ts";
 export type Cells = readonly string[];
 
 const sampleRows = 2000;
+const namesShown = 20;
 
 export interface Layout {
   readonly delimiter: Delimiter;
@@ -97,7 +98,12 @@ export class Table {
 
   missingColumn(name: string): Error {
     const near = this.names.find((it) => closestName(it.toLowerCase(), [name]) !== undefined);
-    const hint = near === undefined ? `found ${quote(this.names)}` : `is ${quote(near)} misspelt?`;
+    const found = this.names.slice(0, namesShown).map(quote).join(", ");
+    const more = this.names.length > namesShown ? ", ..." : "";
+    const hint =
+      near === undefined
+        ? `add it, or give that name to one of ${found}${more}`
+        : `is ${quote(near)} misspelt?`;
     return this.headerError(`no column "${name}"; ${hint}`);
   }
 

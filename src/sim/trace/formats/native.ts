@@ -13,6 +13,7 @@ import {
   isTextColumn,
   requiredColumns,
   type RowDraft,
+  standInOf,
   unknownColumnNote,
 } from "../columns.ts";
 import { splitLine } from "../csv.ts";
@@ -22,6 +23,8 @@ import { BadValue, lineError, locate, quote, unexpected } from "../problems.ts";
 import { type Cells, findLayout, type Layout, Table } from "../table.ts";
 import { mapLines, type TextFile } from "../text-file.ts";
 import type { Batches, Format, Reading } from "./format.ts";
+
+const usualMostGiB = 64;
 
 function finishArrivals(arrivals: Arrivals, reading: Reading): void {
   if (arrivals.areAbsolute) reading.startAtEarliest();
@@ -34,7 +37,7 @@ function isRequired(name: ColumnName | undefined): boolean {
 
 /** Two required columns make a header, so that a third that is misspelt gets its own message. */
 function headerScore(cells: Cells): number {
-  const names = new Set(cells.map((cell) => columnOf(cell)?.name));
+  const names = new Set(cells.map((cell) => (columnOf(cell) ?? standInOf(cell))?.name));
   const score = [...names].filter(isRequired).length + (names.has("dsec_version") ? 2 : 0);
   return score >= 2 ? score : 0;
 }
@@ -57,10 +60,27 @@ function checkVersionOfFirstRow(file: TextFile, layout: Layout, index: number): 
   }
 }
 
+/** For each header, its column. */
+function nameColumns(table: Table, reading: Reading): (Column | undefined)[] {
+  const named = table.names.map(columnOf);
+  for (const name of requiredColumns) {
+    if (named.some((it) => it?.name === name)) continue;
+    const [header, rival] = table.names.filter((it) => standInOf(it)?.name === name);
+    if (header === undefined) continue;
+    if (rival !== undefined) {
+      const both = `${quote(header)} and ${quote(rival)}`;
+      throw table.headerError(`${both} could each be ${name}; name one whole column "${name}"`);
+    }
+    named[table.names.indexOf(header)] = standInOf(header);
+    reading.notes.add(`took the column ${quote(header)} as ${name}`);
+  }
+  return named;
+}
+
 function findColumns(table: Table, reading: Reading): (Column & { index: number })[] {
   const columns: (Column & { index: number })[] = [];
-  for (const [index, header] of table.names.entries()) {
-    const column = columnOf(header);
+  for (const [index, column] of nameColumns(table, reading).entries()) {
+    const header = table.names[index]!;
     if (column === undefined) {
       const unnamed = `ignored column ${index + 1}, which has no name`;
       reading.notes.add(header === "" ? unnamed : unknownColumnNote(header));
@@ -77,6 +97,16 @@ function findColumns(table: Table, reading: Reading): (Column & { index: number 
   return columns;
 }
 
+/** A sheet of bare GiB would pass for tiny sandboxes, and a plan would ask for too few nodes. */
+function noteTinyMemory(table: Table, index: number, mostMiB: number, reading: Reading): void {
+  if (mostMiB <= 1 || mostMiB > usualMostGiB) return;
+  const [header = "", ...cells] = table.sample([index]);
+  if (/[kmgt]i?b?\W*$/i.test(header.replace(/mem(ory)?|ram|request(ed)?/gi, ""))) return;
+  if (cells.some((it) => /\d\s*[kmgt]/i.test(it))) return;
+  const advice = 'if they are GiB, name the column "memory (GiB)"';
+  reading.notes.add(`bare memory is taken as MiB, and no row has over ${mostMiB}; ${advice}`);
+}
+
 async function* readCsvTrace(file: TextFile, reading: Reading): Batches {
   const layout = findLayout(file, headerScore);
   if (layout === undefined) {
@@ -91,7 +121,8 @@ async function* readCsvTrace(file: TextFile, reading: Reading): Batches {
     if (version !== undefined) checkVersionOfFirstRow(file, layout, version.index);
     throw table.missingColumn(missing);
   }
-  const arrivals = new Arrivals(table.sample([columns.find((it) => it.name === "arrival")!.index]));
+  const indexOf = (name: ColumnName): number => columns.find((it) => it.name === name)!.index;
+  const arrivals = new Arrivals(table.sample([indexOf("arrival")]));
   // The version goes first: in a newer file it explains whatever else is wrong.
   const readers = columns
     .toSorted((a, b) => Number(b === version) - Number(a === version))
@@ -101,6 +132,7 @@ async function* readCsvTrace(file: TextFile, reading: Reading): Batches {
       isText: isTextColumn(column.name),
       read: cellReader(column, table.numbers, arrivals),
     }));
+  let mostMiB = 0;
   yield* table.map((cells) => {
     const row = emptyRow();
     for (const reader of readers) {
@@ -109,9 +141,12 @@ async function* readCsvTrace(file: TextFile, reading: Reading): Batches {
       const text = reader.isText ? parseTextCell(cell) : cell.trim();
       if (text !== undefined) reader.read(row, text);
     }
+    mostMiB = Math.max(mostMiB, row.memoryMiB);
     return row;
   });
   finishArrivals(arrivals, reading);
+  // Our own files have a version, and are in MiB.
+  if (version === undefined) noteTinyMemory(table, indexOf("memory"), mostMiB, reading);
 }
 
 export const nativeCsv: Format = {
