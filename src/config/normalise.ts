@@ -161,7 +161,11 @@ export class Normaliser {
       return undefined;
     }
     const content = parseYaml(file.text, file.origin);
-    if (content === undefined || isNull(content)) return emptyMap(file.origin);
+    if (content === undefined || isNull(content)) {
+      // A failed `dsec calibrate > costs.yaml` leaves one, and the defaults would pass for measured.
+      this.problems.add(name.origin, path, `${file.origin.label}: the file is empty`);
+      return undefined;
+    }
     return content.kind === "scalar" && matchName(content.text, names) ? named(content) : content;
   }
 

@@ -147,6 +147,11 @@ describe("--set", () => {
 describe("includes and places", () => {
   save("sub/costs.yaml", "# measured\nstart: { container: 2s, vm: 3s }\ntable: t.csv\n");
 
+  test("an empty file does not pass for the defaults", () => {
+    save("sub/empty.yaml", "# nothing was measured\n");
+    expect(() => load("costs: sub/empty.yaml")).toThrow("empty.yaml: the file is empty");
+  });
+
   test("a name is not a file", () => {
     save("Ideal", "start: { vm: 1s }");
     expect(load("costs: Ideal").value.costs).toEqual({ ...expected.costs, name: "ideal" });
