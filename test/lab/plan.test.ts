@@ -312,6 +312,12 @@ it("keeps a scenario's names from steering the terminal", async () => {
   expect(text).toContain("a\\u001b[2J: the SLO is met with 2 nodes");
 });
 
+it("says how large the nodes of its answer are", async () => {
+  const answer = await planRows(times(5), { cluster: { cpu: 4, memory: "8GiB" } });
+  expect(answer.capacity).toEqual({ cpuCores: 8, memoryGiB: 16 });
+  expect(formatPlan(answer)).toContain("8 cores and 16 GiB in all, or 4 cores and 8 GiB a node");
+});
+
 it("is a command, whose exit code tells an answer from none and from bad input", async () => {
   const folder = folderWith({
     "s.yaml": `cluster: { cpu: 4 }\ncosts: ideal\npolicy: ${JSON.stringify(strict)}\n`,

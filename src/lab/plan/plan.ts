@@ -143,7 +143,7 @@ async function makePlan(options: PlanOptions, signal: AbortSignal): Promise<Plan
     const { reason, trial, binding = null } = answer;
     return {
       ...heading,
-      ...{ met: false, reason, nodes: null, load: null, set: [], exact: false },
+      ...{ met: false, reason, nodes: null, capacity: null, load: null, set: [], exact: false },
       ...{ slo: sloRange([trial]), missed: recordOf(trial), seeds: [], binding },
       ...{ bound: null, cost: null, margin: null, notes, runs: trials.runs },
     };
@@ -163,9 +163,11 @@ async function makePlan(options: PlanOptions, signal: AbortSignal): Promise<Plan
   if (find === "load" && missed === undefined) {
     notes.push("The search ends at 64 times the load, so the cluster may take more.");
   }
+  const { cpuCores, memoryGiB } = atAnswer[0]!.result.scenario;
   return {
     ...heading,
-    ...{ met: true, reason: null, nodes, load, set: trials.overridesFor(answer), exact },
+    ...{ met: true, reason: null, nodes, capacity: { cpuCores, memoryGiB } },
+    ...{ load, set: trials.overridesFor(answer), exact },
     slo: sloRange(atAnswer),
     missed: missed ? recordOf(missed) : null,
     seeds: alone,

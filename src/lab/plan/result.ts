@@ -74,6 +74,8 @@ export interface PlanResult {
   readonly reason: string | null;
   /** Own nodes. */
   readonly nodes: number | null;
+  /** Of those nodes together. */
+  readonly capacity: { readonly cpuCores: number; readonly memoryGiB: number } | null;
   /** The workload as a multiple of the scenario's. */
   readonly load: number | null;
   /** With these as `--set`, `dsec sim` repeats the answer's run. */

@@ -1,6 +1,6 @@
 /** A plan for a terminal. */
 import { formatSloFigures } from "../findings.ts";
-import { formatCount, formatDuration, formatNumber } from "../format.ts";
+import { formatCount, formatDuration, formatNumber, formatSize } from "../format.ts";
 import { formatSection, harmless, wrap } from "../summary.ts";
 import { listResources } from "./binding.ts";
 import { describeMisses } from "./reasons.ts";
@@ -21,6 +21,14 @@ function headline({ met, find, nodes, load, exact }: PlanResult): string {
   const size = formatCount(nodes!, "node");
   if (find === "load") return `${load}x the load meets the SLO on ${size}`;
   return `the SLO is met with ${size}${exact ? ", and with no fewer" : ""}`;
+}
+
+/** The size of a node has a default, without which a count of nodes means little. */
+function capacityLines({ nodes, capacity }: PlanResult): string[] {
+  if (nodes === null || capacity === null) return [];
+  const share = (count: number): string =>
+    `${formatCount(capacity.cpuCores / count, "core")} and ${formatSize(capacity.memoryGiB / count)}`;
+  return [nodes === 1 ? share(1) : `${share(1)} in all, or ${share(nodes)} a node`];
 }
 
 function costLines({ hours, nodeHours, money, pools }: Cost): string[] {
@@ -70,6 +78,7 @@ export function formatPlan(plan: PlanResult): string {
   ];
   const rows: [string, readonly string[]][] = [
     ["Reason", reason === null ? [] : [reason]],
+    ["Capacity", capacityLines(plan)],
     ["SLO", checks],
     ["Seeds", seedLines(plan)],
     ["Next step", missed && plan.met ? [describePlanRun(missed)] : []],
