@@ -1,21 +1,21 @@
-import { access, constants, writeFile } from "node:fs/promises";
+import { access, constants, stat, writeFile } from "node:fs/promises";
 import { cpus, freemem, release } from "node:os";
 import { dirname } from "node:path";
 import { calibrate as measure } from "../lab/calibrate/calibrate.ts";
 import type { Site } from "../lab/live/site.ts";
 import { settingsOf } from "../runtime/policy/block.ts";
 import { programPath } from "../runtime/programs.ts";
-import { define, flag, parsed, refuse, toggle } from "./definition.ts";
+import { define, flag, refuse, toggle, wholeBetween } from "./definition.ts";
 import { configFlag, withGivenSite, withLocalSite } from "./live-site.ts";
 import { say } from "./print.ts";
 import { interruption } from "./signals.ts";
 
 const inputs = {
   out: flag("--out", "FILE", "The costs file to write. Otherwise it goes to stdout."),
-  seconds: parsed(
+  seconds: wholeBetween(
     flag("--seconds", "N", "How long to time each backend's starts. 60 by default."),
-    "a whole number from 1 to 9999",
-    (text) => (/^[1-9]\d{0,3}$/.test(text) ? Number(text) : undefined),
+    1,
+    9999,
   ),
   cluster: toggle("--cluster", "Measure the idle cluster at DSEC_URL, and not a node of its own."),
   vmImage: flag("--vm-image", "NAME", "With --cluster, measure full VMs too, from this disk."),
@@ -36,6 +36,8 @@ export const calibrate = define(inputs, async ({ out, seconds = 60, cluster, vmI
     await access(dirname(out), constants.W_OK).catch(() =>
       refuse(`--out ${out}: cannot write in its folder`),
     );
+    const existing = await stat(out).catch(() => undefined);
+    if (existing?.isDirectory()) refuse(`--out ${out}: this is a folder; name a file`);
   }
   const signal = interruption();
   const run = async ({ admin: dsec }: Site): Promise<string> => {

@@ -3,7 +3,7 @@ import { renderComparison } from "../lab/live/html.ts";
 import type { LoadResult } from "../lab/live/result.ts";
 import { formatComparison, notesOf } from "../lab/live/text.ts";
 import { simulateLoaded } from "../sim/api.ts";
-import { define, flag, parsed } from "./definition.ts";
+import { define, flag, wholeBetween } from "./definition.ts";
 import { liveInputs, playLive, readPlayable } from "./live-input.ts";
 import { printJson, say } from "./print.ts";
 import { checkReportPath, writePage } from "./report-file.ts";
@@ -12,11 +12,7 @@ import { interruption } from "./signals.ts";
 
 const inputs = {
   ...liveInputs,
-  runs: parsed(
-    flag("--runs", "N", "Live runs, whose spread is shown. 3 by default."),
-    "a whole number from 1 to 99",
-    (text) => (/^[1-9]\d?$/.test(text) ? Number(text) : undefined),
-  ),
+  runs: wholeBetween(flag("--runs", "N", "Live runs, whose spread is shown. 3 by default."), 1, 99),
   report: flag("--report", "FILE.html", "Write a page that charts both together."),
 };
 

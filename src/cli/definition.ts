@@ -79,4 +79,14 @@ export function parsed<T>(
   return { ...parameter, read };
 }
 
+export function wholeBetween(
+  parameter: Parameter<string | undefined>,
+  least: number,
+  most: number,
+): Parameter<number | undefined> {
+  return parsed(parameter, `a whole number from ${least} to ${most}`, (text) =>
+    /^\d+$/.test(text) && Number(text) >= least && Number(text) <= most ? Number(text) : undefined,
+  );
+}
+
 export const jsonFlag = toggle("--json", "Print one JSON value.");

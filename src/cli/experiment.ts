@@ -7,6 +7,7 @@ import type { Sweep } from "../lab/experiment/sweep.ts";
 import { metricRows, publishedRows } from "../lab/experiment/tables.ts";
 import { formatCount } from "../lab/format.ts";
 import { define, flag, jsonFlag, operand, parsed, refuse, repeated, toggle } from "./definition.ts";
+import { wholeBetween } from "./definition.ts";
 import { exitCodes } from "./failure.ts";
 import { printJson, printLines, printRows, say } from "./print.ts";
 import { makeStatusLine } from "./progress.ts";
@@ -16,10 +17,6 @@ const maxReasons = 20;
 const maxJobs = 1024;
 const maxShards = 100_000;
 
-function parseJobs(text: string): number | undefined {
-  return /^[1-9]\d*$/.test(text) && Number(text) <= maxJobs ? Number(text) : undefined;
-}
-
 function parseShard(text: string): Shard | undefined {
   const [index = NaN, count = NaN] = /^(\d+)\/(\d+)$/.exec(text)?.slice(1).map(Number) ?? [];
   return index < count && count <= maxShards ? { index, count } : undefined;
@@ -28,10 +25,10 @@ function parseShard(text: string): Shard | undefined {
 const inputs = {
   file: operand("FILE", "An experiment: a scenario, factors, seeds and metrics."),
   out: flag("--out", "DIR", "Where runs and reports go. For a.yaml the default is a-results."),
-  jobs: parsed(
+  jobs: wholeBetween(
     flag("--jobs", "N", "Runs at a time. The default is one for each core."),
-    `a whole number from 1 to ${maxJobs}`,
-    parseJobs,
+    1,
+    maxJobs,
   ),
   shard: parsed(
     flag("--shard", "I/N", "Run only part I of N, counting from 0, and write no report."),
@@ -74,9 +71,7 @@ function printDryRun({ cells, runs, experiment }: Sweep, json: boolean): void {
 
 export const experiment = define(inputs, async (given) => {
   const { file, out, jobs, shard, merge, json, set, trace, dryRun } = given;
-  if (trace === "") refuse("--trace needs a value: FILE");
   if (merge && shard !== undefined) refuse("--merge cannot be combined with --shard");
-  if (out === "") refuse("--out needs a value: DIR");
   const lab = await import("../lab/experiment/index.ts");
   cleanUpOnSignals();
   const traceSetting =

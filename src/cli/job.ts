@@ -1,6 +1,7 @@
 import type { JobInfo } from "../sdk/api/jobs.ts";
 import { Dsec } from "../sdk/client.ts";
 import { define, type Definition, jsonFlag, operand } from "./definition.ts";
+import { exitCodes } from "./failure.ts";
 import { formatTime, printJson, printLines, printList, say } from "./print.ts";
 
 const inputs = { name: operand("JOB", "The job's name."), json: jsonFlag };
@@ -22,7 +23,7 @@ function commandTo(deed: "pause" | "resume"): Definition {
     if (json) printJson(job);
     else printLines([`${running} running, ${paused} paused`]);
     for (const { sandbox, reason } of job.unchanged) say(`${sandbox} did not ${deed}: ${reason}`);
-    if (job.unchanged.length > 0) process.exitCode = 1;
+    if (job.unchanged.length > 0) process.exitCode = exitCodes.failure;
   });
 }
 

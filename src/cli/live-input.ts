@@ -4,18 +4,17 @@ import { runLoad } from "../lab/live/load.ts";
 import { asPlayable } from "../lab/live/playable.ts";
 import type { LoadResult } from "../lab/live/result.ts";
 import { readScenarioAndPolicies, type Scenario } from "../sim/scenario/load.ts";
-import { flag, jsonFlag, operand, toggle, type Values } from "./definition.ts";
+import { jsonFlag, operand, toggle, type Values } from "./definition.ts";
 import { configFlag } from "./live-site.ts";
 import { makeStatusLine } from "./progress.ts";
 import { scenarioInputs, withScenario } from "./scenario-input.ts";
 import { withSiteFor } from "./scenario-site.ts";
-import { formatOption } from "./trace-input.ts";
+import { traceInputs } from "./trace-input.ts";
 
 export const liveInputs = {
   ...scenarioInputs,
   scenario: operand("SCENARIO", "A YAML or JSON file."),
-  trace: flag("--trace", "FILE", "Play this trace in place of the scenario's workload."),
-  format: formatOption,
+  ...traceInputs,
   local: toggle("--local", "Start the scenario's cluster and policy on this machine, as root."),
   config: configFlag,
   json: jsonFlag,

@@ -11,9 +11,9 @@ import { packModule } from "../runtime/policy/module-files.ts";
 import { programPath } from "../runtime/programs.ts";
 import { Dsec, type DsecOptions } from "../sdk/index.ts";
 import { flag, refuse } from "./definition.ts";
-import { membersOf } from "./policy-text.ts";
+import { membersOf, troubleLines } from "./policy-text.ts";
+import { untilFollowed } from "./policy-wait.ts";
 
-const followPeriodMs = 50;
 const lookPeriodMs = { kernel: 20, reports: 250 };
 
 export const configFlag = flag(
@@ -45,14 +45,10 @@ async function withClients<A>(
 
 async function putInForce({ policy: cluster }: Dsec, policy: PolicySettings): Promise<void> {
   const module = policy.module && packModule(await loadPolicyModule(policy.module));
-  const { after } = await cluster.apply({ policy: blockOf(policy), module: module || undefined });
-  for (;;) {
-    const all = membersOf(await cluster.status()).map(({ following }) => following);
-    const failure = all.find((it) => it?.tried === after.version && it.failure)?.failure;
-    if (failure) refuse(`the policy was refused: ${failure}`);
-    if (all.every((it) => it?.version === after.version)) return;
-    await sleep(followPeriodMs);
-  }
+  await cluster.apply({ policy: blockOf(policy), module: module || undefined });
+  const members = membersOf(await untilFollowed(cluster, "all"));
+  const behind = members.filter((it) => it.following?.version !== it.wanted);
+  if (behind.length > 0) refuse(`the policy is not in force: ${troubleLines(behind).join("; ")}`);
 }
 
 export function withLocalSite<A>(

@@ -1,24 +1,23 @@
 import { setFlagsFromString } from "node:v8";
-import { define, flag, jsonFlag, parsed } from "./definition.ts";
+import { define, flag, jsonFlag, parsed, wholeBetween } from "./definition.ts";
 import { exitCodes } from "./failure.ts";
 import { makeProgressBar } from "./progress.ts";
 import { runEffect } from "./run-effect.ts";
 import { scenarioInputs, withScenario } from "./scenario-input.ts";
-import { formatOption } from "./trace-input.ts";
+import { traceInputs } from "./trace-input.ts";
 
 const inputs = {
   ...scenarioInputs,
-  trace: flag("--trace", "FILE", "Replay this trace in place of the scenario's workload."),
-  format: formatOption,
+  ...traceInputs,
   find: parsed(
     flag("--find", "nodes|load", "The fewest nodes (default), or the most load for the cluster."),
     "nodes or load",
     (text) => (["nodes", "load"] as const).find((it) => it === text),
   ),
-  seeds: parsed(
+  seeds: wholeBetween(
     flag("--seeds", "N", "Require this many seeds to meet the SLO, and show their range."),
-    "a whole number from 1 to 100",
-    (text) => (/^([1-9]\d?|100)$/.test(text) ? Number(text) : undefined),
+    1,
+    100,
   ),
   json: jsonFlag,
 };

@@ -7,10 +7,9 @@ import {
   flag,
   jsonFlag,
   operand,
-  type Parameter,
-  parsed,
   repeated,
   UsageError,
+  wholeBetween,
 } from "./definition.ts";
 import { exitCodes } from "./failure.ts";
 import type { Reply } from "./policy-worker.ts";
@@ -19,20 +18,14 @@ import { printJson, printLines, say } from "./print.ts";
 const loadWithinMs = 15_000;
 const heapLimitMiB = 1024;
 
-function whole(
-  parameter: Parameter<string | undefined>,
-  least: number,
-  most: number,
-): Parameter<number | undefined> {
-  return parsed(parameter, `a whole number from ${least} to ${most}`, (text) =>
-    /^\d+$/.test(text) && Number(text) >= least && Number(text) <= most ? Number(text) : undefined,
-  );
-}
-
 const inputs = {
   module: operand("MODULE", "A TypeScript or JavaScript file that exports policies."),
-  runs: whole(flag("--runs", "N", "How many scenarios to generate. Default 100."), 1, 1_000_000),
-  seed: whole(flag("--seed", "N", "The seed of the scenarios. Default 1."), 0, 2 ** 32 - 1),
+  runs: wholeBetween(
+    flag("--runs", "N", "How many scenarios to generate. Default 100."),
+    1,
+    1_000_000,
+  ),
+  seed: wholeBetween(flag("--seed", "N", "The seed of the scenarios. Default 1."), 0, 2 ** 32 - 1),
   set: repeated(
     flag("--set", "PATH=VALUE", "Change one setting of every scenario. May be repeated."),
   ),

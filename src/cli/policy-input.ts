@@ -12,6 +12,7 @@ import { AnyFileWithPolicy, policyChooser } from "../runtime/recording/policy-ch
 import type { ApplyRequest } from "../sdk/api/policy.ts";
 import type { Policy } from "../sdk/policy.ts";
 import { refuse } from "./definition.ts";
+import { refuseModule } from "./scenario-input.ts";
 
 type Wanted = Pick<ApplyRequest, "policy" | "module" | "ifRevision">;
 
@@ -60,6 +61,7 @@ export function readWantedPolicy(
 ): Promise<Wanted> {
   const stray = set.find((it) => parseOverride(it).steps[0]!.toLowerCase() !== "policy");
   if (stray !== undefined) refuse(`--set ${stray}: expected a path that begins with policy.`);
+  refuseModule(file);
   if (file !== undefined) return fromFile(file, set);
   return set.length > 0 ? fromCluster(cluster, set) : refuse("give a FILE, or --set, or both");
 }

@@ -29,6 +29,13 @@ function troubleOf({ wanted, following }: Member): string | null {
   return following.fault;
 }
 
+export function troubleLines(members: readonly Member[]): string[] {
+  return members.flatMap((it) => {
+    const trouble = troubleOf(it);
+    return trouble === null ? [] : [`${labelOf(it)}: ${trouble}`];
+  });
+}
+
 export function statusRows(status: Api.PolicyStatus): string[][] {
   const rows = membersOf(status).map((it) => [
     ...[labelOf(it), String(it.following?.version ?? "-"), String(it.wanted)],
@@ -70,10 +77,6 @@ export function changeLines(changed: Api.PolicyChanged, status: Api.PolicyStatus
   const old = before.trial?.version;
   const isEnded = old !== undefined && old !== after.version && old !== after.trial?.version;
   const members = membersOf(status);
-  const troubles = members.flatMap((it) => {
-    const trouble = troubleOf(it);
-    return trouble === null ? [] : [`${labelOf(it)}: ${trouble}`];
-  });
   const following = members.filter((it) => it.following?.version === it.wanted).length;
   return [
     (before.revision === after.revision ? "Nothing has changed. " : "") + standingOf(after),
@@ -82,6 +85,6 @@ export function changeLines(changed: Api.PolicyChanged, status: Api.PolicyStatus
       ? trialLines(differences)
       : listed(`From version ${before.version}:`, differences)),
     `${following} of ${members.length} gateways and edges run the version that they should.`,
-    ...troubles,
+    ...troubleLines(members),
   ];
 }

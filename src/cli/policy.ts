@@ -1,18 +1,14 @@
 import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import type { PolicyChanged, PolicyStatus, PolicyVersion } from "../sdk/api/policy.ts";
+import type { PolicyChanged, PolicyVersion } from "../sdk/api/policy.ts";
 import { Dsec } from "../sdk/client.ts";
 import type { Policy } from "../sdk/policy.ts";
 import { define, flag, jsonFlag, optionalOperand, parsed, refuse } from "./definition.ts";
 import { type Parameter, repeated, toggle } from "./definition.ts";
 import { exitCodes } from "./failure.ts";
 import { changeLines, formatTrial, membersOf, standingOf, statusRows } from "./policy-text.ts";
+import { untilFollowed } from "./policy-wait.ts";
 import { formatTime, printJson, printLines, printList, printRows, say } from "./print.ts";
-
-// Beyond the time that a module may take to load.
-const followWaitMs = 20_000;
-const pollMs = 200;
 
 const changeInputs = { note: flag("--note", "TEXT", "For the history."), json: jsonFlag };
 
@@ -24,21 +20,11 @@ function versionOperand(description: string): Parameter<number | undefined> {
   );
 }
 
-async function untilFollowed(policy: Policy): Promise<PolicyStatus> {
-  for (const untilMs = performance.now() + followWaitMs; ; await sleep(pollMs)) {
-    const status = await policy.status();
-    const isBehind = membersOf(status).some(
-      (it) => it.following && it.following.tried !== it.wanted,
-    );
-    if (!isBehind || performance.now() > untilMs) return status;
-  }
-}
-
 /** It fails if a gateway or an edge within reach does not run what it should. */
 async function change(json: boolean, make: (it: Policy) => Promise<PolicyChanged>): Promise<void> {
   const { policy } = new Dsec();
   const changed = await make(policy);
-  const status = await untilFollowed(policy);
+  const status = await untilFollowed(policy, "within reach");
   if (json) printJson({ ...changed, status });
   else printLines(changeLines(changed, status));
   if (membersOf(status).some((it) => it.following && it.following.version !== it.wanted)) {

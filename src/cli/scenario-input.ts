@@ -24,6 +24,12 @@ const pathByFlag = { seed: "seed", trace: "workload.trace", format: "workload.fo
 
 const traceName = /\.(csv|tsv|jsonl|ndjson|swf)(\.gz)?$/i;
 
+/** `dsec policy check` takes a module as its operand, so people try that with other commands. */
+export function refuseModule(file: string | undefined): void {
+  if (file === undefined || !/\.[cm]?[jt]s$/i.test(file)) return;
+  refuse(`${file}: this is a policy module; give it as --set policy.module=${file}`);
+}
+
 /** Hands `use` the scenario that the inputs describe. Its errors name the flags as written. */
 export async function withScenario<A>(
   inputs: ScenarioInputs,
@@ -31,8 +37,9 @@ export async function withScenario<A>(
 ): Promise<A> {
   const { scenario: file, set } = inputs;
   if (file !== undefined && traceName.test(file)) {
-    refuse(`${file}: this is a trace, not a scenario; write dsec sim --trace ${file}`);
+    refuse(`${file}: this is a trace, not a scenario; give it as --trace ${file}`);
   }
+  refuseModule(file);
   const flags = (["seed", "trace", "format"] as const).flatMap((name) => {
     const [path, text] = [pathByFlag[name], inputs[name]];
     if (text === undefined) return [];

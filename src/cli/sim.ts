@@ -5,17 +5,16 @@ import type { Progress } from "../sim/run.ts";
 import type { ScenarioSource } from "../sim/scenario/load.ts";
 import { define, flag, jsonFlag, refuse, toggle } from "./definition.ts";
 import { exitCodes } from "./failure.ts";
-import { printJson, printLines } from "./print.ts";
+import { printJson, printLines, say } from "./print.ts";
 import { makeProgressBar } from "./progress.ts";
 import { checkReportPath, writePage } from "./report-file.ts";
 import { runEffect } from "./run-effect.ts";
 import { scenarioInputs, withScenario } from "./scenario-input.ts";
-import { formatOption } from "./trace-input.ts";
+import { traceInputs } from "./trace-input.ts";
 
 const inputs = {
   ...scenarioInputs,
-  trace: flag("--trace", "FILE", "Replay this trace in place of the scenario's workload."),
-  format: formatOption,
+  ...traceInputs,
   check: toggle("--check", "Check the policy kit's invariants, and exit 1 at a violation."),
   json: jsonFlag,
   timeline: toggle("--timeline", "With --json, add the time series and each node's figures."),
@@ -62,8 +61,8 @@ export const sim = define(inputs, async ({ json, timeline, report, check, ...res
     return json ? printJson({ violation }) : printLines([describeViolation(violation)]);
   }
   const { result, checked } = outcome;
-  if (checked !== undefined) process.stderr.write(`No violation of ${checked.join(", ")}.\n`);
-  if (json) for (const note of result.notes) process.stderr.write(`note: ${note}\n`);
+  if (checked !== undefined) say(`No violation of ${checked.join(", ")}.`);
+  if (json) for (const note of result.notes) say(`note: ${note}`);
   process.stdout.write(`${json ? toJson(result, timeline) : formatSummary(result)}\n`);
   if (report === undefined) return;
   const { renderReport } = await import("../lab/report/html.ts");

@@ -1,16 +1,16 @@
 import { readHistory } from "../sdk/history.ts";
 import { inBatches } from "../sim/trace/block.ts";
 import { SortedRows } from "../sim/trace/sorted-rows.ts";
-import { outputKind, writeTrace } from "../sim/trace/write.ts";
-import { define, flag, refuse } from "./definition.ts";
+import { outputKind } from "../sim/trace/write.ts";
+import { define, refuse } from "./definition.ts";
 import { HistoryRows } from "./history-rows.ts";
 import { duration, selectorInputs } from "./sandbox-input.ts";
-import { cleanUpOnSignals } from "./signals.ts";
+import { outFlag, saveTrace } from "./trace-output.ts";
 
 const inputs = {
   ...selectorInputs,
   withinMs: duration("--since", "Only those that were requested within this time."),
-  out: flag("--out", "FILE", "A .csv, .csv.gz, .jsonl or .jsonl.gz file. Otherwise CSV on stdout."),
+  out: outFlag,
 };
 
 export const traceExport = define(inputs, async ({ out = "-", withinMs, ...selector }) => {
@@ -27,11 +27,7 @@ export const traceExport = define(inputs, async ({ out = "-", withinMs, ...selec
     const { firstArrivalSeconds } = history;
     if (firstArrivalSeconds === Infinity)
       refuse("there is no record of a match that ran and ended");
-    if (out !== "-") cleanUpOnSignals();
-    const batches = history.withImageSizes(sorted.batches(firstArrivalSeconds));
-    const rowCount = await writeTrace(out, batches);
-    if (out === "-") return;
-    process.stderr.write(`Wrote ${rowCount.toLocaleString("en-US")} rows to ${out}\n`);
+    await saveTrace(out, history.withImageSizes(sorted.batches(firstArrivalSeconds)));
   } finally {
     await sorted.close();
   }

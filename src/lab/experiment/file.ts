@@ -8,6 +8,7 @@ import { foldName } from "../../config/suggest.ts";
 import { type Entry, type Path, refuse, type Written } from "../../config/written.ts";
 import { parseYaml } from "../../config/yaml.ts";
 import { integerBetween, PeriodMs, withDefault } from "../../core/fields.ts";
+import { Version } from "../../sim/scenario/costs.ts";
 import type { ScenarioSource } from "../../sim/scenario/load.ts";
 import { readOverride } from "../override.ts";
 import { type Chart, defaultCharts, readCharts, WrittenChart } from "./charts.ts";
@@ -32,12 +33,7 @@ const limits = {
 } as const;
 
 const ExperimentFile = Schema.Struct({
-  version: withDefault(
-    integerBetween(1, 1e6).pipe(
-      Schema.filter((it) => it === 1 || `this release reads version 1, not ${it}`),
-    ),
-    1,
-  ),
+  version: Version,
   title: Schema.optional(Schema.String),
   question: withDefault(Schema.String, ""),
   scenario: Schema.optional(Schema.Unknown),
