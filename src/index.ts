@@ -1,4 +1,4 @@
-/** The public library. What is exported here keeps working in every later release. */
+/** The simulator as a library; the SDK is `dsec-ts/sdk`. What is exported here keeps working in every later release. */
 export { InputError } from "./core/errors.ts";
 export { isPlatformFault } from "./core/model.ts";
 export type { Backend, NodeSpec, Outcome, SandboxSpec } from "./core/model.ts";
@@ -7,13 +7,11 @@ export type {
   OvercommitPolicy,
   OwnPolicies,
   PlacementPolicy,
-  Policies,
   PressurePolicy,
   QueuePolicy,
 } from "./core/policies/types.ts";
 export { plan, type PlanOptions } from "./lab/plan/plan.ts";
 export type { PlanResult } from "./lab/plan/result.ts";
 export { renderReport } from "./lab/report/html.ts";
-export * from "./sdk/index.ts";
 export { simulate, type SimulateOptions } from "./sim/api.ts";
 export type { SimulationResult } from "./sim/result.ts";
