@@ -1,13 +1,16 @@
+import * as Effect from "effect/Effect";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { loadConfig } from "../../src/config/load.ts";
 import { formsOf, tagsOf } from "../../src/config/shape.ts";
+import * as library from "../../src/index.ts";
+import * as testing from "../../src/lab/kit/index.ts";
 import { LiveConfig } from "../../src/runtime/config.ts";
 import { readScenario } from "../../src/sim/scenario/load.ts";
 import { ScenarioFile } from "../../src/sim/scenario/schema.ts";
 import { tempFile } from "../sim/run.ts";
-import { root } from "./bin.ts";
+import { folderWith, root } from "./bin.ts";
 
 const pages = [
   "README.md",
@@ -54,4 +57,25 @@ it("has YAML examples that load", async () => {
 it("shows the policy that a daemon has without a policy block", () => {
   const configs = examplesIn(livePage).map((file) => loadConfig(LiveConfig, { file }).value);
   expect(configs.at(-1)).toEqual(loadConfig(LiveConfig).value);
+});
+
+it("plans for the README's trace under the README's policy", async () => {
+  const fenced = (kind) =>
+    new RegExp(`^\`{3}${kind}\\n(.*?)^\`{3}`, "ms").exec(read("README.md"))[1];
+  const folder = folderWith({ "day.csv": fenced("csv"), "mine.ts": fenced("ts") });
+  const value = {
+    cluster: { cpu: 2 },
+    workload: { trace: join(folder, "day.csv") },
+    policy: { module: join(folder, "mine.ts") },
+    slo: { startLatencyP99: "30s", rejected: 0 },
+  };
+  expect((await Effect.runPromise(library.plan({ value }))).nodes).toBe(2);
+});
+
+it("exports only what every later release will keep", () => {
+  const namesOf = (module) => Object.keys(module).sort().join(" ");
+  expect(namesOf(library)).toBe("InputError isPlatformFault plan renderReport simulate");
+  expect(namesOf(testing)).toBe(
+    "checkPolicy checkScenario clusters faults invariantNames scenarios testPolicy workloads",
+  );
 });
