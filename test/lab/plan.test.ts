@@ -318,6 +318,12 @@ it("says how large the nodes of its answer are", async () => {
   expect(formatPlan(answer)).toContain("8 cores and 16 GiB in all, or 4 cores and 8 GiB a node");
 });
 
+it("names both resources where neither is enough alone", async () => {
+  const rows = times(3).map((it) => ({ ...it, cpu: 4, memory: "8GiB" }));
+  const answer = await planRows(rows, { cluster: { cpu: 4, memory: "8GiB" } });
+  expect(formatPlan(answer)).toMatch(/^Bound by +CPU and memory$/m);
+});
+
 it("is a command, whose exit code tells an answer from none and from bad input", async () => {
   const folder = folderWith({
     "s.yaml": `cluster: { cpu: 4 }\ncosts: ideal\npolicy: ${JSON.stringify(strict)}\n`,

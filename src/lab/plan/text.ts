@@ -41,6 +41,20 @@ function costLines({ hours, nodeHours, money, pools }: Cost): string[] {
   return [total, ...(pools.length > 1 ? each : [])];
 }
 
+/** Where no resource is enough alone, naming the first would send people to buy only that. */
+function bindingLines({ binding, missed, runs }: PlanResult): string[] {
+  if (binding === null) return [];
+  const isOneEnough = runs.some(
+    (it) =>
+      it.met &&
+      it.relaxed.length === 1 &&
+      it.relaxed[0] === binding.resource &&
+      it.nodes === missed?.nodes,
+  );
+  const named = isOneEnough ? binding.resources.slice(0, 1) : binding.resources;
+  return [listResources(named, "and") || "no resource", binding.evidence];
+}
+
 function boundLine({ nodes, resource }: Bound): string {
   const size = formatCount(Math.max(1, Math.ceil(nodes)), "node");
   return `Even a clairvoyant one needs at least ${size}, for ${listResources([resource], "")}.`;
@@ -66,23 +80,19 @@ function seedLines({ seeds, find }: PlanResult): string[] {
 
 /** Plain text without a final newline. */
 export function formatPlan(plan: PlanResult): string {
-  const { reason, binding, missed, cost, margin } = plan;
+  const { reason, missed, cost, margin } = plan;
   const checks = plan.slo.map((check) => {
     const { measured, limit } = formatSloFigures(check);
     const from = check.best < check.measured ? `${formatNumber(check.best)} to ` : "";
     return `${check.met ? "met" : "MISSED"}: ${check.name} ${from}${measured}, limit ${limit}`;
   });
-  const binds = binding && [
-    listResources(binding.resources.slice(0, 1), "") || "no resource",
-    binding.evidence,
-  ];
   const rows: [string, readonly string[]][] = [
     ["Reason", reason === null ? [] : [reason]],
     ["Capacity", capacityLines(plan)],
     ["SLO", checks],
     ["Seeds", seedLines(plan)],
     ["Next step", missed && plan.met ? [describePlanRun(missed)] : []],
-    ["Bound by", binds ?? []],
+    ["Bound by", bindingLines(plan)],
     ["Any policy", plan.bound ? [boundLine(plan.bound)] : []],
     ["Cost", cost ? costLines(cost) : []],
     ["Margin", margin ? [marginLine(margin)] : []],
