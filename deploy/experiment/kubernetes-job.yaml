@@ -1,5 +1,5 @@
 # An experiment in 8 shards. Not yet run on a cluster. It needs:
-# - an image of yours with Node 20.19 or newer and dsec on its PATH;
+# - the image of deploy/image, or another with dsec on its PATH;
 # - a ReadWriteMany claim, dsec-experiments, that holds sweep.yaml and the files that it names.
 #
 #   kubectl apply -f kubernetes-job.yaml
