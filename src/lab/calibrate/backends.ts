@@ -91,7 +91,7 @@ class Prober {
       asDuration(median(times.map((it) => it[of])) - 2 * hopMs);
     await this.exec(box, heldMiB);
     const { pause: left } = await box.pause();
-    const share = left === null ? 0 : left.residentMiB / (left.residentMiB + left.freedMiB);
+    const share = left?.residentMiB ? left.residentMiB / (left.residentMiB + left.freedMiB) : 0;
     const kept =
       share > keptShare
         ? { pausedShare: 1, coldShare: 0 }

@@ -39,8 +39,9 @@ if ! grep -q "^$1:" /etc/passwd 2>/dev/null; then
   fi
 fi
 if [ -n "$2" ]; then
-  mkdir -p /etc/sudoers.d; echo "$1 ALL=(ALL:ALL) NOPASSWD: ALL" > "/etc/sudoers.d/$1"
-  chmod 440 "/etc/sudoers.d/$1"
+  # One file for all, as sudo passes over a name with a dot.
+  mkdir -p /etc/sudoers.d; echo "$1 ALL=(ALL:ALL) NOPASSWD: ALL" >> /etc/sudoers.d/e2b
+  chmod 440 /etc/sudoers.d/e2b
 fi`;
 
 /** The forms that a Dockerfile allows. No shell reads the text. */
