@@ -82,7 +82,9 @@ static void make_entry(const char *path, const char *target, const struct record
   if (fd < 0 && (errno == EEXIST ? !unlink(path) : errno == ENOENT && make_parents(path, owner))) {
     fd = create(path, target, record->kind);
   }
-  if (fd < 0 || (owner != NULL && lchown(path, owner->uid, owner->gid) != 0)) give_up(path);
+  // A hard link's file has its owner, and another chown would clear its setuid bit.
+  bool needs_owner = owner != NULL && record->kind != RECORD_HARD_LINK;
+  if (fd < 0 || (needs_owner && lchown(path, owner->uid, owner->gid) != 0)) give_up(path);
   if (record->kind == RECORD_FILE) {
     size_t count;
     for (uint64_t left = record->size; left > 0; left -= count) {
