@@ -2,8 +2,9 @@
 import type { Insertable, Kysely, Updateable } from "kysely";
 import type { CommandEnd } from "../../sdk/api/commands.ts";
 import type { KeptOutput } from "../agent/session.ts";
-import { compiledOnce } from "../store/compiled.ts";
-import { appendStep, type Step } from "./step-log.ts";
+import { templateOf } from "../store/compiled.ts";
+import { writeAtOnce } from "../store/sqlite.ts";
+import { insertionOf, type Step } from "./step-log.ts";
 import type { CommandRow, Tables } from "./tables.ts";
 
 export interface CommandHeader {
@@ -55,7 +56,7 @@ function joined({ head, tail, totalBytes }: KeptOutput): Buffer | null {
   return totalBytes === 0 ? null : Buffer.concat([head, tail]);
 }
 
-const addRow = compiledOnce((sql: Kysely<Tables>, row: Insertable<CommandRow>) =>
+const addRow = templateOf((sql: Kysely<Tables>, row: Insertable<CommandRow>) =>
   sql
     .insertInto("commands")
     .values(row)
@@ -64,7 +65,7 @@ const addRow = compiledOnce((sql: Kysely<Tables>, row: Insertable<CommandRow>) =
 
 type Finished = Updateable<CommandRow> & Pick<CommandRow, "serial" | "id">;
 
-const finishRow = compiledOnce((sql: Kysely<Tables>, { serial, id, ...result }: Finished) =>
+const finishRow = templateOf((sql: Kysely<Tables>, { serial, id, ...result }: Finished) =>
   sql
     .updateTable("commands")
     .set(result)
@@ -90,17 +91,17 @@ export class CommandLog {
     const { startedAtMs, stalledBeforeMs, ...same } = header;
     const times = { started_at_ms: startedAtMs, stalled_before_ms: stalledBeforeMs };
     const sizes = { stdout_bytes: 0, stdout_head_bytes: 0, stderr_bytes: 0, stderr_head_bytes: 0 };
-    return this.sql.transaction().execute(async (sql) => {
-      const added = await addRow(sql, { serial, project, ...same, ...times, ...sizes });
-      if (added.numAffectedRows !== 1n) return false;
-      for (const step of steps()) await appendStep(sql, serial, step);
+    return writeAtOnce(this.sql, (run) => {
+      const adding = addRow(this.sql, { serial, project, ...same, ...times, ...sizes });
+      if (run(adding) !== 1) return false;
+      for (const step of steps()) run(insertionOf(serial, step));
       return true;
     });
   }
 
   finish(serial: number, id: string, { end, stdout, stderr }: CommandResult): Promise<void> {
-    return this.sql.transaction().execute(async (sql) => {
-      const { numAffectedRows } = await finishRow(sql, {
+    return writeAtOnce(this.sql, (run) => {
+      const finishing = finishRow(this.sql, {
         serial,
         id,
         ending: JSON.stringify(end),
@@ -111,16 +112,16 @@ export class CommandLog {
         stdout: joined(stdout),
         stderr: joined(stderr),
       });
-      if (numAffectedRows === 1n)
-        await appendStep(sql, serial, { body: { type: "result", command: id } });
+      if (run(finishing) === 1) run(insertionOf(serial, { body: { type: "result", command: id } }));
     });
   }
 
   /** For a command that never ran, so that its id can be used again. */
   drop(serial: number, id: string, reason: string): Promise<void> {
-    return this.sql.transaction().execute(async (sql) => {
-      await sql.deleteFrom("commands").where("serial", "=", serial).where("id", "=", id).execute();
-      await appendStep(sql, serial, { body: { type: "refused", command: id, reason } });
+    const own = this.sql.deleteFrom("commands").where("serial", "=", serial);
+    return writeAtOnce(this.sql, (run) => {
+      run(own.where("id", "=", id).compile());
+      run(insertionOf(serial, { body: { type: "refused", command: id, reason } }));
     });
   }
 

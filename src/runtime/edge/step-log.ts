@@ -1,7 +1,8 @@
 /** The steps of trajectories in the journal. Rows are only ever added, so each has one order. */
-import { CompiledQuery, type Kysely } from "kysely";
+import type { Kysely } from "kysely";
 import type { CommandRequest } from "../../sdk/api/commands.ts";
 import type { TrajectoryEntry } from "../../sdk/api/trajectories.ts";
+import { type Statement, writeAtOnce } from "../store/sqlite.ts";
 import { nowMs } from "../time.ts";
 import type { StepRow, Tables } from "./tables.ts";
 
@@ -26,14 +27,12 @@ const insertion = `
   insert or ignore into steps (serial, step, at_ms, key, body, content, pieces, bytes)
   values (?, (select coalesce(max(step), 0) + 1 from steps where serial = ?), ?, ?, ?, ?, ?, ?)`;
 
-export async function appendStep(sql: Kysely<Tables>, serial: number, step: Step): Promise<void> {
+export function insertionOf(serial: number, step: Step): Statement {
   const { key = null, content, pieces } = step;
   const body = JSON.stringify(step.body);
   const bytes = body.length + (content?.length ?? pieces?.bytes ?? 0);
   const stored = [key, body, content ? Buffer.from(content) : null, pieces?.name ?? null, bytes];
-  await sql.executeQuery(
-    CompiledQuery.raw(insertion, [serial, serial, Math.round(nowMs()), ...stored]),
-  );
+  return { sql: insertion, parameters: [serial, serial, Math.round(nowMs()), ...stored] };
 }
 
 export function bodyOf(row: Pick<StepRow, "body">): StepBody {
@@ -48,7 +47,8 @@ export class StepLog {
   }
 
   append(serial: number, step: Step): Promise<void> {
-    return appendStep(this.sql, serial, step);
+    const statement = insertionOf(serial, step);
+    return writeAtOnce(this.sql, (run) => void run(statement));
   }
 
   async findByKey(serial: number, key: string): Promise<StepBody | null> {

@@ -1,9 +1,11 @@
 /** Binds each create's key to its sandboxes, so that a create which is sent again starts nothing. */
+import type { InsertQueryBuilder, InsertResult } from "kysely";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { SandboxId } from "../../core/model.ts";
 import type { Retention } from "../config.ts";
 import { fieldProblem, quoted } from "../problem.ts";
 import { ignore } from "../promises.ts";
+import { compiledOnce } from "../store/compiled.ts";
 import type { Caller } from "./caller.ts";
 import type { Edges } from "./edges.ts";
 import type { Store, Tables } from "./tables.ts";
@@ -58,9 +60,23 @@ async function stillKnown(edges: Edges, rows: readonly string[]): Promise<string
   return rows.filter((row) => idsOf(row).some((it) => known.get(it.node)?.has(it.serial) ?? true));
 }
 
+function insertionOf(
+  sql: Store,
+  rows: Row[],
+): InsertQueryBuilder<Tables, "bindings", InsertResult> {
+  const inserting = sql.insertInto("bindings").values(rows);
+  return inserting.onConflict((it) => it.doNothing());
+}
+
 export class Bindings {
   private readonly sql: Store;
   private batch: { readonly rows: Row[]; readonly written: Promise<Set<string>> } | null = null;
+  // Not shared between instances, whose stores may differ in dialect.
+  private readonly readRow = compiledOnce(
+    (sql: Store, { project, key }: Pick<Row, "project" | "key">) =>
+      sql.selectFrom("bindings").selectAll().where("project", "=", project).where("key", "=", key),
+  );
+  private readonly insertRow = compiledOnce((sql: Store, row: Row) => insertionOf(sql, [row]));
 
   constructor(sql: Store) {
     this.sql = sql;
@@ -183,9 +199,11 @@ export class Bindings {
     return (await oldest.executeTakeFirst())?.created_at_ms ?? 0;
   }
 
-  private read({ project, key }: Pick<CreateKey, "project" | "key">): Promise<Row | undefined> {
-    const own = this.sql.selectFrom("bindings").selectAll().where("project", "=", project);
-    return own.where("key", "=", key).executeTakeFirst();
+  private async read({
+    project,
+    key,
+  }: Pick<CreateKey, "project" | "key">): Promise<Row | undefined> {
+    return (await this.readRow(this.sql, { project, key })).rows[0];
   }
 
   private async update(
@@ -216,10 +234,11 @@ export class Bindings {
   /** Returns the `sandboxes` of the rows that went in, which no two requests share. */
   private async insertAll(rows: Row[]): Promise<Set<string>> {
     if (this.batch?.rows === rows) this.batch = null;
-    const inserting = this.sql
-      .insertInto("bindings")
-      .values(rows)
-      .onConflict((it) => it.doNothing());
-    return new Set((await inserting.returning("sandboxes").execute()).map((it) => it.sandboxes));
+    if (rows.length === 1) {
+      const { numAffectedRows } = await this.insertRow(this.sql, rows[0]!);
+      return new Set(numAffectedRows === 1n ? [rows[0]!.sandboxes] : []);
+    }
+    const inserted = await insertionOf(this.sql, rows).returning("sandboxes").execute();
+    return new Set(inserted.map((it) => it.sandboxes));
   }
 }

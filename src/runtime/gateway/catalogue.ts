@@ -7,6 +7,7 @@ import type { LayerSettings } from "../layers/settings.ts";
 import { isSoundTar, isSoundVolume } from "../layers/soundness.ts";
 import { StoreFault } from "../layers/types.ts";
 import { fieldProblem, problem, type ProblemError, quoted } from "../problem.ts";
+import { compiledOnce } from "../store/compiled.ts";
 import { checkSameCreate } from "./bindings.ts";
 import type { Contents } from "./contents.ts";
 import type { TemplateFacts } from "./e2b/templates.ts";
@@ -56,6 +57,13 @@ export class Catalogue {
   private readonly sql: Store;
   private readonly contents: Contents;
   private readonly settings: LayerSettings;
+  private readonly readRow = compiledOnce((sql: Store, it: Pick<Row, "project" | "name">) =>
+    sql
+      .selectFrom("images")
+      .selectAll()
+      .where("project", "=", it.project)
+      .where("name", "=", it.name),
+  );
 
   constructor(sql: Store, contents: Contents, settings: LayerSettings) {
     this.sql = sql;
@@ -239,9 +247,8 @@ export class Catalogue {
     return lost;
   }
 
-  private findRow(project: string, name: string): Promise<Row | undefined> {
-    const own = this.sql.selectFrom("images").selectAll().where("project", "=", project);
-    return own.where("name", "=", name).executeTakeFirst();
+  private async findRow(project: string, name: string): Promise<Row | undefined> {
+    return (await this.readRow(this.sql, { project, name })).rows[0];
   }
 
   /** A create that has just looked the image up is on no edge yet. */

@@ -13,10 +13,10 @@ class Field {
  * `build` runs once, on stand-ins for the fields, so it may only pass them on. Every call must give
  * the same fields, none undefined, and a database of the same dialect.
  */
-export function compiledOnce<Tables, Fields extends object>(
-  build: (sql: Kysely<Tables>, fields: Fields) => Compilable,
-): (sql: Kysely<Tables>, fields: Fields) => Promise<QueryResult<unknown>> {
-  let template: CompiledQuery | undefined;
+export function templateOf<Tables, Fields extends object, Row>(
+  build: (sql: Kysely<Tables>, fields: Fields) => Compilable<Row>,
+): (sql: Kysely<Tables>, fields: Fields) => CompiledQuery<Row> {
+  let template: CompiledQuery<Row> | undefined;
   return (sql, fields) => {
     template ??= build(
       sql,
@@ -25,6 +25,14 @@ export function compiledOnce<Tables, Fields extends object>(
     const parameters = template.parameters.map((it) =>
       it instanceof Field ? fields[it.name as keyof Fields] : it,
     );
-    return sql.executeQuery({ ...template, parameters });
+    return { ...template, parameters };
   };
+}
+
+/** As `templateOf`, and it runs the statement. */
+export function compiledOnce<Tables, Fields extends object, Row>(
+  build: (sql: Kysely<Tables>, fields: Fields) => Compilable<Row>,
+): (sql: Kysely<Tables>, fields: Fields) => Promise<QueryResult<Row>> {
+  const fill = templateOf(build);
+  return (sql, fields) => sql.executeQuery(fill(sql, fields));
 }

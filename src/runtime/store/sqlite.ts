@@ -1,5 +1,6 @@
 /** Embedded SQL behind the same asynchronous interface as a database server. */
 import {
+  type CompiledQuery,
   Kysely,
   sql as raw,
   type SqliteDatabase,
@@ -12,6 +13,10 @@ import { messageOf } from "../problem.ts";
 
 // Lists of varying length make a statement each, so the cache needs a bound.
 const maxCachedStatements = 256;
+
+export type Statement = Pick<CompiledQuery, "sql" | "parameters">;
+
+const databases = new WeakMap<object, SqliteDatabase>();
 
 function connect(file: string): Database.Database {
   try {
@@ -61,7 +66,34 @@ function withCachedStatements(database: Database.Database): SqliteDatabase {
 
 export function openSqlite<Tables>(file: string): Kysely<Tables> {
   const database = withCachedStatements(connect(file));
-  return new Kysely<Tables>({ dialect: new SqliteDialect({ database }) });
+  const sql = new Kysely<Tables>({ dialect: new SqliteDialect({ database }) });
+  databases.set(sql, database);
+  return sql;
+}
+
+/**
+ * A transaction that does not yield, as the promises around a statement cost more than a small
+ * write. `run` gives the number of rows that changed. `sql` must be from `openSqlite`.
+ */
+export function writeAtOnce<Tables, A>(
+  sql: Kysely<Tables>,
+  write: (run: (statement: Statement) => number) => A,
+): Promise<A> {
+  const database = databases.get(sql)!;
+  const run = (it: Statement): number =>
+    Number(database.prepare(it.sql).run(it.parameters).changes);
+  // It waits its turn for the connection, or it could land within another transaction.
+  return sql.getExecutor().provideConnection(() => {
+    run({ sql: "begin", parameters: [] });
+    try {
+      const result = write(run);
+      run({ sql: "commit", parameters: [] });
+      return Promise.resolve(result);
+    } catch (error) {
+      run({ sql: "rollback", parameters: [] });
+      throw error;
+    }
+  });
 }
 
 /** For a write that must outlast a power cut. It blocks for an fsync. */
