@@ -2,6 +2,7 @@ import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder";
 import { randomUUID } from "node:crypto";
 import { pipeline } from "node:stream/promises";
 import {
+  type CommandInfo,
   CommandRequest,
   KillRequest,
   type OutputEvent,
@@ -13,7 +14,7 @@ import type { Line } from "../../link/link.ts";
 import type { edgeCalls, Target } from "../../link/messages.ts";
 import type { Caller } from "../caller.ts";
 import type { Services } from "../services.ts";
-import { answered, type GroupLayer, route } from "./exchange.ts";
+import { answered, type Exchange, type GroupLayer, route } from "./exchange.ts";
 import { readBytes, readJson } from "./input.ts";
 
 type Page = (typeof edgeCalls)["readOutput"]["reply"]["Type"];
@@ -54,7 +55,24 @@ async function* outputLines(
   }
 }
 
-export function commandRoutes({ edges }: Services): GroupLayer<"commands"> {
+interface RunInput {
+  readonly path: { readonly id: string };
+  readonly urlParams: { readonly waitMs?: number | undefined };
+}
+
+export function runCommand({
+  edges,
+}: Services): (exchange: Exchange, input: RunInput) => Promise<CommandInfo> {
+  return async (exchange, { path, urlParams: { waitMs = null } }) => {
+    const request = await readJson(exchange.request, CommandRequest);
+    const { link, target } = edges.route(exchange.caller, path.id);
+    const command = request.key ?? randomUUID();
+    return link.ask("run", { ...target, command, request, files: [], waitMs });
+  };
+}
+
+export function commandRoutes(services: Services): GroupLayer<"commands"> {
+  const { edges } = services;
   const locate = (
     caller: Caller,
     path: { id: string; command: string },
@@ -66,14 +84,7 @@ export function commandRoutes({ edges }: Services): GroupLayer<"commands"> {
     handlers
       .handleRaw(
         "run",
-        route(async (exchange, { path, urlParams: { waitMs = null } }) => {
-          const request = await readJson(exchange.request, CommandRequest);
-          const [link, target] = locate(exchange.caller, {
-            ...path,
-            command: request.key ?? randomUUID(),
-          });
-          return link.ask("run", { ...target, request, files: [], waitMs });
-        }),
+        route((exchange, input) => runCommand(services)(exchange, input)),
       )
       .handleRaw(
         "list",

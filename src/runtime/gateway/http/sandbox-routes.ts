@@ -1,6 +1,6 @@
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder";
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse";
-import { CallRequest } from "../../../sdk/api/commands.ts";
+import { CallRequest, type CallResult } from "../../../sdk/api/commands.ts";
 import type { History } from "../../../sdk/api/history.ts";
 import { SnapshotRequest } from "../../../sdk/api/images.ts";
 import { limits } from "../../../sdk/api/limits.ts";
@@ -24,7 +24,7 @@ import type { Edges } from "../edges.ts";
 import { historyEntryOf } from "../history.ts";
 import { nodeForRules } from "../neighbours.ts";
 import type { Services } from "../services.ts";
-import { type GroupLayer, route } from "./exchange.ts";
+import { type Exchange, type GroupLayer, route } from "./exchange.ts";
 import { readJson } from "./input.ts";
 
 type Query = typeof ListQuery.Type;
@@ -64,8 +64,13 @@ async function history(
   return { sandboxes: sandboxes.map(historyEntryOf), next };
 }
 
+export function callFunction({ calls }: Services): (exchange: Exchange) => Promise<CallResult> {
+  return async ({ caller, request, isWanted }) =>
+    calls.call(caller, await readJson(request, CallRequest), isWanted);
+}
+
 export function sandboxRoutes(services: Services): GroupLayer<"sandboxes"> {
-  const { edges, creates, calls, snapshots } = services;
+  const { edges, creates, snapshots } = services;
   const ask = (
     name: "inspect" | "remove" | "pause" | "resume",
     caller: Caller,
@@ -91,12 +96,7 @@ export function sandboxRoutes(services: Services): GroupLayer<"sandboxes"> {
           sandboxes: await creates.find(caller, path.key),
         })),
       )
-      .handleRaw(
-        "call",
-        route(async ({ caller, request, isWanted }) =>
-          calls.call(caller, await readJson(request, CallRequest), isWanted),
-        ),
-      )
+      .handleRaw("call", route(callFunction(services)))
       .handleRaw(
         "list",
         route(({ caller }, { urlParams }) => list(edges, caller, urlParams)),

@@ -25,6 +25,7 @@ import { auditStranger } from "./guard.ts";
 import { headersOf, headOf } from "./heads.ts";
 import { openApiDocument } from "./openapi.ts";
 import { forward, portPattern, tunnel } from "./ports.ts";
+import { makeShortcuts, type Shortcut } from "./shortcuts.ts";
 
 const keepAliveTimeout = 75_000;
 // Node warns past 10, and a pipeline alone adds most of those.
@@ -42,6 +43,7 @@ export class FrontDoor {
   isReady = false;
   private readonly services: Services;
   private readonly router: RequestListener;
+  private readonly shortcut: Shortcut;
   private readonly server: Server;
   private readonly isSecure: boolean;
   private readonly tunnels = new Set<Socket>();
@@ -50,6 +52,7 @@ export class FrontDoor {
   constructor(services: Services, router: RequestListener, tls: Credentials | null) {
     this.services = services;
     this.router = router;
+    this.shortcut = makeShortcuts(services);
     // An upload or a command may take any time.
     const options = { requestTimeout: 0, keepAliveTimeout, keepAlive: true };
     const listener: RequestListener = (request, response) => {
@@ -117,8 +120,8 @@ export class FrontDoor {
       return sendMetrics(response, metrics);
     }
     if (request.headers["x-dsec-heartbeat"] === "1") beatUntilAnswered(response);
-    if (isPort) await forward(this.services.edges, exchange);
-    else this.router(request, response);
+    if (isPort) return forward(this.services.edges, exchange);
+    return this.shortcut(exchange) ?? this.router(request, response);
   }
 
   private upgrade(request: IncomingMessage, socket: Socket, early: Buffer): void {
