@@ -1,5 +1,5 @@
 /** Frames requests and matches replies to them, over a stream that may hold anything. */
-import { randomBytes } from "node:crypto";
+import { randomInt } from "node:crypto";
 import type { Duplex } from "node:stream";
 import { InputError } from "../../core/errors.ts";
 import { ByteQueue } from "./byte-queue.ts";
@@ -38,7 +38,9 @@ export class Connection {
   readonly closed: Promise<void>;
   private readonly stream: Duplex;
   private readonly isReused: boolean;
-  private readonly nonce = Buffer.from(randomBytes(NONCE_BYTES).map((byte) => byte || 1));
+  private readonly nonce = Buffer.from(
+    Array.from({ length: NONCE_BYTES }, () => randomInt(1, 256)),
+  );
   private readonly pending = new Map<number, Pending>();
   private readonly received = new ByteQueue();
   private header: Buffer | null = null;
@@ -53,7 +55,8 @@ export class Connection {
     this.stream = stream;
     this.isReused = isReused;
     this.closed = new Promise((resolve) => (this.markClosed = resolve));
-    const lose = (): void => this.end(new AgentGone("the channel to the agent closed"));
+    const lose = (): void =>
+      this.end(this.failure ?? new AgentGone("the channel to the agent closed"));
     stream.on("error", (cause) => {
       this.end(new AgentGone(`the channel to the agent failed: ${cause.message}`, { cause }));
     });
@@ -93,6 +96,11 @@ export class Connection {
     if (this.failure !== null) return Promise.reject(this.failure);
     return new Promise((resolve, reject) => {
       this.pending.set(id, { accept: (body) => resolve(decode(body)), reject });
+      // Each write wakes the agent, so what is asked together goes in one.
+      if (this.stream.writableCorked === 0) {
+        this.stream.cork();
+        process.nextTick(() => this.stream.uncork());
+      }
       this.stream.write(bytes);
     });
   }

@@ -17,6 +17,8 @@ import * as wire from "./wire.ts";
 
 const GREETING_TIMEOUT_MS = 30_000;
 const START: Offsets = { stdout: 0, stderr: 0 };
+// Made once, as every call's session ends with it, and a stack trace is dear.
+const closedByEdge = new AgentGone("the session was closed");
 
 type Outputs = Omit<AgentResult, "end">;
 
@@ -25,6 +27,8 @@ class Session implements AgentSession {
   readonly closed: Promise<void>;
   private readonly connection: Connection;
   private readonly version: number;
+  /** Results that were asked for along with their start. */
+  private readonly awaited = new Map<number, Promise<wire.Page>>();
 
   constructor(connection: Connection, { version, ...greeting }: wire.Greeting) {
     this.version = version;
@@ -33,12 +37,24 @@ class Session implements AgentSession {
     this.closed = connection.closed;
   }
 
-  async start(number: number, launch: Launch): Promise<Description | null> {
+  async start(number: number, launch: Launch, willCollect = false): Promise<Description | null> {
     if (!wire.knowsProgram(this.version, launch.program)) {
       throw new AgentTooOld(`the agent is too old to know the program ${launch.program.kind}`);
     }
     const request = wire.encodeLaunch(launch);
-    return this.connection.ask(wire.requestTypes.start, number, request, wire.decodeDescription);
+    const started = this.connection.ask(
+      wire.requestTypes.start,
+      number,
+      request,
+      wire.decodeDescription,
+    );
+    if (willCollect) {
+      const result = this.readPage(number, "collect", START, 0);
+      this.awaited.set(number, result);
+      // After a refusal there is no such command, and nobody collects.
+      result.catch(() => this.awaited.delete(number));
+    }
+    return started;
   }
 
   async describe(number: number): Promise<Description | null> {
@@ -51,7 +67,9 @@ class Session implements AgentSession {
   }
 
   async collect(number: number): Promise<AgentResult> {
-    const first = await this.readPage(number, "collect", START, 0);
+    const awaited = this.awaited.get(number);
+    this.awaited.delete(number);
+    const first = await (awaited ?? this.readPage(number, "collect", START, 0));
     const end = this.distrusting((): AgentEnd => {
       wire.demand(first.end !== null, "a result without an end");
       return first.end;
@@ -103,7 +121,7 @@ class Session implements AgentSession {
   }
 
   close(): void {
-    this.connection.end(new AgentGone("the session was closed"));
+    this.connection.end(closedByEdge);
   }
 
   private order(

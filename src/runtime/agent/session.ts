@@ -148,8 +148,11 @@ export class AgentGone extends Error {}
 export interface AgentSession {
   /** What the agent had when this session opened. */
   readonly greeting: { readonly highestNumber: number; readonly held: readonly number[] };
-  /** Resolves once the program runs. After a refusal the agent holds nothing under the number. */
-  start(number: number, launch: Launch): Promise<Description | null>;
+  /**
+   * Resolves once the program runs. After a refusal the agent holds nothing under the number.
+   * `willCollect` saves the `collect` that must then follow its round trip.
+   */
+  start(number: number, launch: Launch, willCollect?: boolean): Promise<Description | null>;
   /** Null, as from `start`, if the agent is too old to say. */
   describe(number: number): Promise<Description | null>;
   /** A lossless command runs on without its reader, until the next `read`. */

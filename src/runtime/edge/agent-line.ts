@@ -7,6 +7,7 @@ import { deferred, type Deferred, ignore, Turns } from "../promises.ts";
 // Counted in beats, not in time, so that a daemon that stood still does not blame its agents.
 const maxSilentBeats = 6;
 const maxBreaksInARow = 3;
+const acknowledgeWithinMs = 20;
 
 export const beatMs = 5000;
 
@@ -23,6 +24,8 @@ export class AgentLine {
   private silentBeats = 0;
   private breaks = 0;
   private excuses = 0;
+  private readonly unacknowledged: number[] = [];
+  private acknowledgeTimer: NodeJS.Timeout | undefined;
   /** Set while the sandbox is paused. */
   private suspension: Deferred<void> | null = null;
 
@@ -36,6 +39,7 @@ export class AgentLine {
 
   /** Repeats the task after a break. Fails with `AgentGone` only when the line is closed. */
   async use<A>(task: (session: AgentSession) => Promise<A>): Promise<A> {
+    if (this.unacknowledged.length > 0) this.acknowledgeAll();
     this.waiting++;
     try {
       for (;;) {
@@ -64,21 +68,35 @@ export class AgentLine {
     );
   }
 
-  /** Gives the program its number, and starts it unless `claim` says false; then returns null. */
+  /**
+   * Frees a result ahead of the next request, or soon. So it delays no answer to a client, and a
+   * call's agent, which is about to go, is not woken for it.
+   */
+  acknowledgeSoon(number: number): void {
+    if (this.isClosed || this.unacknowledged.push(number) > 1) return;
+    this.acknowledgeTimer = setTimeout(() => this.acknowledgeAll(), acknowledgeWithinMs);
+  }
+
+  /**
+   * Gives the program its number, and starts it unless `claim` says false; then returns null.
+   * `willCollect` is as for a session.
+   */
   async start(
     launch: Launch,
     claim: (number: number) => Promise<boolean>,
-    hearPid?: (pid: number) => void,
+    { hearPid, willCollect }: { hearPid?: (pid: number) => void; willCollect?: boolean } = {},
   ): Promise<number | null> {
     const { started } = await this.starts.take(async () => {
       await this.session;
       const number = ++this.lastNumber;
       if (!(await claim(number))) return { started: null };
       // The next one need not wait for the answer, only for this to be sent.
-      const started = this.use((session) => session.start(number, launch)).then((description) => {
-        if (description !== null) hearPid?.(description.pid);
-        return number;
-      });
+      const started = this.use((session) => session.start(number, launch, willCollect)).then(
+        (description) => {
+          if (description !== null) hearPid?.(description.pid);
+          return number;
+        },
+      );
       return { started };
     });
     return started;
@@ -123,6 +141,7 @@ export class AgentLine {
 
   close(): void {
     this.isClosed = true;
+    clearTimeout(this.acknowledgeTimer);
     this.resume();
     this.current?.close();
     this.current = null;
@@ -132,6 +151,13 @@ export class AgentLine {
     if (this.isClosed) return;
     this.close();
     this.onGone();
+  }
+
+  private acknowledgeAll(): void {
+    clearTimeout(this.acknowledgeTimer);
+    for (const number of this.unacknowledged.splice(0)) {
+      this.use((session) => session.acknowledge(number)).catch(ignore);
+    }
   }
 
   private async connect(): Promise<AgentSession | null> {

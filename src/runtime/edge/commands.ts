@@ -199,7 +199,7 @@ export class Commands {
       return isNew;
     };
     try {
-      await line.start(launch, claim, (pid) => (entry.pid = pid));
+      await line.start(launch, claim, { hearPid: (pid) => (entry.pid = pid), willCollect: true });
     } catch (error) {
       if (error instanceof AgentGone) {
         // An edge that is stopping must not answer: the next one drops what never reached the agent.
@@ -239,7 +239,7 @@ export class Commands {
     }
     await this.context.noteEvents(header.id, result);
     await storeResult(header, result, this.context);
-    line.use((it) => it.acknowledge(header.number)).catch(ignore);
+    line.acknowledgeSoon(header.number);
     return result;
   }
 }
