@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 
 function withSortedKeys(_: string, value: unknown): unknown {
   if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
@@ -7,5 +7,5 @@ function withSortedKeys(_: string, value: unknown): unknown {
 
 /** Tells a repeated request from another one under the same key. The order of fields is no matter. */
 export function fingerprintOf(request: unknown): string {
-  return createHash("sha256").update(JSON.stringify(request, withSortedKeys)).digest("base64url");
+  return hash("sha256", JSON.stringify(request, withSortedKeys), "base64url");
 }

@@ -1,5 +1,5 @@
 /** Writes one live sandbox's trajectory, within its bounds. */
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { CommandRequest } from "../../sdk/api/commands.ts";
 import type { GuardEvent } from "../../sdk/api/events.ts";
 import { limits } from "../../sdk/api/limits.ts";
@@ -95,7 +95,7 @@ export class Trajectory {
   }
 
   private withContent(bytes: Uint8Array, describe: (content: Content) => StepBody): Step {
-    const sha256 = createHash("sha256").update(bytes).digest("hex");
+    const sha256 = hash("sha256", bytes);
     const content = this.spend(bytes.length) ? bytes : undefined;
     return { body: describe({ bytes: bytes.length, sha256 }), content };
   }

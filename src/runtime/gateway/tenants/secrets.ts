@@ -1,5 +1,5 @@
 /** Secrets that we make are random, so a plain hash is enough to store. */
-import { createHash, randomBytes } from "node:crypto";
+import { hash, randomBytes } from "node:crypto";
 import type { KeyInfo } from "../../../sdk/api/keys.ts";
 import type { Permission } from "../../../sdk/api/permissions.ts";
 import type { Caller, RolloutRef } from "../caller.ts";
@@ -9,7 +9,7 @@ export interface Identity extends KeyInfo, Caller {}
 export const madeSecrets = /dsec_[\w-]{32}[\w.-]*|e2b_[0-9a-f]{16,}/g;
 
 export function hashOf(secret: string): string {
-  return createHash("sha256").update(secret).digest("hex");
+  return hash("sha256", secret);
 }
 
 export function makeSecret(): string {
