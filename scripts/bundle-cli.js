@@ -5,6 +5,7 @@ import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from "nod
 import { dirname, join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "rolldown";
+import { Visitor } from "rolldown/utils";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const [dist, chunks] = [join(root, "dist"), join(root, "dist/bundle")];
@@ -34,6 +35,29 @@ const keepOwnPlace = {
   },
 };
 
+/**
+ * Node 20 gives each `{ ...a, b }` a hidden class of its own, which takes ten times as long to make
+ * and misses the inline cache of all that reads it. It does so only if the spread
+ * comes first, so this puts a field before it that changes nothing.
+ */
+const spreadSecond = {
+  name: "spread-second",
+  transform(code, file) {
+    if (!file.startsWith(join(dist, "runtime"))) return null;
+    const starts = [];
+    const visitor = new Visitor({
+      ObjectExpression({ properties: [first, second] }) {
+        if (second !== undefined && first.type === "SpreadElement") starts.push(first.start);
+      },
+    });
+    visitor.visit(this.parse(code));
+    const cuts = [0, ...starts.sort((a, b) => a - b)];
+    return cuts
+      .map((at, index) => code.slice(at, cuts[index + 1]))
+      .join("__proto__: Object.prototype, ");
+  },
+};
+
 function noticeOf(folder) {
   const { name, license } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
   const file = readdirSync(folder).find((it) => /^licen[cs]e/i.test(it));
@@ -45,7 +69,7 @@ const { output } = await build({
   input: { "cli/main": bin, ...Object.fromEntries(programs) },
   platform: "node",
   external: isExternal,
-  plugins: [keepOwnPlace],
+  plugins: [keepOwnPlace, spreadSecond],
   // Effect's comments are larger than its code, and Node would read them at each start.
   output: { dir: dist, chunkFileNames: "bundle/[name]-[hash].js", comments: false },
 });

@@ -34,10 +34,14 @@ export async function callFunction(
   clusters: Clusters,
   { key, files, stdin, signal, ...rest }: CallOptions,
 ): Promise<CommandResult> {
-  const json = { ...rest, key: key ?? randomUUID(), ...encodeInputs({ files, stdin }) };
+  const json = { key: key ?? randomUUID(), ...rest, ...encodeInputs({ files, stdin }) };
   const [answer] = await startSomewhere<CallResult>(clusters, {
-    ...{ method: "POST", path: "/calls", json, signal },
-    ...{ lookUpPath: () => createLookUp(key), isTwinHarmless: false },
+    method: "POST",
+    path: "/calls",
+    json,
+    signal,
+    lookUpPath: () => createLookUp(key),
+    isTwinHarmless: false,
   });
   return resultOf(answer.sandbox, answer.end, answer.stdout, answer.stderr);
 }

@@ -79,7 +79,7 @@ class Launch extends RemoteCommand {
     if (isLate && rest.openStdin) throw invalid("openStdin", "cannot go with stdin");
     const input = isLate ? { openStdin: true } : { stdin: bytes?.toString("base64") };
     this.#place = place;
-    this.#request = { ...rest, ...own, ...input, key };
+    this.#request = { key, ...rest, ...own, ...input };
     this.#lateStdin = isLate ? bytes : undefined;
   }
 

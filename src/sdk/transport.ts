@@ -174,7 +174,8 @@ export class Transport {
     const { method, signal, patienceMs = hasChoice ? shortSilenceMs : silenceMs } = call;
     const path = gateway.prefix + (cluster === undefined ? call.path : withBareId(call.path));
     return new Promise((resolve, reject) => {
-      const out = request({ ...gateway.target, method, path, headers, ...(signal && { signal }) });
+      // Node 20 gives an object that starts with a spread a new hidden class each time, which is slow.
+      const out = request({ method, path, headers, signal, ...gateway.target });
       const timer = setTimeout(() => out.destroy(silenceError(patienceMs)), patienceMs);
       let isConnected = false;
       let isWaiting = true;
