@@ -82,6 +82,14 @@ describeAgent("the agent's commands", {}, (box) => {
       expect((await box.run("cat /tmp/once")).out).toBe("x\n");
     });
 
+    it("gives the result that was asked for with the start, and none after a refusal", async () => {
+      const [refused, number] = [++box.lastNumber, ++box.lastNumber];
+      const starting = box.session.start(refused, launchOf("true", { cwd: "/none" }), true);
+      await expect(starting).rejects.toMatchObject({ code: "bad-cwd" });
+      await box.session.start(number, launchOf("echo early"), true);
+      expect((await box.finish(number)).out).toBe("early\n");
+    });
+
     it("bounds the commands and the memory that it holds", async () => {
       const refusal = { code: "too-many-commands" };
       const held = [];

@@ -124,6 +124,28 @@ describeLive("the HTTP API", ["crun"], () => {
     });
   });
 
+  it("answers a plain command or call as its router does", async () => {
+    const reader = await rig.dsec.keys.create("default", { permissions: ["read"] });
+    const [command, call] = [{ command: "echo a" }, { image: "busybox", command: "echo a" }];
+    const cases = [
+      [200, "/v1/sandboxes/BOX/commands?waitMs=9000", { ...command, key: "both" }],
+      [200, "/v1/calls", { ...call, key: "both" }],
+      [400, "/v1/sandboxes/BOX/commands?waitMs=soon", command],
+      [400, "/v1/sandboxes/BOX/commands?wait=1", command],
+      [400, "/v1/sandboxes/BOX/commands", { comand: "true" }],
+      [400, "/v1/calls?waitMs=1", call],
+      [403, "/v1/calls", call, reader.secret],
+      [404, "/v1/sandboxes/sb-0-1-99999/commands", command],
+    ];
+    for (const [status, path, body, key] of cases) {
+      const plain = await send("POST", path, body, key);
+      expect(plain.status, path).toBe(status);
+      // Only the router takes an empty part in a query.
+      const unusual = path + (path.includes("?") ? "&" : "?&");
+      expect(await send("POST", unusual, body, key), path).toEqual(plain);
+    }
+  });
+
   it("answers a client that offers HTTP/2", async () => {
     const headers = {
       authorization: `Bearer ${rig.daemon.apiKey}`,

@@ -15,7 +15,7 @@ import { Revisions } from "../../src/runtime/gateway/cluster/revisions.ts";
 import { Keys } from "../../src/runtime/gateway/keys.ts";
 import { migrations } from "../../src/runtime/gateway/tables.ts";
 import { migrate } from "../../src/runtime/store/migrate.ts";
-import { openSqlite } from "../../src/runtime/store/sqlite.ts";
+import { openSqlite, writeAtOnce } from "../../src/runtime/store/sqlite.ts";
 import { tempFolder } from "../sim/run.ts";
 
 function fileFrom(fixture) {
@@ -118,6 +118,26 @@ describe("data of format 2", () => {
       { type: "ended", outcome: "stopped" },
     ]);
   });
+});
+
+it("undoes a failed write at once, and keeps one out of another's transaction", async () => {
+  const sql = openSqlite(":memory:");
+  await raw`create table notes (text)`.execute(sql);
+  const note = (text) => ({ sql: "insert into notes values (?)", parameters: [text] });
+  const failing = writeAtOnce(sql, (run) => {
+    run(note("undone"));
+    throw new Error("broken");
+  });
+  await expect(failing).rejects.toThrow("broken");
+  let writing;
+  const other = sql.transaction().execute(async (own) => {
+    writing = writeAtOnce(sql, (run) => run(note("kept")));
+    await raw`insert into notes values ('the other')`.execute(own);
+    throw new Error("rolled back");
+  });
+  await expect(other).rejects.toThrow("rolled back");
+  expect(await writing).toBe(1);
+  expect((await raw`select text from notes`.execute(sql)).rows).toEqual([{ text: "kept" }]);
 });
 
 describe("migrations", () => {

@@ -124,6 +124,8 @@ export class AgentLine {
    */
   async suspend(holdsClock = false): Promise<void> {
     if (holdsClock) await this.use((session) => session.holdClock());
+    // Or the pause would hold on to results that are no longer needed.
+    else if (this.unacknowledged.length > 0) await this.use((session) => session.ping());
     const session = await this.session;
     // A pause would wipe out what tells how it died.
     if (session === null || this.isClosed) throw new AgentGone("the agent is gone");
