@@ -28,7 +28,7 @@ export const plan = define(inputs, async ({ json, find, seeds, ...rest }) => {
     import("../lab/plan/text.ts"),
   ]);
   // By default the engine lets garbage grow to four times the live heap.
-  setFlagsFromString("--heap-growing-percent=30");
+  setFlagsFromString("--heap-growing-percent=20");
   let bar = makeProgressBar(process.stderr);
   const result = await withScenario(rest, (source) =>
     runEffect(

@@ -49,7 +49,7 @@ export const sim = define(inputs, async ({ json, timeline, report, check, ...res
   const { formatSummary } = await import("../lab/summary.ts");
   if (report !== undefined) await checkReportPath(report);
   // By default the engine lets garbage grow to four times the live heap, which for the day is 1 GiB.
-  setFlagsFromString("--heap-growing-percent=30");
+  setFlagsFromString("--heap-growing-percent=20");
   const bar = makeProgressBar(process.stderr);
   const outcome = await withScenario(rest, (source) =>
     run(source, check, (it) => bar.update(it)),

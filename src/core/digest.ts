@@ -52,10 +52,8 @@ export class DecisionDigest {
   }
 
   private mixAll(kind: number, a: number, b: number, c: number): void {
-    this.mix(kind);
-    this.mix(a);
-    this.mix(b);
-    this.mix(c);
+    // Odd factors, so that a change in any one of the numbers shows.
+    this.mix(kind + Math.imul(a, 0x9e3779b1) + Math.imul(b, 0x85ebca6b) + Math.imul(c, 0xc2b2ae35));
   }
 
   private mix(word: number): void {

@@ -58,9 +58,20 @@ function cachedShare(node: NodeView, spec: SandboxSpec): number {
   return totalMiB > 0 ? cachedMiB / totalMiB : 0;
 }
 
-/** From 0 to 1. Every placer ranks the nodes alike for a base layer, without a word between them. */
-function affinity(node: NodeView, { layers }: SandboxSpec): number {
-  return layers.length === 0 ? 0 : (mix(hashText(layers[0]!.id), node.id) >>> 0) / 2 ** 32;
+/** Every placer ranks the nodes alike for a base layer, without a word between them. */
+function layerAffinity(sampleSize: number, weight: number): PlacementPolicy {
+  // One pick scores several nodes for the same layer.
+  let [lastId, hash] = ["", hashText("")];
+  return {
+    name: "layer-affinity",
+    sampleSize,
+    score(node, { layers }) {
+      if (layers.length === 0) return node.load;
+      const { id } = layers[0]!;
+      if (id !== lastId) hash = hashText((lastId = id));
+      return node.load - weight * ((mix(hash, node.id) >>> 0) / 2 ** 32);
+    },
+  };
 }
 
 export function placementPolicy(choice: PlacementChoice): PlacementPolicy {
@@ -69,11 +80,7 @@ export function placementPolicy(choice: PlacementChoice): PlacementPolicy {
     case "power-of-k":
       return { name: `power-of-${choice.k}`, sampleSize: choice.k, score: (node) => node.load };
     case "layer-affinity":
-      return {
-        name,
-        sampleSize: choice.k,
-        score: (node, spec) => node.load - choice.weight * affinity(node, spec),
-      };
+      return layerAffinity(choice.k, choice.weight);
     case "random":
       return { name, sampleSize: 1, score: () => 0 };
     case "round-robin":

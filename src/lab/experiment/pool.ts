@@ -29,7 +29,7 @@ function runInChild(run: Run, options: PoolOptions, running: Set<() => void>): P
     const child = fork(childModule, [String(process.pid)], {
       cwd: options.workingFolder,
       // By default the engine lets garbage grow to four times the live heap.
-      execArgv: ["--heap-growing-percent=30"],
+      execArgv: ["--heap-growing-percent=20"],
       serialization: "advanced",
       stdio: ["ignore", "ignore", "pipe", "ipc"],
     });

@@ -16,7 +16,6 @@ const leastShareOfCapacity = 0.01;
 const interferenceRounds = 8;
 
 export class Track {
-  readonly toolSteps: number;
   readonly isBestEffort: boolean;
   demandMilli = 0;
   /** Until it is first slowed, it reads real time. */
@@ -29,7 +28,6 @@ export class Track {
   private anchorReading = 0;
 
   constructor(toolSteps: number, isBestEffort: boolean) {
-    this.toolSteps = toolSteps;
     this.toolShare = toolSteps / toolShareSteps;
     this.isBestEffort = isBestEffort;
   }
@@ -69,6 +67,7 @@ export class Cpu {
   private readonly hasInterference: boolean;
   private readonly hasClasses: boolean;
   private isContended = false;
+  private readonly tracksByKey = new Array<Track | null>(2 * toolShareSteps + 2).fill(null);
 
   constructor(capacityMilli: number, costs: CpuCosts) {
     this.capacityMilli = capacityMilli;
@@ -87,13 +86,11 @@ export class Cpu {
   trackFor(toolSteps: number, asksBestEffort: boolean): Track {
     if (toolSteps <= 0) return this.wall;
     const isBestEffort = asksBestEffort && this.hasClasses;
-    const { tracks } = this;
-    for (let at = 1; at < tracks.length; at++) {
-      const track = tracks[at]!;
-      if (track.toolSteps === toolSteps && track.isBestEffort === isBestEffort) return track;
+    const key = 2 * toolSteps + Number(isBestEffort);
+    let track = this.tracksByKey[key] ?? null;
+    if (track === null) {
+      this.tracks.push((track = this.tracksByKey[key] = new Track(toolSteps, isBestEffort)));
     }
-    const track = new Track(toolSteps, isBestEffort);
-    tracks.push(track);
     return track;
   }
 

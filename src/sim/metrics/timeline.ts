@@ -55,7 +55,10 @@ export function merged(
 ): number[] {
   const steps: number[] = [];
   for (let at = 0; at < values.length; at += factor) {
-    steps.push(values.slice(at, at + factor).reduce((a, b) => merge(a, b)));
+    let value = values[at]!;
+    const end = Math.min(at + factor, values.length);
+    for (let next = at + 1; next < end; next++) value = merge(value, values[next]!);
+    steps.push(value);
   }
   return steps;
 }
