@@ -7,6 +7,9 @@ const earlyStepShareOfNode = 0.01;
 // What a few cores can take while the ladder acts, and the room that the agents keep.
 const headroom = { share: 0.05, leastMiB: 512 };
 
+/** An edge reports every change, and hundreds of them tell each gateway. Only the newest matters. */
+export const reportGapMs = 200;
+
 export function hasUseMoved(
   sentCpuMilli: number,
   sentMiB: number,

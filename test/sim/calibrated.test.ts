@@ -56,20 +56,32 @@ describe("calibrated costs", () => {
   });
 
   it("grows memory at the fault bandwidth, under the CPU limit, unless pages are reused", async () => {
-    const peakMiBOf = async (rows, more = {}) => {
+    const run = (rows, more = {}) => {
       const costs = { name: "ideal", faultBandwidth: "100MiB/s", ...more };
-      const { resources } = await replay(rows, { costs, cluster: { nodes: 1, memory: 2000 } });
-      return 1024 * resources.peakMemoryUsedGiB;
+      return replay(rows, { costs, cluster: { nodes: 1, memory: 2000 } });
     };
-    const brief = { duration: 5.05, memory: 1000 };
-    expect(await peakMiBOf([brief])).toBe(500);
-    expect(await peakMiBOf([{ ...brief, cpu: 0.5 }])).toBe(250);
+    const longestOf = async (...given) => (await run(...given)).lifetimeSeconds.max;
+    const brief = { duration: 5, memory: 1000 };
+    const { timeline, lifetimeSeconds } = await run([brief]);
+    expectWithin(1024 * timeline.memoryUsedGiB[4], 500, 0.03);
+    expect(lifetimeSeconds.max).toBeCloseTo(10);
+    expect(await longestOf([{ ...brief, cpu: 0.5 }])).toBeCloseTo(20);
     const rows = [
-      { duration: 10, memory: 300 },
-      { ...brief, arrival: 11 },
+      { duration: 4, memory: 300 },
+      { ...brief, arrival: 5 },
     ];
-    expect(await peakMiBOf(rows, { pageReuse: "2s" })).toBe(800);
-    expect(await peakMiBOf(rows, { pageReuse: "0.5s" })).toBe(500);
+    expect(await longestOf(rows, { pageReuse: "2s" })).toBeCloseTo(7);
+    expect(await longestOf(rows, { pageReuse: "0.5s" })).toBeCloseTo(10);
+  });
+
+  it("holds back a node's news until the gap after its last report is over", async () => {
+    const rows = [{ duration: 1 }, { arrival: 0.5 }];
+    const waitWith = async (reportGap) => {
+      const value = { costs: { name: "ideal", reportGap }, cluster: { nodes: 1, maxSandboxes: 1 } };
+      const policy = { queueTimeout: "1m" };
+      return (await replay(rows, { ...value, policy })).startLatencySeconds.max;
+    };
+    expect([await waitWith("0s"), await waitWith("2s")]).toEqual([0.5, 3.5]);
   });
 
   it("adds the cost of a command to each tool call that follows a think", async () => {

@@ -177,6 +177,7 @@ it("ends every sandbox however the models combine", async () => {
       "default",
       "{reportDelay: 50s}",
       "{messageDelay: 400ms, storeDelay: 400ms}",
+      "{faultBandwidth: 20MiB/s, pageReuse: 2s, freshReports: true, reportGap: 200ms}",
     ),
     oneOf("costs.layers.loading", "on-demand", "full-pull", "tar"),
     oneOf("costs.layers.unpackSpeed", null, "200MiB/s"),

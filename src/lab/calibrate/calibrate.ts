@@ -5,6 +5,7 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { mean, median } from "simple-statistics";
 import { Document, isMap, visit } from "yaml";
+import { reportGapMs } from "../../core/sampling.ts";
 import { DsecError, type Sandbox } from "../../sdk/index.ts";
 import { importPlayer, inputOf, player, playerImage } from "../live/player.ts";
 import {
@@ -86,7 +87,10 @@ async function measureAll(probe: Probe, options: CalibrateOptions): Promise<Meas
   );
   const hopMs = median(roundTripsMs) / 2;
   const hop = asDuration(hopMs);
-  const costs: Measured = { messageDelay: hop, storeDelay: hop, reportDelay: hop };
+  const costs: Measured = {
+    ...{ messageDelay: hop, storeDelay: hop, reportDelay: hop },
+    ...{ freshReports: true, reportGap: asDuration(reportGapMs) },
+  };
   const measure = async (name: string, work: () => Promise<Measured>): Promise<void> => {
     inform(`Measuring ${name}`);
     Object.assign(

@@ -1,6 +1,7 @@
 /** An edge's links to all of its gateways. Each placer's answers go to its own, and reports to all. */
 import { randomUUID } from "node:crypto";
 import type { NodeEvent, NodeUsage, Report } from "../../core/protocol.ts";
+import { reportGapMs } from "../../core/sampling.ts";
 import { type Handlers, Link, type LinkToGateway, type Transport } from "../link/link.ts";
 import type {
   GatewayAddress,
@@ -16,8 +17,6 @@ import { ignore } from "../promises.ts";
 import { coreVersion } from "../recording/core-version.ts";
 import { nowMs, within } from "../time.ts";
 
-// Every change makes a report, and hundreds of edges tell each gateway. Only the newest matters.
-const reportGapMs = 200;
 const announcingWaitMs = 5000;
 
 export type FromPlacer = Exclude<ToEdge, { _tag: "DrainOrder" | "GatewayList" | "PolicyOrder" }>;

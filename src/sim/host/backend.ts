@@ -33,14 +33,23 @@ function luckOf(host: Host, guest: Guest, salt: number): number {
   return (mix(host.world.scenario.seed + salt, guest.stream) >>> 0) / 2 ** 32;
 }
 
+/** For a core, over the time that a start takes on an idle node. */
+function meanWaitOf({ cpu, pageFaults }: Host): number {
+  return cpu.allBusyChance + (pageFaults?.busyMilli ?? 0) / cpu.hardwareMilli;
+}
+
+function takeTurn(host: Host, { spec }: Guest, isWarm: boolean): number {
+  const { nowMs } = host.engine;
+  return isWarm ? nowMs : host.launchers[spec.backend].takeTurn(1 + meanWaitOf(host), nowMs);
+}
+
 function startMs(host: Host, guest: Guest, isWarm: boolean): number {
   const spread = isWarm ? guest.costs.warmStart : guest.costs.start;
   const aloneMs =
     typeof spread === "number" ? spread : samplerOf(spread).at(luckOf(host, guest, 1));
-  const { cpu, pageFaults } = host;
-  const meanWait = cpu.allBusyChance + (pageFaults?.busyMilli ?? 0) / cpu.hardwareMilli;
-  // As in any queue, its waits for a core are about exponential.
-  return aloneMs * (1 - meanWait * Math.log(1 - luckOf(host, guest, 2)));
+  // As in any queue, its waits are about exponential.
+  const faultsMs = isWarm ? 0 : (host.pageFaults?.cpuMsFor(guest.costs.overhead) ?? 0);
+  return (aloneMs + faultsMs) * (1 - meanWaitOf(host) * Math.log(1 - luckOf(host, guest, 2)));
 }
 
 function startOnceUnpacked(host: Host, guest: Guest, isWarm: boolean): void {
@@ -48,9 +57,7 @@ function startOnceUnpacked(host: Host, guest: Guest, isWarm: boolean): void {
   const isTar = host.world.scenario.costs.layers.loading === "tar";
   host.unpacker!.prepare(spec.layers, isTar ? sizeOf(spec.layers.slice(1)) : 0, () => {
     if (find(host.guests, serial) !== guest || guest.stage !== "starting") return;
-    const { nowMs } = host.engine;
-    const turnAtMs = isWarm ? nowMs : host.launchers[spec.backend].takeTurn(1, nowMs);
-    finishAt(host, guest, "start", turnAtMs + startMs(host, guest, isWarm));
+    finishAt(host, guest, "start", takeTurn(host, guest, isWarm) + startMs(host, guest, isWarm));
   });
 }
 
@@ -71,8 +78,7 @@ export function start(host: Host, { sandbox: { serial } }: Start): void {
   if (spec.backend === "fncall") metrics.totals[isWarm ? "warmStarts" : "coldStarts"]++;
   host.refreshShared();
   if (host.unpacker !== null) return startOnceUnpacked(host, guest, isWarm);
-  const turnAtMs = isWarm ? nowMs : host.launchers[spec.backend].takeTurn(1, nowMs);
-  const beginsAtMs = Math.max(turnAtMs, host.layers.mountableAtMs);
+  const beginsAtMs = Math.max(takeTurn(host, guest, isWarm), host.layers.mountableAtMs);
   const readyAtMs = beginsAtMs + startMs(host, guest, isWarm);
   guest.set(Time.stall, snap(Math.max(0, host.layers.readableAtMs - readyAtMs)));
   finishAt(host, guest, "start", readyAtMs);

@@ -16,6 +16,7 @@ import { killWhileOutOfMemory } from "./memory.ts";
 import { PageFaults } from "./page-faults.ts";
 import { nextStep } from "./player.ts";
 import { WarmPools } from "./pools.ts";
+import { Reporter } from "./reporter.ts";
 import { Sampler } from "./sampler.ts";
 import { operationTimer } from "./timers.ts";
 import { Unpacker } from "./unpacker.ts";
@@ -43,6 +44,7 @@ export class Host implements Actor {
   /** The controller's wake time may have moved. */
   private wasTold = false;
   private readonly controller: NodeMachine;
+  private readonly reporter: Reporter;
   /** From the moment that a key is bound to them. */
   readonly guests = makeTable<Guest>();
   readonly layers: LayerStore;
@@ -88,6 +90,7 @@ export class Host implements Actor {
       vm: launcher("vm"),
     };
     this.sampler = new Sampler(this, spec.memoryMiB, (id * goldenRatioStep) % 1);
+    this.reporter = new Reporter(this);
     this.controller = world.core.node({ id, epoch, spec, reportsEveryChange: costs.freshReports });
   }
 
@@ -223,9 +226,8 @@ export class Host implements Actor {
     world.digest.add(command, world.engine.nowMs);
     switch (command._tag) {
       case "Report":
-        return world.sendReport(command);
       case "NodeUsage":
-        return world.reports.send(command);
+        return this.reporter.tell(command);
       case "Admit":
       case "Verdict":
         return world.messages.send(command);

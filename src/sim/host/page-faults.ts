@@ -15,6 +15,8 @@ export class PageFaults {
   private readonly stepMiB: number;
   /** What each sandbox that is growing will come to hold, by serial. */
   private readonly targetsMiB = new Map<number, number>();
+  /** Those of them whose step is over but for that. */
+  private readonly stalled = new Map<number, () => void>();
   /** Freed, and not yet given back to the machine that this node is a guest of. */
   private spareMiB = 0;
   private spareUntilMs = 0;
@@ -41,11 +43,18 @@ export class PageFaults {
     else this.growTo(guest, targetMiB);
   }
 
-  private takeSpare(wantedMiB: number): number {
+  /** True if the sandbox is still growing. Then `goOn` is called when it has grown. */
+  stalls({ serial }: Guest, goOn: () => void): boolean {
+    if (this.targetsMiB.has(serial)) this.stalled.set(serial, goOn);
+    return this.targetsMiB.has(serial);
+  }
+
+  /** Uses up spare pages first. */
+  cpuMsFor(wantedMiB: number): number {
     const isLeft = this.host.engine.nowMs < this.spareUntilMs;
     const takenMiB = isLeft ? Math.min(this.spareMiB, wantedMiB) : 0;
     this.spareMiB -= takenMiB;
-    return takenMiB;
+    return (wantedMiB - takenMiB) * this.msPerMiB;
   }
 
   private growTo(guest: Guest, targetMiB: number): void {
@@ -57,16 +66,19 @@ export class PageFaults {
     const usedMilli = Math.min(coreMilli, guest.limitCpuMilli) || coreMilli;
     this.targetsMiB.set(serial, targetMiB);
     this.busyMilli += usedMilli;
-    const cpuMs = (stepMiB - this.takeSpare(stepMiB)) * this.msPerMiB;
+    const cpuMs = this.cpuMsFor(stepMiB);
     const slowdown = (coreMilli / usedMilli) * Math.max(1, this.busyMilli / cpu.hardwareMilli);
     engine.at(engine.nowMs + cpuMs * slowdown, () => {
       const latestMiB = this.targetsMiB.get(serial)!;
+      const goOn = this.stalled.get(serial);
       this.targetsMiB.delete(serial);
+      this.stalled.delete(serial);
       this.busyMilli -= usedMilli;
       if (find(guests, serial)?.stage !== "live") return;
       guest.wantedMiB = Math.min(latestMiB, guest.wantedMiB + stepMiB);
       refreshResident(this.host, guest);
       this.growTo(guest, latestMiB);
+      if (goOn !== undefined && !this.stalls(guest, goOn)) goOn();
       killWhileOutOfMemory(this.host);
       this.host.stir();
     });

@@ -98,6 +98,10 @@ function waitForStorage(host: Host, guest: Guest, forMs: number): void {
   runStep(host, guest);
 }
 
+function waitsForPages(host: Host, guest: Guest): boolean {
+  return host.pageFaults!.stalls(guest, () => runStep(host, guest));
+}
+
 /** Shortens the step to the next think or tool call. */
 function cutCall(guest: Guest, random: Random, toolShare: number): void {
   let callLeftMs = guest.get(Time.callLeft);
@@ -116,6 +120,7 @@ function cutCall(guest: Guest, random: Random, toolShare: number): void {
 export function nextStep(host: Host, guest: Guest): void {
   const { files } = guest;
   holdStep(host, guest);
+  if (host.pageFaults !== null && waitsForPages(host, guest)) return;
   if (files !== null) {
     // A step's writes drain while it runs, and the next step waits for what is left of them.
     const backlogMs = snap(files.writtenAtMs - host.engine.nowMs);

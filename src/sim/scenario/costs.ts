@@ -172,6 +172,8 @@ const costsNamed = <Name extends string>(name: Name, preset: Preset) =>
     storeDelay: withDefault(DurationMs, preset.storeDelay),
     reportDelay: withDefault(DurationMs, preset.reportDelay),
     freshReports: withDefault(Schema.Boolean, preset.freshReports),
+    /** The least time between two reports of a node. */
+    reportGap: withDefault(DurationMs, "0s"),
     /** What each node's system keeps. */
     reservedCpu: withDefault(CpuMilli, preset.reservedCpu),
     reservedMemoryShare: withDefault(numberBetween(0, 0.9), preset.reservedMemoryShare),
