@@ -10,7 +10,7 @@ const { values: flags, positionals: names } = parseArgs({
   allowPositionals: true,
   options: {
     runs: { type: "string", default: "3" },
-    seed: { type: "string", default: "2" },
+    seed: { type: "string", default: "3" },
     costs: { type: "string" },
   },
 });
