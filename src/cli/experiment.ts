@@ -6,8 +6,17 @@ import type { Shard } from "../lab/experiment/shards.ts";
 import type { Sweep } from "../lab/experiment/sweep.ts";
 import { metricRows, publishedRows } from "../lab/experiment/tables.ts";
 import { formatCount } from "../lab/format.ts";
-import { define, flag, jsonFlag, operand, parsed, refuse, repeated, toggle } from "./definition.ts";
-import { wholeBetween } from "./definition.ts";
+import {
+  define,
+  flag,
+  jsonFlag,
+  operand,
+  parsed,
+  refuse,
+  repeated,
+  toggle,
+  wholeBetween,
+} from "./definition.ts";
 import { exitCodes } from "./failure.ts";
 import { printJson, printLines, printRows, say } from "./print.ts";
 import { makeStatusLine } from "./progress.ts";

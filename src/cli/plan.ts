@@ -1,4 +1,5 @@
 import { setFlagsFromString } from "node:v8";
+import { heapGrowthFlag } from "../sim/heap.ts";
 import { define, flag, jsonFlag, parsed, wholeBetween } from "./definition.ts";
 import { exitCodes } from "./failure.ts";
 import { makeProgressBar } from "./progress.ts";
@@ -27,8 +28,7 @@ export const plan = define(inputs, async ({ json, find, seeds, ...rest }) => {
     import("../lab/plan/plan.ts"),
     import("../lab/plan/text.ts"),
   ]);
-  // By default the engine lets garbage grow to four times the live heap.
-  setFlagsFromString("--heap-growing-percent=20");
+  setFlagsFromString(heapGrowthFlag);
   let bar = makeProgressBar(process.stderr);
   const result = await withScenario(rest, (source) =>
     runEffect(

@@ -1,5 +1,6 @@
 import { setFlagsFromString } from "node:v8";
 import type { ScenarioCheck } from "../lab/kit/check-scenario.ts";
+import { heapGrowthFlag } from "../sim/heap.ts";
 import type { SimulationResult } from "../sim/result.ts";
 import type { Progress } from "../sim/run.ts";
 import type { ScenarioSource } from "../sim/scenario/load.ts";
@@ -48,8 +49,7 @@ export const sim = define(inputs, async ({ json, timeline, report, check, ...res
   if (timeline && !json) refuse("--timeline needs --json");
   const { formatSummary } = await import("../lab/summary.ts");
   if (report !== undefined) await checkReportPath(report);
-  // By default the engine lets garbage grow to four times the live heap, which for the day is 1 GiB.
-  setFlagsFromString("--heap-growing-percent=20");
+  setFlagsFromString(heapGrowthFlag);
   const bar = makeProgressBar(process.stderr);
   const outcome = await withScenario(rest, (source) =>
     run(source, check, (it) => bar.update(it)),

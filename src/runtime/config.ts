@@ -1,5 +1,6 @@
 /** The configuration of `dsec up`, `dsec gateway` and `dsec edge`. Everything has a default. */
 import * as Schema from "effect/Schema";
+import { Version } from "../config/version.ts";
 import {
   aboveZero,
   CpuMilli,
@@ -103,12 +104,8 @@ const oneMachinePolicy: typeof PolicySettings.Encoded = {
   maxConcurrentStarts: 16,
 };
 
-const Version = integerBetween(1, 1e6).pipe(
-  Schema.filter((it) => it === 1 || `this release reads version 1, not ${it}`),
-);
-
 export const LiveConfig = Schema.Struct({
-  version: withDefault(Version, 1),
+  version: Version,
   node: withDefault(NodeSettings, {}),
   cluster: withDefault(ClusterSettings, {}),
   tls: withDefault(TlsSettings, {}),

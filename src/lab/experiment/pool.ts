@@ -2,6 +2,7 @@
 import { fork } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { formatDuration } from "../format.ts";
+import { heapGrowthFlag } from "../../sim/heap.ts";
 import type { Measurement } from "./measure.ts";
 import type { Run } from "./sweep.ts";
 
@@ -28,8 +29,7 @@ function runInChild(run: Run, options: PoolOptions, running: Set<() => void>): P
   return new Promise((resolve) => {
     const child = fork(childModule, [String(process.pid)], {
       cwd: options.workingFolder,
-      // By default the engine lets garbage grow to four times the live heap.
-      execArgv: ["--heap-growing-percent=20"],
+      execArgv: [heapGrowthFlag],
       serialization: "advanced",
       stdio: ["ignore", "ignore", "pipe", "ipc"],
     });

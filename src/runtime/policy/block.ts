@@ -20,7 +20,7 @@ const largerUnits: Readonly<Record<string, readonly (readonly [string, number])[
 const readers: Readonly<Record<string, Difference["actsOn"]>> = {
   ...{ placement: "gateways", queueing: "gateways", cloudThreshold: "gateways" },
   ...{ queueTimeout: "gateways", queueLimit: "gateways", projects: "gateways" },
-  ...{ "protocol.replyTimeout": "gateways" },
+  "protocol.replyTimeout": "gateways",
   ...{ "protocol.maxResends": "gateways", "protocol.leaseTerm": "gateways" },
   ...{ "protocol.leaseBlock": "gateways", module: "both", userIsolation: "both" },
 };

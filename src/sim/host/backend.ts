@@ -47,8 +47,8 @@ function startMs(host: Host, guest: Guest, isWarm: boolean): number {
   const spread = isWarm ? guest.costs.warmStart : guest.costs.start;
   const aloneMs =
     typeof spread === "number" ? spread : samplerOf(spread).at(luckOf(host, guest, 1));
-  // As in any queue, its waits are about exponential.
   const faultsMs = isWarm ? 0 : (host.pageFaults?.cpuMsFor(guest.costs.overhead) ?? 0);
+  // As in any queue, its waits are about exponential.
   return (aloneMs + faultsMs) * (1 - meanWaitOf(host) * Math.log(1 - luckOf(host, guest, 2)));
 }
 

@@ -1,5 +1,6 @@
 /** What things cost. Every figure of the `default` preset is assumed; `ideal` charges nothing. */
 import * as Schema from "effect/Schema";
+import { Version } from "../../config/version.ts";
 import {
   BandwidthMiBPerSecond,
   CpuMilli,
@@ -11,14 +12,6 @@ import {
   withDefault,
 } from "../../core/fields.ts";
 import { spreadOf } from "./distribution.ts";
-
-/** Of a scenario, or of a costs file. */
-export const Version = withDefault(
-  integerBetween(1, 1e6).pipe(
-    Schema.filter((it) => it === 1 || `this release reads version 1, not ${it}`),
-  ),
-  1,
-);
 
 const PerSecond = numberBetween(0.001, 1e12);
 const noLimit = "1024PiB/s";

@@ -1,5 +1,6 @@
 /** A scenario file. Times are in ms, sizes in MiB and CPU in thousandths of a core. */
 import * as Schema from "effect/Schema";
+import { Version } from "../../config/version.ts";
 import {
   aboveZero,
   CpuMilli,
@@ -14,7 +15,7 @@ import {
 } from "../../core/fields.ts";
 import { Backend, Labels } from "../../core/model.ts";
 import { PolicySettings } from "../../core/settings.ts";
-import { Costs, Version } from "./costs.ts";
+import { Costs } from "./costs.ts";
 import { spreadOf } from "./distribution.ts";
 import { Workload } from "./workload.ts";
 

@@ -60,15 +60,16 @@ interface RunInput {
   readonly urlParams: { readonly waitMs?: number | undefined };
 }
 
-export function runCommand({
-  edges,
-}: Services): (exchange: Exchange, input: RunInput) => Promise<CommandInfo> {
-  return async (exchange, { path, urlParams: { waitMs = null } }) => {
-    const request = await readJson(exchange.request, CommandRequest);
-    const { link, target } = edges.route(exchange.caller, path.id);
-    const command = request.key ?? randomUUID();
-    return link.ask("run", { ...target, command, request, files: [], waitMs });
-  };
+export async function runCommand(
+  { edges }: Services,
+  exchange: Exchange,
+  { path, urlParams }: RunInput,
+): Promise<CommandInfo> {
+  const request = await readJson(exchange.request, CommandRequest);
+  const { link, target } = edges.route(exchange.caller, path.id);
+  const command = request.key ?? randomUUID();
+  const waitMs = urlParams.waitMs ?? null;
+  return link.ask("run", { ...target, command, request, files: [], waitMs });
 }
 
 export function commandRoutes(services: Services): GroupLayer<"commands"> {
@@ -84,7 +85,7 @@ export function commandRoutes(services: Services): GroupLayer<"commands"> {
     handlers
       .handleRaw(
         "run",
-        route((exchange, input) => runCommand(services)(exchange, input)),
+        route((exchange, input) => runCommand(services, exchange, input)),
       )
       .handleRaw(
         "list",

@@ -64,9 +64,11 @@ async function history(
   return { sandboxes: sandboxes.map(historyEntryOf), next };
 }
 
-export function callFunction({ calls }: Services): (exchange: Exchange) => Promise<CallResult> {
-  return async ({ caller, request, isWanted }) =>
-    calls.call(caller, await readJson(request, CallRequest), isWanted);
+export async function callFunction(
+  { calls }: Services,
+  { caller, request, isWanted }: Exchange,
+): Promise<CallResult> {
+  return calls.call(caller, await readJson(request, CallRequest), isWanted);
 }
 
 export function sandboxRoutes(services: Services): GroupLayer<"sandboxes"> {
@@ -96,7 +98,10 @@ export function sandboxRoutes(services: Services): GroupLayer<"sandboxes"> {
           sandboxes: await creates.find(caller, path.key),
         })),
       )
-      .handleRaw("call", route(callFunction(services)))
+      .handleRaw(
+        "call",
+        route((exchange) => callFunction(services, exchange)),
+      )
       .handleRaw(
         "list",
         route(({ caller }, { urlParams }) => list(edges, caller, urlParams)),

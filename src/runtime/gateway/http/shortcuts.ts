@@ -60,8 +60,8 @@ function shortcutOf(
 
 export function makeShortcuts(services: Services): Shortcut {
   const handlers = new Map<string, Handler>([
-    ["commands.run", runCommand(services)],
-    ["sandboxes.call", callFunction(services)],
+    ["commands.run", (exchange, input) => runCommand(services, exchange, input)],
+    ["sandboxes.call", (exchange) => callFunction(services, exchange)],
   ]);
   const shortcuts: Shortcut[] = [];
   HttpApi.reflect(api, {
