@@ -1,6 +1,5 @@
 import { GetObjectCommand, S3Client } from "@aws-sdk/client-s3";
-import type { Readable } from "node:stream";
-import type { StoreAddress } from "../types.ts";
+import { type StoreAddress, StoreFault } from "../types.ts";
 import { missing, unreachable } from "./objects.ts";
 import { RangedSource } from "./ranged-source.ts";
 
@@ -30,15 +29,8 @@ export function s3ClientOf({ endpoint, region }: S3Address, silenceMs = 10_000):
   });
 }
 
-async function collect(body: Readable, maxBytes: number): Promise<Buffer> {
-  const buffer = Buffer.allocUnsafe(maxBytes);
-  let filled = 0;
-  for await (const piece of body as AsyncIterable<Buffer>) {
-    if (filled + piece.length > maxBytes) throw new Error("the server sent more than was asked");
-    filled += piece.copy(buffer, filled);
-  }
-  return buffer.subarray(0, filled);
-}
+// The client repeats a request that gets no answer, but not one whose body breaks.
+const mostResumes = 3;
 
 export class S3Source extends RangedSource {
   protected override readonly pieceBytes = 8 * 1024 * 1024;
@@ -68,24 +60,47 @@ export class S3Source extends RangedSource {
     bytes: number,
     abortSignal?: AbortSignal,
   ): Promise<Buffer> {
-    const Range = `bytes=${startByte}-${startByte + bytes - 1}`;
+    const piece = Buffer.allocUnsafe(bytes);
+    let filled = 0;
     try {
-      const get = new GetObjectCommand({ ...this.nameOf(key), Range });
-      const { Body, ContentRange = "" } = await this.client.send(
-        get,
-        abortSignal && { abortSignal },
-      );
-      const [, from] = /^bytes (\d+)-/.exec(ContentRange) ?? [];
-      const received = await collect(Body as Readable, bytes);
-      if (received.length > 0 && Number(from) !== startByte) {
-        throw new Error("the server ignores ranges");
+      for (let resumes = 0; filled < bytes; resumes++) {
+        const body = await this.openRange(key, startByte + filled, bytes - filled, abortSignal);
+        try {
+          for await (const part of body) filled += part.copy(piece, filled);
+          break;
+        } catch (error) {
+          if (error instanceof StoreFault || resumes === mostResumes) throw error;
+          abortSignal?.throwIfAborted();
+        }
       }
-      return received;
     } catch (error) {
       const { name } = error as Error;
-      if (name === "InvalidRange") return Buffer.alloc(0);
       if (name === "NoSuchKey") throw missing(this.placeOf(key));
-      throw unreachable(this.placeOf(key), abortSignal?.reason ?? error);
+      if (name !== "InvalidRange") {
+        throw unreachable(this.placeOf(key), abortSignal?.reason ?? error);
+      }
     }
+    return piece.subarray(0, filled);
+  }
+
+  private async openRange(
+    key: string,
+    startByte: number,
+    bytes: number,
+    abortSignal?: AbortSignal,
+  ): Promise<AsyncIterable<Buffer>> {
+    const Range = `bytes=${startByte}-${startByte + bytes - 1}`;
+    const get = new GetObjectCommand({ ...this.nameOf(key), Range });
+    const { Body, ContentRange = "" } = await this.client.send(get, abortSignal && { abortSignal });
+    const isInPlace = ContentRange.startsWith(`bytes ${startByte}-`);
+    const fault = (why: string): StoreFault => unreachable(this.placeOf(key), new Error(why));
+    return (async function* () {
+      let leftBytes = bytes;
+      for await (const part of Body as AsyncIterable<Buffer>) {
+        if ((leftBytes -= part.length) < 0) throw fault("the server sent more than was asked");
+        if (!isInPlace) throw fault("the server ignores ranges");
+        yield part;
+      }
+    })();
   }
 }
