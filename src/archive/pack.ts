@@ -3,9 +3,10 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { promisify } from "node:util";
-import { type Header, pack } from "tar-stream";
 import { causeOf, codeOf, refuse } from "./errors.ts";
+import { rawName } from "./names.ts";
 import { makePacer } from "./pace.ts";
+import { type NewEntry, writeTar } from "./write.ts";
 
 export interface PackOptions {
   /** Otherwise everything belongs to 0:0. */
@@ -16,15 +17,14 @@ export interface PackOptions {
 
 interface Item {
   readonly path: string;
-  readonly name: string;
+  /** Raw: see names.ts. */
+  readonly parts: readonly string[];
   readonly stats: fs.BigIntStats;
 }
 
-type NewHeader = Partial<Header> & Pick<Header, "name">;
+type Kind = Pick<NewEntry, "type" | "linkName" | "bytes" | "content">;
 
 const chunkBytes = 256 * 1024;
-/** The most that tar-stream writes into the fields of a plain header. */
-const plain = { nameBytes: 100, ownerId: 0o777777, fileBytes: 0o77777777777 };
 const read = promisify(fs.read);
 
 function textOf(name: Buffer, where: string): string {
@@ -35,46 +35,39 @@ function textOf(name: Buffer, where: string): string {
 function* walk(folder: Item): Generator<Item> {
   yield folder;
   for (const raw of fs.readdirSync(folder.path, "buffer").sort((a, b) => a.compare(b))) {
-    const base = textOf(raw, folder.path);
-    const path = join(folder.path, base);
+    const path = join(folder.path, textOf(raw, folder.path));
     const stats = fs.lstatSync(path, { bigint: true });
-    const name = folder.name + base;
-    if (stats.isDirectory()) yield* walk({ path, name: `${name}/`, stats });
-    else if (stats.isFile() || stats.isSymbolicLink() || stats.isFIFO())
-      yield { path, name, stats };
+    const item = { path, parts: [...folder.parts, raw.toString("latin1")], stats };
+    if (stats.isDirectory()) yield* walk(item);
+    else if (stats.isFile() || stats.isSymbolicLink() || stats.isFIFO()) yield item;
   }
 }
 
-function kindOf({ path, name, stats }: Item, firstNames: Map<string, string>): Partial<Header> {
+function kindOf(item: Item, firstNames: Map<string, string>): Kind {
+  const { path, parts, stats } = item;
   if (stats.isDirectory()) return { type: "directory" };
   if (stats.isFIFO()) return { type: "fifo" };
   if (stats.isSymbolicLink()) {
-    return { type: "symlink", linkname: textOf(fs.readlinkSync(path, "buffer"), path) };
+    return { type: "symlink", linkName: rawName(textOf(fs.readlinkSync(path, "buffer"), path)) };
   }
   if (stats.nlink > 1n) {
     const inode = `${stats.dev}:${stats.ino}`;
-    const linkname = firstNames.get(inode);
-    if (linkname !== undefined) return { type: "link", linkname };
-    firstNames.set(inode, name);
+    const linkName = firstNames.get(inode);
+    if (linkName !== undefined) return { type: "link", linkName };
+    firstNames.set(inode, parts.join("/"));
   }
-  return { type: "file", size: Number(stats.size) };
+  return { type: "file", bytes: Number(stats.size), content: () => contentOf(item) };
 }
 
-function headerOf({ name, stats }: Item, kind: Partial<Header>, options: PackOptions): NewHeader {
+function entryOf({ parts, stats }: Item, kind: Kind, options: PackOptions): NewEntry {
   const ownerOf = (field: "uid" | "gid"): number => {
     const id = Number(stats[field]);
     return options.keepsOwners && id !== options.asRoot?.[field] ? id : 0;
   };
-  const [uid, gid, size] = [ownerOf("uid"), ownerOf("gid"), kind.size ?? 0];
-  const pax = {
-    ...(uid > plain.ownerId && { uid }),
-    ...(gid > plain.ownerId && { gid }),
-    ...(size > plain.fileBytes && { size }),
-  };
-  const needsPax = name.length > plain.nameBytes || Object.keys(pax).length > 0;
-  // The type bits stay in the mode, since tar-stream takes a mode of 0 for none given.
-  const mode = Number(stats.mode);
-  return { ...kind, name, mode, uid, gid, mtime: stats.mtime, ...(needsPax && { pax }) };
+  const mode = Number(stats.mode) & 0o7777;
+  // A fraction of a second would cost each entry a pax header.
+  const mtime = new Date(Math.floor(Number(stats.mtimeMs) / 1000) * 1000);
+  return { parts, mode, uid: ownerOf("uid"), gid: ownerOf("gid"), mtime, ...kind };
 }
 
 async function* contentOf({ path, stats }: Item): AsyncGenerator<Buffer> {
@@ -100,44 +93,22 @@ async function* contentOf({ path, stats }: Item): AsyncGenerator<Buffer> {
   }
 }
 
-/** tar-stream holds back file content but not headers, so its output is taken as it comes. */
-async function* tarOf(items: Iterable<Item>, options: PackOptions): AsyncGenerator<Buffer> {
-  const packer = pack();
-  const ready: Buffer[] = [];
-  let readyBytes = 0;
-  const take = (): Buffer => {
-    readyBytes = 0;
-    return Buffer.concat(ready.splice(0));
-  };
-  packer.on("data", (chunk) => (readyBytes += ready[ready.push(chunk as Buffer) - 1]!.length));
+async function* entriesOf(items: Iterable<Item>, options: PackOptions): AsyncGenerator<NewEntry> {
   const firstNames = new Map<string, string>();
   const pace = makePacer();
   for (const item of items) {
-    const header = headerOf(item, kindOf(item, firstNames), options);
-    const sink = packer.entry(header);
-    const closed = new Promise<void>((resolve, reject) => {
-      sink.on("close", resolve).on("error", reject);
-    });
-    if (header.type === "file") {
-      for await (const chunk of contentOf(item)) {
-        sink.write(chunk);
-        if (readyBytes >= chunkBytes) yield take();
-      }
-    }
-    sink.end(undefined);
-    await closed;
-    if (readyBytes >= chunkBytes) yield take();
+    const entry = entryOf(item, kindOf(item, firstNames), options);
+    // The writer would not ask, and one that claims to be empty may not be, as in /proc.
+    if (entry.bytes === 0) await contentOf(item).next();
+    yield entry;
     await pace();
   }
-  packer.finalize();
-  await new Promise<void>((resolve) => packer.on("end", resolve));
-  yield take();
 }
 
 function streamOf(path: string, list: () => Iterable<Item>, options: PackOptions): Readable {
   async function* explained(): AsyncGenerator<Buffer> {
     try {
-      yield* tarOf(list(), options);
+      yield* writeTar(entriesOf(list(), options));
     } catch (error) {
       if (codeOf(error) === undefined) throw error;
       refuse(`cannot read ${(error as NodeJS.ErrnoException).path ?? path}: ${causeOf(error)}`);
@@ -151,7 +122,7 @@ export function packFolder(folder: string, options: PackOptions = {}): Readable 
   const list = (): Iterable<Item> => {
     const stats = fs.statSync(folder, { bigint: true });
     if (!stats.isDirectory()) refuse(`${folder} is not a folder`);
-    return walk({ path: fs.realpathSync.native(folder), name: "./", stats });
+    return walk({ path: fs.realpathSync.native(folder), parts: [], stats });
   };
   return streamOf(folder, list, options);
 }
@@ -161,7 +132,7 @@ export function packFile(path: string, name: string): Readable {
   const list = (): Iterable<Item> => {
     const stats = fs.statSync(path, { bigint: true });
     if (!stats.isFile()) refuse(`${path} is not a regular file`);
-    return [{ path, name, stats }];
+    return [{ path, parts: [rawName(name)], stats }];
   };
   return streamOf(path, list, {});
 }

@@ -94,6 +94,14 @@ describe("packing", () => {
     expect(await buffer(packFolder(root))).toEqual(tar);
   });
 
+  it("keeps a mode of 0, and spends no pax header on a fraction of a second", async () => {
+    const root = temporaryFolder();
+    fs.writeFileSync(join(root, "é"), "", { mode: 0 });
+    fs.utimesSync(join(root, "é"), 7.9, 7.9);
+    const [, entry] = await entriesOf(packFolder(root));
+    expect(entry).toMatchObject({ mode: 0, mtime: new Date(7000), offsetBytes: 1024 });
+  });
+
   it("states a size over 8 GiB, and reads no further than its reader", async () => {
     const bytes = 9 * 1024 * MiB;
     const tar = packFile(sparseFile(bytes), "renamed");
