@@ -104,6 +104,14 @@ describeAgent("the agent's built-in programs", { probe: true }, (box) => {
     expect(belowRoot(await sh(`cd /copy; ${list}`))).toEqual(belowRoot(original));
   });
 
+  it("keep the setuid bit of a file with a hard link, when they give it an owner", async () => {
+    await sh("mkdir /linked; cd /linked; echo x > a; ln a b; chmod 6755 a");
+    const stdin = await download("pack", "/linked");
+    const unpacked = await box.run({ kind: "unpack", path: "/owned", owner: "worker" }, { stdin });
+    expect(unpacked).toMatchObject({ exitCode: 0, err: "" });
+    expect(await sh("stat -c '%a %U %h' /owned/a /owned/b")).toBe("6755 worker 2\n".repeat(2));
+  });
+
   it("pack a file under its base name", async () => {
     const tar = await buffer(recordsToTar(Readable.from([await download("pack", "/etc/group")])));
     expect(execFileSync("tar", ["-t"], { input: tar, encoding: "utf8" })).toBe("group\n");

@@ -71,6 +71,24 @@ export function buildCases(rig) {
     ]);
   });
 
+  it("gives sudo to a user whose name has a dot", async () => {
+    const control = controlOf(rig.daemon.url, rig.daemon.apiKey);
+    const { buildID } = (await control("POST", "/v3/templates", { name: "dotted", ...size })).body;
+    // No SDK sends the second argument, which asks for sudo.
+    const steps = [{ type: "USER", args: ["first.last", "true"] }];
+    await control("POST", `/v2/templates/dotted/builds/${buildID}`, {
+      fromImage: "busybox",
+      steps,
+    });
+    const build = { templateId: "dotted", buildId: buildID };
+    await expect.poll(() => statusOf(build), slowly).toBe("ready");
+    // The image has no sudo. It would read the files with no dot in their names, and no last ~.
+    const read = "find /etc/sudoers.d -type f ! -name '*.*' ! -name '*~' -perm 440 | xargs cat";
+    const { stdout } = await (await create("dotted")).commands.run(read, { user: "root" });
+    const rules = ["user", "first.last"].map((it) => `${it} ALL=(ALL:ALL) NOPASSWD: ALL\n`);
+    expect(stdout).toBe(rules.join(""));
+  });
+
   it("merges identical builds, and names none of them until it is ready", async () => {
     const { recipe, sandboxes, release } = heldRecipe(rig.dsec);
     const names = ["merged:a", "merged:a", "twin"];
