@@ -126,7 +126,9 @@ describeLive("the HTTP API", ["crun"], () => {
 
   it("answers a plain command or call as its router does", async () => {
     const reader = await rig.dsec.keys.create("default", { permissions: ["read"] });
+    const stranger = await rig.dsec.keys.create("strangers");
     const [command, call] = [{ command: "echo a" }, { image: "busybox", command: "echo a" }];
+    const oversized = Buffer.alloc(limits.jsonBodyBytes + 1, " ");
     const cases = [
       [200, "/v1/sandboxes/BOX/commands?waitMs=9000", { ...command, key: "both" }],
       [200, "/v1/calls", { ...call, key: "both" }],
@@ -134,7 +136,16 @@ describeLive("the HTTP API", ["crun"], () => {
       [400, "/v1/sandboxes/BOX/commands?wait=1", command],
       [400, "/v1/sandboxes/BOX/commands", { comand: "true" }],
       [400, "/v1/calls?waitMs=1", call],
-      [403, "/v1/calls", call, reader.secret],
+      ...[
+        ["/v1/sandboxes/BOX/commands", command],
+        ["/v1/calls", call],
+      ].flatMap(([path, body]) => [
+        [401, path, body, null],
+        [401, path, body, "wrong"],
+        [403, path, body, reader.secret],
+        [404, path, body, stranger.secret],
+        [413, path, oversized],
+      ]),
       [404, "/v1/sandboxes/sb-0-1-99999/commands", command],
     ];
     for (const [status, path, body, key] of cases) {

@@ -67,9 +67,14 @@ export function exchangeOf(request: HttpServerRequest): Exchange {
   return exchanges.get(NodeHttpServerRequest.toIncomingMessage(request))!;
 }
 
+/** The one test of a permission, for the router, its shortcuts and all that is beside them. */
+export function mayDo({ key }: Exchange, needs: Permission | "any"): boolean {
+  return needs === "any" || key.permissions.includes(needs);
+}
+
 /** A route of the API names its permission with `Needs`. This is for what is served beside them. */
-export function demand({ key }: Exchange, permission: Permission): void {
-  if (key.permissions.includes(permission)) return;
+export function demand(exchange: Exchange, permission: Permission | "any"): void {
+  if (mayDo(exchange, permission)) return;
   throw problem("forbidden", `this needs a key with the permission "${permission}"`);
 }
 

@@ -64,7 +64,7 @@ export function guard<E, R>(
       const exchange = exchangeOf(request);
       nameRoute(exchange.request, rule.action);
       try {
-        if (rule.needs !== "any") demand(exchange, rule.needs);
+        demand(exchange, rule.needs);
       } catch (error) {
         return Effect.promise(() => refuse(services, rule, exchange, error));
       }

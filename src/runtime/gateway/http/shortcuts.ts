@@ -10,7 +10,7 @@ import { nameRoute } from "../monitor/meter.ts";
 import type { Services } from "../services.ts";
 import { sendJson } from "./answers.ts";
 import { runCommand } from "./command-routes.ts";
-import type { Exchange } from "./exchange.ts";
+import { type Exchange, mayDo } from "./exchange.ts";
 import { type Rule, rules } from "./rules.ts";
 import { callFunction } from "./sandbox-routes.ts";
 
@@ -44,9 +44,9 @@ function shortcutOf(
   // A client sends the same one each time.
   let last = { query: "", urlParams: decodeQuery({}) };
   return (exchange) => {
-    const { request, response, key } = exchange;
+    const { request, response } = exchange;
     const match = request.method === method ? pattern.exec(request.url!) : null;
-    if (match === null || !(needs === "any" || key.permissions.includes(needs))) return undefined;
+    if (match === null || !mayDo(exchange, needs)) return undefined;
     const [, query = ""] = match[0].split("?");
     if (query !== last.query) {
       last = { query, urlParams: decodeQuery(Object.fromEntries(new URLSearchParams(query))) };
