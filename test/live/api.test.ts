@@ -315,5 +315,17 @@ describeLive("the HTTP API", ["crun"], () => {
     expect(names).toEqual([...new Set(names)]);
   });
 
+  it("names the policy that admitted a sandbox which never waited, whatever came after", async () => {
+    const versionOf = async ({ id }) => (await rig.dsec.explain(id)).sandbox.story.policyVersion;
+    await rig.dsec.policy.apply({ policy: { overcommit: { name: "static", ratio: 100 } } });
+    const following = async () => (await rig.dsec.policy.status()).edges[0].following;
+    await expect.poll(following).toMatchObject({ version: 2 });
+    const ended = await rig.create();
+    await ended.remove();
+    expect([await versionOf(rig.box), await versionOf(ended)]).toEqual([1, 2]);
+    const { text } = await rig.dsec.explain(ended.id);
+    expect(text[1]).toMatch(/^At \S+, under policy version 2: admitted by its node\.$/);
+  });
+
   it("has warned of nothing", () => expect(rig.daemon.log).not.toContain("warning"));
 });

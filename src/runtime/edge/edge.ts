@@ -134,6 +134,7 @@ export function startEdge(
         new LiveNode({
           machine,
           reservationTtlMs: () => live.core.settings.protocol.reservationTtl,
+          policyVersion: () => live.policy.version,
           journal,
           drivers,
           faults: devices ?? faultsWithoutDevices({ edgeName, folder, warn }),

@@ -29,9 +29,13 @@ export function keepCauses(
   });
   return {
     async explain(target) {
-      const { readyAtMs, causes = [] } = (await find(node, target)).record;
+      const { setup, readyAtMs, causes = [] } = (await find(node, target)).record;
       const waiting = explainResume(machine.bare, target.sandbox.serial, nowMs());
-      return { readyAtMs, causes: waiting === null ? causes : [...causes, noted(waiting)] };
+      return {
+        policyVersion: setup.policyVersion ?? null,
+        readyAtMs,
+        causes: waiting === null ? causes : [...causes, noted(waiting)],
+      };
     },
   };
 }

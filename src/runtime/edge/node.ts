@@ -41,6 +41,7 @@ interface Reservation extends Pick<SandboxRecord, "causes"> {
 export interface NodeParts {
   readonly machine: NodeMachine;
   readonly reservationTtlMs: () => number;
+  readonly policyVersion: () => number | undefined;
   readonly journal: Journal;
   readonly meter: EdgeMeter;
   /** The preferred one first. */
@@ -214,7 +215,7 @@ export class LiveNode implements SandboxContext {
   private admitted(admit: Admit, cause: NodeEvent): void {
     if (cause._tag !== "Offer") return;
     const id = admit.sandbox;
-    const setup = this.setups.get(cause)!;
+    const setup = { ...this.setups.get(cause)!, policyVersion: this.parts.policyVersion() };
     const dropAtMs = nowMs() + 2 * this.parts.reservationTtlMs();
     this.reservations.set(id.serial, { id, spec: cause.spec, setup, dropAtMs });
     this.journal.claim(id.serial).then(

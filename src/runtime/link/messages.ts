@@ -52,6 +52,8 @@ export const Setup = Struct({
   /** A rollout's key reaches the sandboxes that have its `id`, but for the worker. */
   rollout: Schema.optional(Struct({ id: Text, name: Text, isWorker: Schema.Boolean })),
   origin: Schema.optional(Origin),
+  /** Set by the edge: the one under which it admitted the sandbox. */
+  policyVersion: Schema.optional(Real),
 });
 export type Setup = typeof Setup.Type;
 

@@ -31,7 +31,12 @@ export const NotedCause = Struct({ ...moment, cause: Cause }).annotations({ iden
 export type NotedCause = typeof NotedCause.Type;
 
 /** What an edge knows of a sandbox beyond its state. */
-export const SandboxStory = Struct({ readyAtMs: NullOr(Real), causes: Schema.Array(NotedCause) });
+export const SandboxStory = Struct({
+  /** The one under which its node admitted it. */
+  policyVersion: NullOr(Real),
+  readyAtMs: NullOr(Real),
+  causes: Schema.Array(NotedCause),
+});
 export type SandboxStory = typeof SandboxStory.Type;
 
 /** No more than this, since an operator may read it of any project. */

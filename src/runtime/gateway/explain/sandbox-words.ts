@@ -103,6 +103,9 @@ export function sandboxWords({ info, story, loss }: Told): string[] {
     outcome === null
       ? `${id} is ${state} on node ${node}.`
       : `${id} on node ${node} ended at ${time(endedAtMs!)} as ${outcome}: ${reason}.${blame}`,
+    ...(story?.policyVersion == null
+      ? []
+      : [`At ${time(createdAtMs)}, ${underPolicy(story.policyVersion)}: admitted by its node.`]),
     ...(story?.causes.flatMap(notedWords) ?? []),
   ];
   if (loss !== null) lines.push(lossWords(loss));
