@@ -1,6 +1,8 @@
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
+import * as Effect from "effect/Effect";
 import { describe, expect, it } from "vitest";
+import { simulate } from "../../src/sim/api.ts";
 import { readOpenbNodes } from "../../src/sim/trace/formats/openb.ts";
 import type { UseStep } from "../../src/sim/trace/row.ts";
 import { fileWith, folderWith, read, refusal, row } from "./helpers.ts";
@@ -31,6 +33,17 @@ describe("AgentCgroup", () => {
     expect(trace.notes.at(-1)).toMatch(/rollout that is not listed \(1 line, at .*samples.csv:6\)/);
   });
 
+  it("counts a call that begins after the last sample", async () => {
+    const late = { ...files, "tool_calls.csv": `${files["tool_calls.csv"]}7,4.2,4.8,Bash\n` };
+    const { rows } = await read(folderWith(late));
+    expect(rows[0].use).toEqual([...use, step(3.9, 2000, 5000)]);
+  });
+
+  it("reads a folder in which a table was unpacked beside its archive", async () => {
+    const folder = folderWith({ ...files, "rollouts.csv.gz": gzipSync(files["rollouts.csv"]) });
+    expect((await read(folder)).rows).toEqual([expected]);
+  });
+
   it("names a missing file, and the line of a bad sample", async () => {
     expect(await refusal(read(fileWith(files["rollouts.csv"])))).toMatch(/needs samples.csv/);
     const broken = { ...files, "samples.csv": `${files["samples.csv"]}7,5,x,1\n` };
@@ -42,12 +55,12 @@ describe("openb", () => {
   const pods =
     "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,qos,pod_phase," +
     "creation_time,deletion_time,scheduled_time\n" +
-    "a,12000,16384,2,1000,T4|P100,LS,Running,10,100,30\nb,500,64,1,460,,BE,Pending,20,25,\n";
+    "a,12000,16384,2,1000,T4|P100|T4,LS,Running,10,100,30\nb,500,64,1,460,,BE,Pending,20,25,\n";
   const nodes = "sn,cpu_milli,memory_mib,gpu,model\na,8000,64,0,\nb,8000,64,2,T4\nc,8000,64,0,\n";
 
   it("reads pods, which run from when they were scheduled", async () => {
     const trace = await read(fileWith(pods));
-    const [backend, nodeLabels] = ["container" as const, { gpu: "T4" }];
+    const [backend, nodeLabels] = ["container" as const, { gpu: "T4|P100" }];
     expect(trace.rows).toEqual([
       row(10, 70, 12_000, 16_384, {
         backend,
@@ -57,7 +70,20 @@ describe("openb", () => {
       }),
       row(20, 5, 500, 64, { backend, gpuMilli: 460, qos: "best-effort" }),
     ]);
-    expect(trace.notes.join()).toMatch(/several GPU models.*never scheduled/);
+    expect(trace.notes.join()).toMatch(/never scheduled/);
+  });
+
+  it("places a pod on any of the GPU models that it accepts", async () => {
+    const value = {
+      cluster: { nodes: 1, gpus: 2, labels: { gpu: "P100" } },
+      workload: { trace: fileWith(pods) },
+    };
+    expect((await Effect.runPromise(simulate({ value }))).sandboxes.completed).toBe(2);
+  });
+
+  it("says that a pod list without times is no trace", async () => {
+    const timeless = "name,cpu_milli,memory_mib,num_gpu,gpu_milli\na,500,64,1,460\n";
+    expect(await refusal(read(fileWith(timeless)))).toMatch(/list of pods has no times/);
   });
 
   it("groups nodes into pools", async () => {
@@ -121,6 +147,14 @@ describe("Azure VM", () => {
       row(600, 300, 24_000, 65_536, { ...vm, qos: "latency-sensitive" }),
     ]);
     expect(trace.notes.join()).toMatch(/lower bound.*no CPU readings.*not in the table: 1$/);
+  });
+
+  it("finds both under the names with which they are downloaded", async () => {
+    const folder = folderWith({
+      "trace_data_vmtable_vmtable.csv": files["vmtable.csv"],
+      "trace_data_vm_cpu_readings_vm_cpu_readings-file-1-of-125.csv": files["vm_cpu_readings.csv"],
+    });
+    expect((await read(folder)).rows).toEqual((await read(folderWith(files))).rows);
   });
 
   it("reads the table alone, but not the readings", async () => {

@@ -11,6 +11,7 @@ import { azureVm } from "./formats/azure-vm.ts";
 import type { Format } from "./formats/format.ts";
 import { nativeCsv, nativeJsonLines, resemblesNativeCsv } from "./formats/native.ts";
 import { openb } from "./formats/openb.ts";
+import { withoutArchivedCopies } from "./formats/siblings.ts";
 import { swf } from "./formats/swf.ts";
 import { explainSystemError, fileError, lineError, quote } from "./problems.ts";
 import type { TextFile } from "./text-file.ts";
@@ -69,7 +70,9 @@ export async function mainFile(path: string, format: Format | undefined): Promis
     throw explainSystemError(error, path);
   }
   const candidates = format === undefined ? formats : [format];
-  const found = names.filter((name) => candidates.some((it) => it.fileInFolder?.test(name)));
+  const found = withoutArchivedCopies(
+    names.filter((name) => candidates.some((it) => it.fileInFolder?.test(name))),
+  );
   if (found.length === 1) return join(path, found[0]!);
   const choice = found.length === 0 ? "the trace file in it" : `one of ${found.sort().join(", ")}`;
   throw fileError(path, `is a folder; name ${choice}`);

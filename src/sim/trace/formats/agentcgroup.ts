@@ -123,7 +123,7 @@ function callReader(table: Table): (rollout: Rollout, cells: readonly string[]) 
 }
 
 /** One step a sample, with the CPU used until the next. */
-function useCurve({ samples, calls }: Rollout): UseStep[] {
+function useCurve({ row, samples, calls }: Rollout): UseStep[] {
   samples.sort((a, b) => a.atSeconds - b.atSeconds);
   calls.sort((a, b) => a.startSeconds - b.startSeconds);
   const distinct = samples.filter((it, index) => it.atSeconds !== samples[index + 1]?.atSeconds);
@@ -139,7 +139,8 @@ function useCurve({ samples, calls }: Rollout): UseStep[] {
       const cores = usedSeconds / (next.atSeconds - sample.atSeconds);
       cpuMilli = Math.min(limits.cpuMilli, Math.round(1000 * cores));
     }
-    while ((calls[callCount]?.startSeconds ?? Infinity) < (next?.atSeconds ?? sample.atSeconds)) {
+    const endSeconds = next?.atSeconds ?? row.durationSeconds;
+    while ((calls[callCount]?.startSeconds ?? Infinity) < endSeconds) {
       busyUntilSeconds = Math.max(busyUntilSeconds, calls[callCount++]!.endSeconds);
     }
     return {

@@ -15,8 +15,9 @@ const vmColumns = [
   ...["max cpu", "mean cpu", "p95 cpu", "category", "cores", "memory"],
 ];
 const readingColumns = ["time", "vm", "min cpu", "max cpu", "mean cpu"];
-const vmTableName = /^vmtable\.csv(\.gz)?$/i;
-const readingsName = /^vm_cpu_readings.*\.csv(\.gz)?$/i;
+// On GitHub each file's name begins with its former path.
+const vmTableName = /^(trace_data_vmtable_)?vmtable\.csv(\.gz)?$/i;
+const readingsName = /^(trace_data_)?vm_cpu_readings.*\.csv(\.gz)?$/i;
 
 const readingSeconds = 300;
 const percent = percentUpTo(100);

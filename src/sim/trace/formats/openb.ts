@@ -23,10 +23,19 @@ const qosClasses = new Map<string, TraceRow["qos"]>([
   ["", undefined],
 ]);
 
+/** The published `multigpu` lists hold requests alone. */
+function lacksTimes(file: TextFile): boolean {
+  return file.head[0]?.trim() === "name,cpu_milli,memory_mib,num_gpu,gpu_milli";
+}
+
 async function* readPods(file: TextFile, { notes }: Reading): Batches {
   if (hasColumns(file, nodeColumns)) {
     const advice = "the trace is the pod list, such as openb_pod_list_default.csv";
     throw fileError(file.path, `this is openb's list of nodes; ${advice}`);
+  }
+  if (lacksTimes(file)) {
+    const advice = "use one that has, such as openb_pod_list_default.csv";
+    throw fileError(file.path, `this list of pods has no times; ${advice}`);
   }
   const table = tableWith(file, podColumns, notes);
   const cpu = table.number("cpu_milli", millicores);
@@ -50,10 +59,8 @@ async function* readPods(file: TextFile, { notes }: Reading): Batches {
     if (endSeconds < startSeconds) {
       throw unexpected("deletion_time", `${startSeconds} or later`, endSeconds);
     }
-    const [model = "", ...others] = gpuSpec(cells).split("|");
-    if (others.some((it) => it !== model)) {
-      notes.count("a pod that accepts several GPU models is held to the first", file.path, line);
-    }
+    // A wanted label lists its alternatives just as the trace does.
+    const models = [...new Set(gpuSpec(cells).split("|"))].join("|");
     return {
       arrivalSeconds: created(cells),
       durationSeconds: roundToMicroseconds(endSeconds - startSeconds),
@@ -62,7 +69,7 @@ async function* readPods(file: TextFile, { notes }: Reading): Batches {
       gpuMilli: gpus(cells) * gpuShare(cells),
       backend: "container",
       qos: qosClasses.get(qos),
-      nodeLabels: model === "" ? undefined : { gpu: model },
+      nodeLabels: models === "" ? undefined : { gpu: models },
     };
   });
 }
@@ -70,7 +77,8 @@ async function* readPods(file: TextFile, { notes }: Reading): Batches {
 export const openb: Format = {
   name: "openb",
   fileInFolder: /^openb_pod_list.*\.csv(\.gz)?$/i,
-  recognises: (file) => hasColumns(file, podColumns) || hasColumns(file, nodeColumns),
+  recognises: (file) =>
+    hasColumns(file, podColumns) || hasColumns(file, nodeColumns) || lacksTimes(file),
   read: readPods,
 };
 
