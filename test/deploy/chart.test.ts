@@ -22,6 +22,7 @@ describeLive("the Helm chart", [helmProgram], () => {
   it.each([
     ["the paper's day", readFileSync("scenarios/dsec-day.yaml", "utf8")],
     ["a scenario without a block", "workload: { generator: { jobs: [{ size: 2 }] } }"],
+    ["a block in another letter case", `workload: {}\n${block.replace("policy", "Policy")}`],
     ["a file from Windows", `\uFEFF${block.replaceAll("\n", "\r\n")}`],
   ])("deploys the very policy of %s", async (_, text) => {
     const file = tempFile("scenario.yaml", text);
@@ -74,5 +75,11 @@ describeLive("the systemd units", ["systemd-analyze"], () => {
     // It only warns of a misspelt setting.
     const said = await succeed(".", "sh", "-c", 'systemd-analyze verify "$@" 2>&1', "sh", ...units);
     expect(said).not.toContain("dsec");
+  });
+
+  it("make the edge's folder before they hide it from the gateway", () => {
+    const unit = readFileSync("deploy/systemd/dsec-gateway.service", "utf8");
+    const hidden = /^InaccessiblePaths=-(.+)$/m.exec(unit)[1];
+    expect(/^ExecStartPre=\+.* mkdir .* (\S+)$/m.exec(unit)?.[1]).toBe(hidden);
   });
 });

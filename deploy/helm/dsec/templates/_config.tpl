@@ -7,9 +7,11 @@
 {{- end -}}
 {{- if .Values.scenario -}}
   {{- if .Values.policy }}{{ fail "give policy or scenario, not both" }}{{ end -}}
-  {{- $scenario := fromYaml .Values.scenario -}}
-  {{- if or $scenario.Error (not (pick $scenario "policy" "workload")) -}}
-    {{- fail (printf "scenario: expected the text of one, as from --set-file scenario=FILE. %s" ($scenario.Error | default "")) -}}
+  {{- /* dsec reads keys in any letter case, and a block that was missed would deploy the default. */ -}}
+  {{- $scenario := dict -}}
+  {{- range $key, $value := fromYaml .Values.scenario }}{{ $_ := set $scenario (lower $key) $value }}{{ end -}}
+  {{- if or $scenario.error (not (pick $scenario "policy" "workload")) -}}
+    {{- fail (printf "scenario: expected the text of one, as from --set-file scenario=FILE. %s" ($scenario.error | default "")) -}}
   {{- end -}}
   {{- /* An empty block is the simulator's default, which is not that of a daemon without one. */ -}}
   {{- $_ := set $config "policy" ($scenario.policy | default dict) -}}
