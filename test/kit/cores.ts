@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect";
 const restorers = { node: "restoreNode", placer: "restorePlacer", ledger: "restoreLedger" };
 
 /** `handlerFor(real)` gives the machine's new `handle`. */
-const wrapped = (kind, handlerFor) => (core) => {
+export const wrapped = (kind, handlerFor) => (core) => {
   const wrap = (real) => ({
     handle: handlerFor(real),
     wakeAtMs: () => real.wakeAtMs(),
@@ -19,17 +19,17 @@ const wrapped = (kind, handlerFor) => (core) => {
 };
 
 /** `change` maps each command to those that are given out. */
-const ordering = (kind, change) =>
+export const ordering = (kind, change) =>
   wrapped(
     kind,
     (real) => (event, nowMs, emit) =>
       real.handle(event, nowMs, (command) => change(command, event).forEach((it) => emit(it))),
   );
 
-const hearing = (kind, change) =>
+export const hearing = (kind, change) =>
   wrapped(kind, (real) => (event, nowMs, emit) => real.handle(change(event), nowMs, emit));
 
-const believing = (change) => (core) => ({
+export const believing = (change) => (core) => ({
   ...core,
   node: (options) => core.node({ ...options, spec: { ...options.spec, ...change(options.spec) } }),
 });

@@ -62,6 +62,8 @@ function surplusIn(report: Report, { all, reserved }: NodeBook): string | undefi
     ["thousandths of a core", report.cpuRequestedMilli, all.cpuMilli],
     ["MiB of memory", report.memoryRequestedMiB, all.memoryMiB],
     ["thousandths of a GPU", report.gpuRequestedMilli, all.gpuMilli],
+    // A report's disk includes the layers in use, so only an empty node's is known here.
+    ["MiB of disk", report.diskRequestedMiB, all.sandboxes === 0 ? 0 : Infinity],
   ] as const;
   const over = amounts.find(([, reported, held]) => reported > held + roundingSlack);
   if (over) return `${over[1]} ${over[0]} as taken, but only ${over[2]} were admitted and remain`;
