@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, it } from "vitest";
 import { drawingOf } from "../../src/lab/experiment/chart-data.ts";
 import * as lab from "../../src/lab/experiment/index.ts";
-import { publishedRows } from "../../src/lab/experiment/tables.ts";
+import { metricRows, publishedRows } from "../../src/lab/experiment/tables.ts";
 import { folderWith } from "../cli/bin.ts";
 import { chromiumPath, launchChromium } from "./chromium.ts";
 
@@ -44,6 +44,17 @@ published: [{ cell: { arm: b, cluster.nodes: 1 }, metric: events, as: inverse-ra
   expect([base.ratio, withZero.ratio, withZero.difference.mean]).toEqual([null, null, 0]);
   expect(results.published[0].ours.low).toBeCloseTo(1 / spread.ratio.high, 9);
   expect(publishedRows(results)[1].slice(-3)).toEqual(["0.2", "+25%", "fitted"]);
+});
+
+it("gives a ratio enough digits to show on which side of 1 its interval lies", async () => {
+  const { results } = await tabulate(`${design}baseline: { arm: a }`, [
+    [10_000, 10_000],
+    [10_020, 10_022],
+    [100, 100],
+    [80, 81],
+  ]);
+  const ratios = metricRows(results, "events").map((it) => it.at(-1));
+  expect(ratios).toEqual(["ratio", "", "1.0021 [1.0008, 1.0034]", "", "0.805 [0.744, 0.871]"]);
 });
 
 it.each([
@@ -95,6 +106,14 @@ charts:
     [2, 6],
   ]);
   expect(frontier.caption).toContain("1 cell has no value");
+});
+
+it("numbers a log axis whose values lie between two round ones", async () => {
+  const events = [240, 243, 246, 250].map((it) => [it, it]);
+  const text = `${design}charts: [{ metric: events, x: cluster.nodes, logY: true }]`;
+  const { experiment, results } = await tabulate(text, events);
+  const [{ svg }] = await lab.drawCharts(experiment, results);
+  expect(svg.match(/>2\d\d</g)?.length).toBeGreaterThanOrEqual(2);
 });
 
 it("draws the same default charts every time, and removes stale ones", async () => {

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import { expect, it, vi } from "vitest";
+import { expect, it, onTestFinished, vi } from "vitest";
 import * as lab from "../../src/lab/experiment/index.ts";
 import { folderWith, root } from "../cli/bin.ts";
 
@@ -61,4 +61,19 @@ it("expands $DSEC_TRACES in --set", async () => {
   ]);
   vi.unstubAllEnvs();
   expect((await lab.planSweep(read)).runs[0].task.traceFolder).toBe(join(folder, "agentcgroup"));
+});
+
+it("finds a level in $DSEC_TRACES for a baseline, a chart and a published figure", () => {
+  vi.stubEnv("DSEC_TRACES", "/traces");
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const level = "{ workload.trace: $DSEC_TRACES/b }";
+  const text = `metrics: [events]
+factors: { workload.trace: [$DSEC_TRACES/a, $DSEC_TRACES/b] }
+baseline: ${level}
+charts: [{ metric: events, where: ${level} }]
+published: [{ metric: events, value: 1, cell: ${level} }]`;
+  const file = join(folderWith({ "e.yaml": text }), "e.yaml");
+  const { factors, baseline, charts, published } = lab.readExperiment(file);
+  const second = [factors[0].levels[1].label];
+  expect([baseline, charts[0].where, published[0].levels]).toEqual([second, second, second]);
 });

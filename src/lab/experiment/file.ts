@@ -167,7 +167,7 @@ export function readExperiment(file: string, set: readonly string[] = []): Exper
   checkNoneIsOverwritten(factors, fail);
   if (start !== undefined && find === undefined)
     fail(["start"], "this needs find: nodes or find: load");
-  const baseline = value.baseline && readBaseline(value.baseline, factors, fail);
+  const baseline = value.baseline && readBaseline(withTraces(value.baseline), factors, fail);
   const design = { factors, metrics, baseline };
   return {
     file,
@@ -185,10 +185,14 @@ export function readExperiment(file: string, set: readonly string[] = []): Exper
     seeds,
     ...design,
     search: find && { find, start: start ?? "estimate" },
-    charts: value.charts ? readCharts(value.charts, design, fail) : defaultCharts(design),
+    charts: value.charts
+      ? readCharts(withTraces(value.charts), design, fail)
+      : defaultCharts(design),
     declaresCharts: value.charts !== undefined,
     timeoutMs: value.timeout,
-    published: value.published.map((it, at) => readPublished(it, design, ["published", at], fail)),
+    published: withTraces(value.published).map((it, at) =>
+      readPublished(it, design, ["published", at], fail),
+    ),
     placeOf,
   };
 }

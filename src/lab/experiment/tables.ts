@@ -3,25 +3,32 @@ import { formatNumber } from "../format.ts";
 import type { Results } from "./results.ts";
 import type { Estimate, Interval } from "./statistics.ts";
 
-/** `12.3 ± 0.4`, with enough digits of the mean to go with its margin. */
+/** With as many decimals as show two digits of the margin. */
+function formatToMargin(value: number, margin: number): string {
+  const digits = Math.min(12, Math.max(0, 1 - Math.floor(Math.log10(margin))));
+  const options = { minimumFractionDigits: digits, maximumFractionDigits: digits };
+  return value.toLocaleString("en-US", options);
+}
+
+/** `12.30 ± 0.41`. */
 export function formatEstimate({ mean, high }: Estimate, signed = false): string {
   if (mean === null) return "–";
   const sign = signed && mean > 0 ? "+" : "";
   if (high === null) return sign + formatNumber(mean);
   const margin = high - mean;
   if (margin === 0) return `${sign}${formatNumber(mean)} ± 0`;
-  const digits = Math.min(12, Math.max(0, 1 - Math.floor(Math.log10(margin))));
-  const options = { minimumFractionDigits: digits, maximumFractionDigits: digits };
-  return sign + [mean, margin].map((it) => it.toLocaleString("en-US", options)).join(" ± ");
+  return sign + [mean, margin].map((it) => formatToMargin(it, margin)).join(" ± ");
 }
 
-/** `0.82 [0.79, 0.85]`. */
+/** `0.82 [0.61, 1.1]`. A narrow one gets more digits, or it could read `1 [1, 1]`. */
 function formatInterval(interval: Interval | null): string {
   if (interval === null || interval.mean === null) return "–";
   const { mean, low, high } = interval;
-  const ends =
-    low === null || high === null ? "" : ` [${formatNumber(low)}, ${formatNumber(high)}]`;
-  return formatNumber(mean) + ends;
+  if (low === null || high === null) return formatNumber(mean);
+  const margin = (high - low) / 2;
+  const isNarrow = margin > 0 && margin < Math.abs(mean) / 10;
+  const format = (it: number): string => (isNarrow ? formatToMargin(it, margin) : formatNumber(it));
+  return `${format(mean)} [${format(low)}, ${format(high)}]`;
 }
 
 export function describeBaseline({ baseline }: Results): string {

@@ -60,7 +60,8 @@ function scaleFor(
   )
     .flatMap((power) => multiples.map((it) => it * power))
     .filter((it) => it >= domain[0] && it <= domain[1]);
-  return { ...common, type: "log", domain, ticks };
+  // A narrow range may lie between two round numbers, and then gets evenly spaced ones.
+  return { ...common, type: "log", domain, ticks: ticks.length >= 2 ? ticks : 5 };
 }
 
 function valueScale(
