@@ -1,11 +1,11 @@
 /** A chart's points and words, taken from the results. */
 import { formatCount } from "../format.ts";
-import type { Dot, Drawing, Span } from "../report/svg-chart.ts";
+import type { Dot, Drawing, Span } from "../report/drawing.ts";
 import { type Chart, quantityIn } from "./charts.ts";
 import { isChosen } from "./factors.ts";
-import { figureOf } from "./published.ts";
 import type { Results } from "./results.ts";
 import type { Interval } from "./statistics.ts";
+import { figureOf } from "./summary.ts";
 import { describeBaseline } from "./tables.ts";
 
 function spanOf(interval: Interval | null | undefined, isLog: boolean): Span | undefined {

@@ -4,8 +4,9 @@ import { quote } from "../../config/problems.ts";
 import type { Path } from "../../config/written.ts";
 import { withDefault } from "../../core/fields.ts";
 import { checkDistinct, type Choice, type Factor, type Fail, indexIn } from "./factors.ts";
-import { readChoice, Settings } from "./factors.ts";
-import { checkFigure, type Design, Form } from "./published.ts";
+import { type Design, readChoice, Settings } from "./factors.ts";
+import { checkFigure } from "./published.ts";
+import { Form } from "./summary.ts";
 
 const limits = { series: 10, panels: 12, rows: 100 } as const;
 

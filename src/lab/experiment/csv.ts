@@ -1,18 +1,9 @@
 import { formatTextCell } from "../../sim/trace/cells.ts";
+import { runColumns, summaryColumns } from "./columns.ts";
 import type { Results } from "./results.ts";
 import type { Estimate } from "./statistics.ts";
 
 type Value = string | number | null;
-
-const runColumns = ["seed", "status", "metric", "value"];
-const summaryColumns = [
-  ...["metric", "n", "mean", "sd", "low", "high"],
-  ...["diff_n", "diff_mean", "diff_sd", "diff_low", "diff_high"],
-  ...["ratio_n", "ratio_mean", "ratio_low", "ratio_high"],
-];
-
-/** No factor may have one of these names. */
-export const ownColumns: readonly string[] = [...runColumns, ...summaryColumns];
 
 function toCsv(rows: readonly (readonly Value[])[]): string {
   const format = (it: Value): string =>

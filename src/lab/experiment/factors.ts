@@ -4,7 +4,7 @@ import { parseOverride } from "../../config/overrides.ts";
 import { listOf, quote } from "../../config/problems.ts";
 import { closestName, foldName } from "../../config/suggest.ts";
 import { type Path, refuse } from "../../config/written.ts";
-import { ownColumns } from "./csv.ts";
+import { ownColumns } from "./columns.ts";
 
 export const Settings = Schema.Record({ key: Schema.String, value: Schema.Unknown });
 const Arms = Schema.Record({ key: Schema.String, value: Settings });
@@ -145,6 +145,13 @@ export function indexIn(
 
 /** For each factor, the label of the level that is named, if one is. */
 export type Choice = readonly (string | undefined)[];
+
+/** What an experiment varies, measures and compares with. */
+export interface Design {
+  readonly factors: readonly Factor[];
+  readonly metrics: readonly string[];
+  readonly baseline: Choice | undefined;
+}
 
 /** Reads `{ FACTOR: LEVEL, ... }`. */
 export function readChoice(

@@ -14,7 +14,7 @@ import { readOverride } from "../override.ts";
 import { type Chart, defaultCharts, readCharts, WrittenChart } from "./charts.ts";
 import { checkDistinct, checkNoneIsOverwritten, type Choice, type Factor } from "./factors.ts";
 import { type Fail, readChoice, readFactor, readFlagSetting, readSettings } from "./factors.ts";
-import { type Setting, Settings, toJson, WrittenFactor } from "./factors.ts";
+import { type Design, type Setting, Settings, toJson, WrittenFactor } from "./factors.ts";
 import { isFile } from "./fingerprint.ts";
 import type { Search } from "./measure.ts";
 import { type Published, readPublished, WrittenPublished } from "./published.ts";
@@ -58,7 +58,7 @@ const ExperimentFile = Schema.Struct({
 });
 type ExperimentFile = typeof ExperimentFile.Type;
 
-export interface Experiment {
+export interface Experiment extends Design {
   readonly file: string;
   /** Absolute. File names in the experiment are relative to it. */
   readonly folder: string;
@@ -68,9 +68,6 @@ export interface Experiment {
   /** For every cell, before its factors' own. */
   readonly settings: readonly Setting[];
   readonly seeds: readonly number[];
-  readonly factors: readonly Factor[];
-  readonly metrics: readonly string[];
-  readonly baseline: Choice | undefined;
   readonly search: Search | undefined;
   /** For each run. */
   readonly timeoutMs: number | undefined;

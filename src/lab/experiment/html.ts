@@ -1,9 +1,9 @@
 import { formatCount } from "../format.ts";
 import { card, type Content, type Fact, factList, markup, type Markup } from "../report/markup.ts";
-import { pageHead, section, table, trusted } from "../report/markup.ts";
+import { notesCard, pageHead, section, table, trusted } from "../report/markup.ts";
 import { pageStyle } from "../report/style.ts";
 import type { DrawnChart } from "./draw.ts";
-import type { Results } from "./results.ts";
+import type { Results, RunResult } from "./results.ts";
 import { describeBaseline, metricRows, publishedRows } from "./tables.ts";
 
 const maxListedRuns = 100;
@@ -33,36 +33,39 @@ function publishedSection(results: Results): Content {
   return section(title, [tableCard(title, publishedRows(results))]);
 }
 
+/** Nothing without runs. */
+function runsCard(
+  title: string,
+  remark: string,
+  heading: string,
+  runs: readonly RunResult[],
+): Markup[] {
+  if (runs.length === 0) return [];
+  const rows = runs
+    .slice(0, maxListedRuns)
+    .map(({ levels, seed, error, unmet }) => [
+      [...levels, `seed ${seed}`].join(", "),
+      markup`<span class="failure">${error ?? unmet ?? "No result is stored."}</span>`,
+    ]);
+  return [card(title, markup`<p>${remark}</p>${table(title, ["Run", heading], rows)}`)];
+}
+
 function caveats({ runs, notes }: Results): Content {
-  const cards = [];
-  const absent = runs.filter((it) => it.status !== "done");
-  if (absent.length > 0) {
-    const rows = absent
-      .slice(0, maxListedRuns)
-      .map(({ levels, seed, error }) => [
-        [...levels, `seed ${seed}`].join(", "),
-        markup`<span class="failure">${error ?? "No result is stored."}</span>`,
-      ]);
-    const body = markup`<p>The figures leave these out, which can bias them. runs.csv lists all.</p>
-${table("Runs without a result", ["Run", "Cause"], rows)}`;
-    cards.push(card("Runs without a result", body));
-  }
-  const unmet = runs.filter((it) => it.unmet !== null);
-  if (unmet.length > 0) {
-    const rows = unmet
-      .slice(0, maxListedRuns)
-      .map((it) => [
-        [...it.levels, `seed ${it.seed}`].join(", "),
-        markup`<span class="failure">${it.unmet!}</span>`,
-      ]);
-    const title = "Searches without an answer";
-    const body = markup`<p>These count in met and simulations, and in no other mean.</p>${table(title, ["Run", "Reason"], rows)}`;
-    cards.push(card(title, body));
-  }
-  if (notes.length > 0) {
-    cards.push(card("Notes", markup`<ul>${notes.map((it) => markup`<li>${it}</li>`)}</ul>`));
-  }
-  return section("Read first", cards);
+  return section("Read first", [
+    ...runsCard(
+      "Runs without a result",
+      "The figures leave these out, which can bias them. runs.csv lists all.",
+      "Cause",
+      runs.filter((it) => it.status !== "done"),
+    ),
+    ...runsCard(
+      "Searches without an answer",
+      "These count in met, slo.met and simulations, and in no other mean.",
+      "Reason",
+      runs.filter((it) => it.unmet !== null),
+    ),
+    ...notesCard(notes),
+  ]);
 }
 
 function header(results: Results): Markup {

@@ -3,14 +3,9 @@ import * as Schema from "effect/Schema";
 import { quote } from "../../config/problems.ts";
 import type { Path } from "../../config/written.ts";
 import { withDefault } from "../../core/fields.ts";
-import { type Fail, indexIn, isChosen, readChoice, Settings } from "./factors.ts";
-import type { Experiment } from "./file.ts";
-import type { Summary } from "./results.ts";
+import { type Design, type Fail, indexIn, isChosen, readChoice, Settings } from "./factors.ts";
 import type { Interval } from "./statistics.ts";
-
-export const Form = Schema.Literal("value", "difference", "ratio", "inverse-ratio");
-export type Form = typeof Form.Type;
-export type Design = Pick<Experiment, "factors" | "metrics" | "baseline">;
+import { figureOf, Form, type Summary } from "./summary.ts";
 
 export const WrittenPublished = Schema.Struct({
   cell: withDefault(Settings, {}),
@@ -59,15 +54,6 @@ export function readPublished(
   if (figure.as.endsWith("ratio") && figure.value <= 0)
     fail([...at, "value"], "a ratio must be positive");
   return { levels, ...figure };
-}
-
-export function figureOf(summary: Summary, form: Form): Interval | null {
-  const source =
-    form === "value" ? summary : form === "difference" ? summary.difference : summary.ratio;
-  if (source === null || source.mean === null) return null;
-  const { n, mean, low, high } = source;
-  if (form !== "inverse-ratio") return { n, mean, low, high };
-  return { n, mean: 1 / mean, low: high && 1 / high, high: low && 1 / low };
 }
 
 export function compare(published: Published, summary: readonly Summary[]): Comparison {

@@ -2,8 +2,8 @@
 import { mergeNotes } from "./notes.ts";
 import type { Outcome } from "./pool.ts";
 import { compare, type Comparison } from "./published.ts";
-import { type Estimate, estimate, estimateDifference, estimateRatio } from "./statistics.ts";
-import type { Interval } from "./statistics.ts";
+import { estimate, estimateDifference, estimateRatio } from "./statistics.ts";
+import type { Summary } from "./summary.ts";
 import type { Cell, Sweep } from "./sweep.ts";
 
 export interface RunResult {
@@ -16,17 +16,6 @@ export interface RunResult {
   readonly error: string | null;
   /** Why a search found no answer. */
   readonly unmet: string | null;
-}
-
-export interface Summary extends Estimate {
-  readonly levels: readonly string[];
-  readonly metric: string;
-  /** This cell less its baseline, seed by seed. Null for a baseline, and without one. */
-  readonly difference: Estimate | null;
-  /** This cell over its baseline. Null as above, and where a value is not positive. */
-  readonly ratio: Interval | null;
-  /** How many of the cell's searches found no answer. */
-  readonly unmet: number;
 }
 
 export interface Results {

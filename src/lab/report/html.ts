@@ -2,9 +2,9 @@ import type { SimulationResult } from "../../sim/result.ts";
 import { describeRun } from "../findings.ts";
 import { formatDuration } from "../format.ts";
 import { figure } from "./figure.ts";
-import { card, markup, section, type Content } from "./markup.ts";
+import { card, markup, notesCard, section, type Content } from "./markup.ts";
 import { nodeMemoryChart, nodeSandboxesChart } from "./node-charts.ts";
-import { headlineFigures, notesCard, pageHeader, sloCard } from "./overview.ts";
+import { headlineFigures, pageHeader, sloCard } from "./overview.ts";
 import { chartPage } from "./page.ts";
 import {
   durationsTable,
@@ -25,7 +25,7 @@ import {
 } from "./time-charts.ts";
 
 function findings(result: SimulationResult): Content {
-  const checks = section("Checks and notes", [...sloCard(result), ...notesCard(result)]);
+  const checks = section("Checks and notes", [...sloCard(result), ...notesCard(result.notes)]);
   if (result.sandboxes.requested === 0) {
     const nothing = markup`<p>The workload requested no sandboxes, so there is nothing to chart.</p>`;
     return [section("Simulated results", [card("No sandboxes", nothing)]), checks];

@@ -53,6 +53,11 @@ export function card(title: string, body: Content): Markup {
   return markup`<div class="card"><h3>${title}</h3>${body}</div>\n`;
 }
 
+export function notesCard(notes: readonly string[]): Markup[] {
+  if (notes.length === 0) return [];
+  return [card("Notes", markup`<ul>${notes.map((note) => markup`<li>${note}</li>`)}</ul>`)];
+}
+
 /** Left out when it has nothing to hold. */
 export function section(title: string, cards: readonly Markup[]): Content {
   if (cards.length === 0) return "";

@@ -92,8 +92,3 @@ export function sloCard({ slo }: SimulationResult): Markup[] {
   });
   return [card("SLO checks", table("SLO checks", ["Check", "Result", "Limit", "Verdict"], rows))];
 }
-
-export function notesCard({ notes }: SimulationResult): Markup[] {
-  if (notes.length === 0) return [];
-  return [card("Notes", markup`<ul>${notes.map((note) => markup`<li>${note}</li>`)}</ul>`)];
-}

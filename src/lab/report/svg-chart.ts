@@ -1,42 +1,10 @@
 /** A chart as one SVG file. Plot draws its titles and legends in HTML, so those are laid out here. */
 import * as Plot from "@observablehq/plot";
 import { parseHTML } from "linkedom";
+import type { Drawing } from "./drawing.ts";
 import { markup, type Markup, trusted } from "./markup.ts";
 import { characterWidth, fontSize, ink, linesPanel, type Look, muted } from "./svg-panel.ts";
 import { publishedMark, rowsPanel } from "./svg-panel.ts";
-
-export interface Span {
-  readonly mean: number;
-  readonly low: number;
-  readonly high: number;
-}
-
-export interface Dot {
-  readonly panel: string;
-  readonly series: string;
-  /** Names its row, or itself on a frontier. */
-  readonly label: string;
-  readonly x: Span | undefined;
-  readonly y: Span | undefined;
-  readonly published: readonly number[];
-}
-
-export interface Drawing {
-  readonly kind: "lines" | "rows" | "frontier";
-  readonly title: string;
-  readonly caption: string;
-  readonly xLabel: string;
-  /** Follows the number of each tick. */
-  readonly xUnit: string;
-  /** `y` is the metric, though rows lay it out across. */
-  readonly yLabel: string;
-  readonly logX: boolean;
-  readonly logY: boolean;
-  readonly ownScales: boolean;
-  /** The value that means no change. */
-  readonly neutral: number | undefined;
-  readonly dots: readonly Dot[];
-}
 
 /** Full-width parts, stacked from the top. */
 interface Band {

@@ -1,6 +1,6 @@
 /** One panel of a chart, as options for Observable Plot. */
 import * as Plot from "@observablehq/plot";
-import type { Dot, Drawing, Span } from "./svg-chart.ts";
+import type { Dot, Drawing, Span } from "./drawing.ts";
 
 export interface Look {
   readonly color: string;
