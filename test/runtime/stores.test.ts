@@ -1,124 +1,27 @@
 /** The gateway's store and the edge's journal, on real SQLite files. */
 import { sql as raw } from "kysely";
-import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { loadConfig } from "../../src/config/load.ts";
 import { LiveConfig } from "../../src/runtime/config.ts";
 import { Journal } from "../../src/runtime/edge/journal.ts";
 import { migrations as journalMigrations } from "../../src/runtime/edge/tables.ts";
-import { TrajectoryReader } from "../../src/runtime/edge/trajectory-reader.ts";
 import { Bindings } from "../../src/runtime/gateway/bindings.ts";
-import { Catalogue } from "../../src/runtime/gateway/catalogue.ts";
-import { JobRows } from "../../src/runtime/gateway/job-rows.ts";
-import { Revisions } from "../../src/runtime/gateway/cluster/revisions.ts";
-import { Keys } from "../../src/runtime/gateway/keys.ts";
 import { migrations } from "../../src/runtime/gateway/tables.ts";
 import { migrate } from "../../src/runtime/store/migrate.ts";
 import { openSqlite, writeAtOnce } from "../../src/runtime/store/sqlite.ts";
 import { tempFolder } from "../sim/run.ts";
 
-function fileFrom(fixture) {
-  const file = join(tempFolder(), "copy.db");
-  if (fixture) copyFileSync(new URL(`fixtures/${fixture}`, import.meta.url), file);
-  return file;
-}
+const newFile = () => join(tempFolder(), "own.db");
 
-async function openStore(fixture) {
-  const sql = openSqlite(fileFrom(fixture));
+async function openStore() {
+  const sql = openSqlite(newFile());
   await migrate(sql, "the store", migrations);
   return sql;
 }
 
 const text = (bytes) => Buffer.from(bytes).toString();
 const sandbox = (serial) => ({ node: 0, epoch: 1, serial });
-
-describe("data of format 1", () => {
-  it("opens whole from a gateway's store", async () => {
-    const sql = await openStore("store-format-1.db");
-    expect(
-      await new Keys(sql, new Revisions(sql), async () => undefined).identify("fixture"),
-    ).toMatchObject({
-      project: "default",
-      admin: true,
-    });
-    expect(await new Catalogue(sql).list("default")).toMatchObject([
-      { name: "tiny", env: { A: "1" }, cwd: "/tmp", layers: [{}], stack: [], disk: null },
-    ]);
-    expect(
-      await sql.selectFrom("bindings").selectAll().where("key", "=", "ended").execute(),
-    ).toMatchObject([{ version: 1, sandboxes: JSON.stringify([sandbox(1)]) }]);
-  });
-
-  it("opens whole from an edge's journal", async () => {
-    const journal = await Journal.open(fileFrom("journal-format-1.db"));
-    expect(journal.lastSerial).toBe(1000);
-    expect(await journal.find(1)).toMatchObject({
-      setup: { labels: { a: "b" }, env: {} },
-      end: { outcome: "stopped" },
-    });
-    const { result } = await journal.commands.find(1, "cut");
-    expect([
-      result.end.exitCode,
-      text(result.stdout.head),
-      text(result.stdout.tail),
-      result.stdout.totalBytes,
-    ]).toEqual([3, "01", "89", 10]);
-    expect(await journal.running()).toMatchObject([
-      { id: sandbox(2), spec: { memoryMiB: 512 }, setup: { env: { A: "1" } } },
-    ]);
-    expect(await journal.find(2)).toMatchObject({ pausedAtMs: null, stalledMs: 0 });
-    expect(await journal.commands.unfinished(2)).toMatchObject([{ id: "running", number: 1 }]);
-  });
-});
-
-/** From a daemon that had neither jobs nor trajectories, stopped while a command ran. */
-describe("data of format 2", () => {
-  it("opens whole from a gateway's store", async () => {
-    const sql = await openStore("store-format-2.db");
-    const keys = new Keys(sql, new Revisions(sql), async () => undefined);
-    expect(await keys.identify("fixture")).toMatchObject({ project: "default", admin: true });
-    expect((await keys.identify("fixture")).rollout).toBeUndefined();
-    expect(await new Catalogue(sql).list("default")).toMatchObject([
-      { name: "tiny", env: { A: "1" }, layers: [{}], stack: [{}] },
-    ]);
-    const bound = await sql.selectFrom("bindings").selectAll().orderBy("key").execute();
-    expect(bound.map((it) => [it.key, JSON.parse(it.sandboxes)])).toEqual([
-      ["ended", [sandbox(1)]],
-      ["live", [sandbox(2)]],
-    ]);
-    expect(await new JobRows(sql).of("default")).toEqual([]);
-  });
-
-  it("opens whole from an edge's journal, whose trajectories go on from there", async () => {
-    const journal = await Journal.open(fileFrom("journal-format-2.db"));
-    const { result } = await journal.commands.find(1, "cut");
-    expect([result.end.exitCode, text(result.stdout.head), text(result.stdout.tail)]).toEqual([
-      3,
-      "01",
-      "89",
-    ]);
-    const [live] = await journal.running();
-    expect(live).toMatchObject({
-      id: sandbox(2),
-      spec: { job: "old" },
-      network: null,
-      stalledMs: 0,
-    });
-    expect(await journal.commands.unfinished(2)).toMatchObject([
-      { id: "running", stalledBeforeMs: 0 },
-    ]);
-    await journal.commands.finish(2, "running", result);
-    expect(await new TrajectoryReader(journal, live).page(0, false)).toMatchObject([
-      { type: "created", request: { image: "tiny", job: "old" } },
-      { type: "result", step: 1, command: "running" },
-    ]);
-    expect(await new TrajectoryReader(journal, await journal.find(1)).page(0, true)).toMatchObject([
-      { type: "created", request: { labels: { a: "b" } } },
-      { type: "ended", outcome: "stopped" },
-    ]);
-  });
-});
 
 it("undoes a failed write at once, and keeps one out of another's transaction", async () => {
   const sql = openSqlite(":memory:");
@@ -143,8 +46,8 @@ it("undoes a failed write at once, and keeps one out of another's transaction", 
 describe("migrations", () => {
   // A database that has run one never runs it again, so a change needs a new migration.
   it.each([
-    ["store", 14, migrations],
-    ["journal", 7, journalMigrations],
+    ["store", 1, migrations],
+    ["journal", 1, journalMigrations],
   ])("still make the %s of format %i, as it was released", async (name, format, all) => {
     const sql = openSqlite(":memory:");
     await migrate(sql, name, all.slice(0, format));
@@ -203,8 +106,23 @@ describe("bindings", () => {
 
 describe("the journal's bounds", () => {
   async function journalOfThree() {
-    const journal = await Journal.open(fileFrom("journal-format-1.db"));
-    const ended = await journal.find(1);
+    const journal = await Journal.open(newFile());
+    const running = {
+      ...{ id: sandbox(2), spec: { project: "p" }, setup: {}, driver: "oci", end: null },
+      ...{ createdAtMs: 1, readyAtMs: 2, outputBytes: 0, pausedAtMs: null, network: null },
+      ...{ stalledMs: 0, launchedAtMs: 1 },
+    };
+    const stopped = { outcome: "stopped", reason: "removed", atMs: 2e9 };
+    const ended = { ...running, id: sandbox(1), end: stopped, outputBytes: 4 };
+    for (const record of [running, ended]) await journal.save(record);
+    const header = { id: "cut", number: 1, fingerprint: "f", summary: "", shell: null };
+    const times = { startedAtMs: 2, stalledBeforeMs: 0 };
+    await journal.commands.begin(1, "p", { ...header, ...times }, () => []);
+    await journal.commands.finish(1, "cut", {
+      end: { outcome: "exited", exitCode: 3 },
+      stdout: { head: Buffer.from("01"), tail: Buffer.from("89"), totalBytes: 10 },
+      stderr: { head: Buffer.of(), tail: Buffer.of(), totalBytes: 0 },
+    });
     for (const serial of [3, 4]) {
       const end = { ...ended.end, atMs: ended.end.atMs + 1000 * serial };
       await journal.save({ ...ended, id: sandbox(serial), end, outputBytes: 2 ** 20 });
@@ -238,7 +156,7 @@ describe("the journal's bounds", () => {
 });
 
 it("names a full disk as the cause of a failed transaction, and goes on", async () => {
-  const store = openSqlite(fileFrom());
+  const store = openSqlite(newFile());
   await store.schema.createTable("notes").addColumn("text", "text").execute();
   await raw`pragma max_page_count = 4`.execute(store);
   const note = (text) =>

@@ -82,6 +82,7 @@ export interface Tables extends ShippingTables {
   pieces: { serial: number; name: string; position: number; bytes: Uint8Array };
 }
 
+/** A later format is one more entry here. What format 1 runs never changes. */
 export const migrations: readonly Migration[] = [
   async (schema) => {
     await schema
@@ -104,12 +105,25 @@ export const migrations: readonly Migration[] = [
       .addColumn("outcome", "text")
       .addColumn("reason", "text")
       .addColumn("output_bytes", "bigint")
+      .addColumn("paused_at_ms", "bigint")
+      .addColumn("paused_by", "text")
+      .addColumn("ttl_ms", "bigint")
+      .addColumn("stalled_ms", "bigint")
+      .addColumn("launched_at_ms", "bigint")
+      .addColumn("network", "text")
+      .addColumn("rollout", "text")
+      .addColumn("shipped", "integer", (it) => it.notNull().defaultTo(0))
+      .addColumn("shipped_steps", "integer", (it) => it.notNull().defaultTo(0))
+      .addColumn("causes", "text")
+      .addColumn("use_curve", "text")
       .execute();
     await schema
       .createIndex("sandboxes_by_end")
       .on("sandboxes")
       .columns(["ended_at_ms", "output_bytes"])
       .execute();
+    const byRollout = schema.createIndex("sandboxes_by_rollout").on("sandboxes").column("rollout");
+    await byRollout.where("rollout", "is not", null).execute();
     await schema
       .createTable("commands")
       .addColumn("serial", "bigint")
@@ -120,6 +134,7 @@ export const migrations: readonly Migration[] = [
       .addColumn("summary", "text")
       .addColumn("shell", "text")
       .addColumn("started_at_ms", "bigint")
+      .addColumn("stalled_before_ms", "bigint")
       .addColumn("ending", "text")
       .addColumn("stdout_bytes", "bigint")
       .addColumn("stdout_head_bytes", "bigint")
@@ -128,24 +143,6 @@ export const migrations: readonly Migration[] = [
       .addColumn("stdout", "blob")
       .addColumn("stderr", "blob")
       .addPrimaryKeyConstraint("commands_key", ["serial", "id"])
-      .execute();
-  },
-  async (schema) => {
-    const sandboxes = schema.alterTable("sandboxes");
-    await sandboxes.addColumn("paused_at_ms", "bigint").execute();
-    for (const name of ["stalled_ms", "launched_at_ms"]) {
-      await sandboxes.addColumn(name, "bigint", (it) => it.defaultTo(0)).execute();
-    }
-  },
-  async (schema) => {
-    for (const name of ["network", "rollout"]) {
-      await schema.alterTable("sandboxes").addColumn(name, "text").execute();
-    }
-    const byRollout = schema.createIndex("sandboxes_by_rollout").on("sandboxes").column("rollout");
-    await byRollout.where("rollout", "is not", null).execute();
-    await schema
-      .alterTable("commands")
-      .addColumn("stalled_before_ms", "bigint", (it) => it.defaultTo(0))
       .execute();
     await schema
       .createTable("steps")
@@ -169,12 +166,6 @@ export const migrations: readonly Migration[] = [
       .addColumn("bytes", "blob")
       .addPrimaryKeyConstraint("pieces_key", ["serial", "name", "position"])
       .execute();
+    await addShipping(schema);
   },
-  addShipping,
-  (schema) => schema.alterTable("sandboxes").addColumn("causes", "text").execute(),
-  async (schema) => {
-    await schema.alterTable("sandboxes").addColumn("paused_by", "text").execute();
-    await schema.alterTable("sandboxes").addColumn("ttl_ms", "bigint").execute();
-  },
-  (schema) => schema.alterTable("sandboxes").addColumn("use_curve", "text").execute(),
 ];

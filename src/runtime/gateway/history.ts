@@ -3,7 +3,7 @@ import { type Listed, requestedAtMsOf } from "../link/past.ts";
 
 function durationMsOf({ past, createdAtMs, endedAtMs }: Listed): number | null {
   if (past?.durationMs !== undefined) return past.durationMs;
-  // Its edge was lost with it, or is of an older release, so its start and its pauses count too.
+  // Its edge was lost with it, so its start and its pauses count too.
   return endedAtMs === null ? null : Math.max(0, Math.round(endedAtMs - createdAtMs));
 }
 

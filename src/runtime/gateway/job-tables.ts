@@ -1,19 +1,63 @@
-/** What lets any gateway finish the work that another began on jobs, rollouts and verifications. */
+/** The tables of jobs, rollouts and verifications, which any gateway can take over from another. */
 import { sql as raw } from "kysely";
 import type { Migration } from "../store/migrate.ts";
 
-export const addTakeOvers: Migration = async (schema) => {
-  const addCount = (table: string, column: string): Promise<void> =>
-    schema
-      .alterTable(table)
-      .addColumn(column, "bigint", (it) => it.defaultTo(0))
-      .execute();
-  await addCount("jobs", "revision");
-  await addCount("verifications", "stage");
-  // No gateway has the id 0, so the rollouts that there are get taken over.
-  await addCount("rollouts", "owner");
-  await schema.alterTable("jobs").addColumn("orders", "text").execute();
-  await schema.alterTable("rollouts").addColumn("fate", "text").execute();
+export const addJobs: Migration = async (schema) => {
+  await schema
+    .createTable("jobs")
+    .addColumn("project", "text")
+    .addColumn("name", "text")
+    .addColumn("version", "bigint")
+    .addColumn("stage", "text")
+    .addColumn("is_paused", "integer")
+    .addColumn("holder", "text")
+    .addColumn("lease", "text")
+    .addColumn("changed_at_ms", "bigint")
+    .addColumn("revision", "bigint")
+    .addColumn("orders", "text")
+    .addPrimaryKeyConstraint("jobs_key", ["project", "name"])
+    .execute();
+  await schema
+    .createIndex("jobs_with_lease")
+    .on("jobs")
+    .column("lease")
+    .where("lease", "is not", null)
+    .execute();
+  await schema
+    .createTable("rollouts")
+    .addColumn("id", "text", (it) => it.primaryKey())
+    .addColumn("project", "text", (it) => it.notNull())
+    .addColumn("job", "text", (it) => it.notNull())
+    .addColumn("name", "text", (it) => it.notNull())
+    .addColumn("fingerprint", "text")
+    .addColumn("worker", "text")
+    .addColumn("created_at_ms", "bigint")
+    .addColumn("ended_at_ms", "bigint")
+    .addColumn("result_bytes", "bigint")
+    .addColumn("ending", "text")
+    .addColumn("result", "text")
+    .addColumn("owner", "bigint")
+    .addColumn("fate", "text")
+    .addUniqueConstraint("rollouts_by_name", ["project", "job", "name"])
+    .execute();
+  await schema
+    .createIndex("rollouts_by_end")
+    .on("rollouts")
+    .columns(["ended_at_ms", "result_bytes"])
+    .execute();
+  await schema
+    .createTable("verifications")
+    .addColumn("project", "text")
+    .addColumn("key", "text")
+    .addColumn("fingerprint", "text")
+    .addColumn("progress", "text")
+    .addColumn("is_over", "integer")
+    .addColumn("changed_at_ms", "bigint")
+    .addColumn("stage", "bigint")
+    .addPrimaryKeyConstraint("verifications_key", ["project", "key"])
+    .execute();
+  const byAge = schema.createIndex("verifications_by_age").on("verifications");
+  await byAge.columns(["is_over", "changed_at_ms"]).execute();
   const withOrders = schema.createIndex("jobs_with_orders").on("jobs").column("revision");
   await withOrders.where(raw.ref("orders"), "is not", null).execute();
   const byOwner = schema.createIndex("rollouts_by_owner").on("rollouts").column("owner");

@@ -1,10 +1,10 @@
 /** The format of the gateways' store. It uses only SQL that SQLite and PostgreSQL share. */
 import type { Kysely } from "kysely";
 import type { Migration } from "../store/migrate.ts";
-import { addArchive, addPasts, type ArchiveTables } from "./cluster/archive-tables.ts";
+import { addArchive, type ArchiveTables } from "./cluster/archive-tables.ts";
 import { addCluster, type ClusterTables } from "./cluster/tables.ts";
-import { addE2b, addE2bHeritages, type E2bTables } from "./e2b/tables.ts";
-import { addTakeOvers } from "./job-tables.ts";
+import { addE2b, type E2bTables } from "./e2b/tables.ts";
+import { addJobs } from "./job-tables.ts";
 import { addSharedLayers, type LayerTables } from "./layers/tables.ts";
 import { addWaits, type WaitTables } from "./explain/tables.ts";
 import { addPolicies, type PolicyTables } from "./policy/tables.ts";
@@ -101,130 +101,51 @@ export interface Tables
 
 export type Store = Kysely<Tables>;
 
+const addImagesAndBindings: Migration = async (schema) => {
+  await schema
+    .createTable("bindings")
+    .addColumn("project", "text")
+    .addColumn("key", "text")
+    .addColumn("fingerprint", "text")
+    .addColumn("version", "integer")
+    .addColumn("sandboxes", "text")
+    .addColumn("created_at_ms", "bigint")
+    .addColumn("owner", "text")
+    .addPrimaryKeyConstraint("bindings_key", ["project", "key"])
+    .execute();
+  await schema.createIndex("bindings_by_age").on("bindings").column("created_at_ms").execute();
+  await schema
+    .createTable("images")
+    .addColumn("project", "text")
+    .addColumn("name", "text")
+    .addColumn("definition", "text")
+    .addColumn("created_at_ms", "bigint")
+    .addPrimaryKeyConstraint("images_key", ["project", "name"])
+    .execute();
+  await schema
+    .createTable("layers")
+    .addColumn("project", "text")
+    .addColumn("digest", "text")
+    .addColumn("bytes", "bigint")
+    .addColumn("used_at_ms", "bigint")
+    .addPrimaryKeyConstraint("layers_key", ["project", "digest"])
+    .execute();
+  await schema
+    .createTable("volumes")
+    .addColumn("key", "text", (it) => it.primaryKey())
+    .addColumn("digest", "text", (it) => it.notNull())
+    .addColumn("info", "text")
+    .addColumn("used_at_ms", "bigint")
+    .execute();
+  for (const table of ["layers", "volumes"]) {
+    await schema.createIndex(`${table}_by_digest`).on(table).column("digest").execute();
+  }
+};
+
+/** A later format is one more entry here. What format 1 runs never changes. */
 export const migrations: readonly Migration[] = [
   async (schema) => {
-    await schema
-      .createTable("api_keys")
-      .addColumn("id", "text", (it) => it.primaryKey())
-      .addColumn("hash", "text", (it) => it.notNull().unique())
-      .addColumn("project", "text", (it) => it.notNull())
-      .addColumn("is_admin", "integer")
-      .addColumn("created_at_ms", "bigint")
-      .addColumn("revoked_at_ms", "bigint")
-      .execute();
-    await schema
-      .createTable("edges")
-      .addColumn("name", "text", (it) => it.primaryKey())
-      .addColumn("node", "integer", (it) => it.notNull().unique())
-      .addColumn("epoch", "integer")
-      .execute();
-    await schema
-      .createTable("bindings")
-      .addColumn("project", "text")
-      .addColumn("key", "text")
-      .addColumn("fingerprint", "text")
-      .addColumn("version", "integer")
-      .addColumn("sandboxes", "text")
-      .addColumn("created_at_ms", "bigint")
-      .addPrimaryKeyConstraint("bindings_key", ["project", "key"])
-      .execute();
-    await schema.createIndex("bindings_by_age").on("bindings").column("created_at_ms").execute();
-    await schema
-      .createTable("images")
-      .addColumn("project", "text")
-      .addColumn("name", "text")
-      .addColumn("definition", "text")
-      .addColumn("created_at_ms", "bigint")
-      .addPrimaryKeyConstraint("images_key", ["project", "name"])
-      .execute();
-    await schema
-      .createTable("layers")
-      .addColumn("project", "text")
-      .addColumn("digest", "text")
-      .addColumn("bytes", "bigint")
-      .addColumn("used_at_ms", "bigint")
-      .addPrimaryKeyConstraint("layers_key", ["project", "digest"])
-      .execute();
+    const parts = [addTenants, addImagesAndBindings, addSharedLayers, addJobs, addCluster];
+    for (const add of [...parts, addArchive, addPolicies, addWaits, addE2b]) await add(schema);
   },
-  async (schema) => {
-    await schema
-      .createTable("volumes")
-      .addColumn("key", "text", (it) => it.primaryKey())
-      .addColumn("digest", "text", (it) => it.notNull())
-      .addColumn("info", "text")
-      .addColumn("used_at_ms", "bigint")
-      .execute();
-    await schema.createTable("deployment").addColumn("id", "text").execute();
-    for (const table of ["layers", "volumes"]) {
-      await schema.createIndex(`${table}_by_digest`).on(table).column("digest").execute();
-    }
-  },
-  async (schema) => {
-    for (const name of ["rollout_id", "rollout"]) {
-      await schema.alterTable("api_keys").addColumn(name, "text").execute();
-    }
-    await schema.createIndex("api_keys_by_rollout").on("api_keys").column("rollout_id").execute();
-    await schema
-      .createTable("jobs")
-      .addColumn("project", "text")
-      .addColumn("name", "text")
-      .addColumn("version", "bigint")
-      .addColumn("stage", "text")
-      .addColumn("is_paused", "integer")
-      .addColumn("holder", "text")
-      .addColumn("lease", "text")
-      .addColumn("changed_at_ms", "bigint")
-      .addPrimaryKeyConstraint("jobs_key", ["project", "name"])
-      .execute();
-    await schema
-      .createIndex("jobs_with_lease")
-      .on("jobs")
-      .column("lease")
-      .where("lease", "is not", null)
-      .execute();
-    await schema
-      .createTable("rollouts")
-      .addColumn("id", "text", (it) => it.primaryKey())
-      .addColumn("project", "text", (it) => it.notNull())
-      .addColumn("job", "text", (it) => it.notNull())
-      .addColumn("name", "text", (it) => it.notNull())
-      .addColumn("fingerprint", "text")
-      .addColumn("worker", "text")
-      .addColumn("created_at_ms", "bigint")
-      .addColumn("ended_at_ms", "bigint")
-      .addColumn("result_bytes", "bigint")
-      .addColumn("ending", "text")
-      .addColumn("result", "text")
-      .addUniqueConstraint("rollouts_by_name", ["project", "job", "name"])
-      .execute();
-    await schema
-      .createIndex("rollouts_by_end")
-      .on("rollouts")
-      .columns(["ended_at_ms", "result_bytes"])
-      .execute();
-  },
-  async (schema) => {
-    await schema
-      .createTable("verifications")
-      .addColumn("project", "text")
-      .addColumn("key", "text")
-      .addColumn("fingerprint", "text")
-      .addColumn("progress", "text")
-      .addColumn("is_over", "integer")
-      .addColumn("changed_at_ms", "bigint")
-      .addPrimaryKeyConstraint("verifications_key", ["project", "key"])
-      .execute();
-    const byAge = schema.createIndex("verifications_by_age").on("verifications");
-    await byAge.columns(["is_over", "changed_at_ms"]).execute();
-  },
-  addCluster,
-  addArchive,
-  addTakeOvers,
-  addTenants,
-  addPolicies,
-  addWaits,
-  addSharedLayers,
-  addE2b,
-  addE2bHeritages,
-  addPasts,
 ];

@@ -19,7 +19,6 @@ export const Past = Struct({
 });
 export type Past = typeof Past.Type;
 
-/** An older release has left no `past`. */
 export const Listed = Struct({ ...SandboxInfo.fields, past: optional(Past) });
 export type Listed = typeof Listed.Type;
 

@@ -19,10 +19,6 @@ export interface ShippingTables {
 }
 
 export const addShipping: Migration = async (schema) => {
-  for (const name of ["shipped", "shipped_steps"]) {
-    const adding = schema.alterTable("sandboxes");
-    await adding.addColumn(name, "integer", (it) => it.notNull().defaultTo(0)).execute();
-  }
   await schema
     .createIndex("sandboxes_to_ship")
     .on("sandboxes")

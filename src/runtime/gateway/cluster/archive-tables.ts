@@ -14,7 +14,6 @@ export interface ArchiveTables {
 }
 
 export const addArchive: Migration = async (schema) => {
-  await schema.alterTable("sandboxes").addColumn("last_part", "text").execute();
   const unended = schema.createIndex("sandboxes_unended").on("sandboxes");
   await unended.columns(["node", "epoch"]).where(raw.ref("ended_at_ms"), "is", null).execute();
   await schema
@@ -26,6 +25,3 @@ export const addArchive: Migration = async (schema) => {
     .addPrimaryKeyConstraint("shipments_key", ["node", "number"])
     .execute();
 };
-
-export const addPasts: Migration = (schema) =>
-  schema.alterTable("sandboxes").addColumn("past", "text").execute();

@@ -9,7 +9,7 @@ export interface ClusterTables {
     epoch: number;
     /** Each change is a compare and swap on this. */
     version: number;
-    /** JSON: the rest of an `EdgeRow`. Null in a row from before there were clusters. */
+    /** JSON: the rest of an `EdgeRow`. Null until the row's first change. */
     standing: string | null;
   };
   gateways: {
@@ -46,12 +46,14 @@ export interface ClusterTables {
 }
 
 export const addCluster: Migration = async (schema) => {
-  const edges = schema.alterTable("edges");
-  await edges.addColumn("version", "bigint", (it) => it.notNull().defaultTo(0)).execute();
-  await edges.addColumn("standing", "text").execute();
-  await schema.alterTable("bindings").addColumn("owner", "text").execute();
-  const keys = schema.alterTable("api_keys");
-  await keys.addColumn("is_join", "integer", (it) => it.notNull().defaultTo(0)).execute();
+  await schema
+    .createTable("edges")
+    .addColumn("name", "text", (it) => it.primaryKey())
+    .addColumn("node", "integer", (it) => it.notNull().unique())
+    .addColumn("epoch", "integer")
+    .addColumn("version", "bigint", (it) => it.notNull().defaultTo(0))
+    .addColumn("standing", "text")
+    .execute();
   await schema
     .createTable("gateways")
     .addColumn("id", "bigint", (it) => it.primaryKey())
@@ -81,6 +83,8 @@ export const addCluster: Migration = async (schema) => {
     .addColumn("rollout", "text")
     .addColumn("info", "text")
     .addColumn("ended_at_ms", "bigint")
+    .addColumn("last_part", "text")
+    .addColumn("past", "text")
     .addPrimaryKeyConstraint("sandboxes_key", ["node", "serial"])
     .execute();
   const byJob = schema.createIndex("sandboxes_by_job").on("sandboxes");

@@ -67,10 +67,7 @@ export const addE2b: Migration = async (schema) => {
     .addColumn("at_ms", "bigint")
     .addPrimaryKeyConstraint("e2b_uploads_key", ["project", "hash"])
     .execute();
-};
-
-export const addE2bHeritages: Migration = (schema) =>
-  schema
+  await schema
     .createTable("e2b_heritages")
     .addColumn("project", "text")
     .addColumn("digest", "text")
@@ -78,3 +75,4 @@ export const addE2bHeritages: Migration = (schema) =>
     .addColumn("at_ms", "bigint")
     .addPrimaryKeyConstraint("e2b_heritages_key", ["project", "digest"])
     .execute();
+};

@@ -18,9 +18,12 @@ export interface LayerTables extends ObjectTables {
 
 export const addSharedLayers: Migration = async (schema) => {
   await addObjects(schema);
-  for (const name of ["store", "copying_from"]) {
-    await schema.alterTable("deployment").addColumn(name, "text").execute();
-  }
+  await schema
+    .createTable("deployment")
+    .addColumn("id", "text")
+    .addColumn("store", "text")
+    .addColumn("copying_from", "text")
+    .execute();
   const single = schema.createIndex("deployment_is_single").on("deployment").unique();
   await single.expression(sql`(id is null)`).execute();
   await schema

@@ -2,7 +2,7 @@
 import { type Expression, sql as raw, type SqlBool } from "kysely";
 import type { Migration } from "../../store/migrate.ts";
 
-/** Columns of `api_keys`. All are null in a row from before keys had permissions. */
+/** Columns of `api_keys`. */
 export interface DelegationColumns {
   name: string | null;
   /** JSON: a list of `Permission`s. */
@@ -39,12 +39,23 @@ export function isWithinSql(column: string, ancestor: string): Expression<SqlBoo
 }
 
 export const addTenants: Migration = async (schema) => {
-  const keys = schema.alterTable("api_keys");
-  for (const name of ["name", "permissions", "made_by"]) {
-    await keys.addColumn(name, "text").execute();
-  }
-  for (const name of ["expires_at_ms", "revision"]) await keys.addColumn(name, "bigint").execute();
-  await keys.dropColumn("rollout").execute();
+  await schema
+    .createTable("api_keys")
+    .addColumn("id", "text", (it) => it.primaryKey())
+    .addColumn("hash", "text", (it) => it.notNull().unique())
+    .addColumn("project", "text", (it) => it.notNull())
+    .addColumn("is_admin", "integer")
+    .addColumn("created_at_ms", "bigint")
+    .addColumn("revoked_at_ms", "bigint")
+    .addColumn("rollout_id", "text")
+    .addColumn("is_join", "integer", (it) => it.notNull().defaultTo(0))
+    .addColumn("name", "text")
+    .addColumn("permissions", "text")
+    .addColumn("made_by", "text")
+    .addColumn("expires_at_ms", "bigint")
+    .addColumn("revision", "bigint")
+    .execute();
+  await schema.createIndex("api_keys_by_rollout").on("api_keys").column("rollout_id").execute();
   for (const name of ["made_by", "revision", "revoked_at_ms"]) {
     await schema.createIndex(`api_keys_by_${name}`).on("api_keys").column(name).execute();
   }
