@@ -13,13 +13,12 @@ import { networkPrograms, useNetworkRig } from "../network/rig.ts";
 import { networkTests } from "./network.ts";
 import { sh, slow } from "./tools.ts";
 
-/** As earlier releases prepared it. */
 function kernelWithoutCard() {
   const folder = folderWith({});
   const parts = ["vmlinuz", "modules"].map((it) => join(kernelFolder, it));
   execFileSync("cp", ["-r", ...parts, folder]);
   const manifest = JSON.parse(readFileSync(join(kernelFolder, "kernel.json"), "utf8"));
-  delete manifest.drivesCard;
+  manifest.drivesCard = false;
   manifest.modules = manifest.modules.filter((it) => !/virtio_net|failover/.test(it));
   writeFileSync(join(folder, "kernel.json"), JSON.stringify(manifest));
   return folder;

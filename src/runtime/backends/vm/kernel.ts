@@ -20,8 +20,8 @@ export interface Manifest {
   readonly digest: string;
   /** In the order of loading. */
   readonly modules: readonly string[];
-  /** Whether virtio_net is among them, or built in. Earlier releases left it out. */
-  readonly drivesCard?: boolean;
+  /** Whether virtio_net is among them, or built in. */
+  readonly drivesCard: boolean;
 }
 
 /** Any user may read its files, given a way to them. */
@@ -74,7 +74,7 @@ function cpioOf(entries: readonly (readonly [string, Buffer | null])[]): Buffer 
 
 /** Copies into the driver's folder, so that a new `dsec vm prepare` counts from the next start. */
 export async function openKernel(folder: string, driverFolder: string): Promise<Kernel> {
-  const { release, digest, modules, drivesCard = false } = await readManifest(folder);
+  const { release, digest, modules, drivesCard } = await readManifest(folder);
   const files = [
     ["init", programPath("dsec-init")],
     ["dsec-agent", programPath("dsec-agent")],
