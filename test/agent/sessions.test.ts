@@ -90,9 +90,10 @@ describe("a lying agent", () => {
     Buffer.concat([
       words(cause, 0, 0, 0, 0, head, total, 0, offset, 0, length, 0, 0, 0, 0, 0),
       Buffer.alloc(sent),
+      words(0, 0),
     ]);
 
-  function openFake(answer, greeting = words(1, 0)) {
+  function openFake(answer, greeting = words(5, 0)) {
     const stream = new Duplex({
       read() {},
       write(frame, _, done) {
@@ -104,21 +105,6 @@ describe("a lying agent", () => {
     });
     return openSession({ stream, isReused: false });
   }
-
-  it("is not sent a program that its release lacks, and serves on", async () => {
-    const session = await openFake((id) => reply(id, page({})));
-    const program = { kind: "resolve", paths: ["/a"] };
-    await expect(session.start(1, { program })).rejects.toThrow("too old");
-    expect((await session.collect(1)).stdout.totalBytes).toBe(4);
-  });
-
-  it("is not asked to hold a clock that its release cannot hold", async () => {
-    const answer = vi.fn((id) => reply(id, Buffer.alloc(0)));
-    await (await openFake(answer, words(2, 0))).holdClock();
-    expect(answer).not.toHaveBeenCalled();
-    await (await openFake(answer, words(3, 0))).holdClock();
-    expect(answer).toHaveBeenCalledOnce();
-  });
 
   it("is believed while it tells the truth", async () => {
     const session = await openFake((id) => reply(id, page({})));
@@ -152,7 +138,8 @@ describe("a lying agent", () => {
 
   it("gets no session with a bad greeting", async () => {
     await expect(openFake(null, words(99, 0))).rejects.toThrow("speaks protocol 99");
-    await expect(openFake(null, words(1, 3, 4))).rejects.toThrow(AgentGone);
+    await expect(openFake(null, words(4, 0))).rejects.toThrow("speaks protocol 4");
+    await expect(openFake(null, words(5, 3, 4))).rejects.toThrow("a command that never started");
     await expect(openFake(null, Buffer.alloc(2))).rejects.toThrow(AgentGone);
   });
 

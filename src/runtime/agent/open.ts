@@ -7,7 +7,6 @@ import {
   AgentGone,
   type AgentResult,
   type AgentSession,
-  AgentTooOld,
   type Description,
   type Launch,
   type Offsets,
@@ -26,21 +25,16 @@ class Session implements AgentSession {
   readonly greeting: AgentSession["greeting"];
   readonly closed: Promise<void>;
   private readonly connection: Connection;
-  private readonly version: number;
   /** Results that were asked for along with their start. */
   private readonly awaited = new Map<number, Promise<wire.Page>>();
 
-  constructor(connection: Connection, { version, ...greeting }: wire.Greeting) {
-    this.version = version;
+  constructor(connection: Connection, greeting: AgentSession["greeting"]) {
     this.connection = connection;
     this.greeting = greeting;
     this.closed = connection.closed;
   }
 
   async start(number: number, launch: Launch, willCollect = false): Promise<Description | null> {
-    if (!wire.knowsProgram(this.version, launch.program)) {
-      throw new AgentTooOld(`the agent is too old to know the program ${launch.program.kind}`);
-    }
     const request = wire.encodeLaunch(launch);
     const started = this.connection.ask(
       wire.requestTypes.start,
@@ -58,12 +52,11 @@ class Session implements AgentSession {
   }
 
   async describe(number: number): Promise<Description | null> {
-    if (this.version < 5) return null;
     return this.connection.ask(wire.requestTypes.describe, number, [], wire.decodeDescription);
   }
 
   async letGo(number: number): Promise<void> {
-    if (this.version >= 5) await this.order("letGo", number, []);
+    await this.order("letGo", number, []);
   }
 
   async collect(number: number): Promise<AgentResult> {
@@ -117,7 +110,7 @@ class Session implements AgentSession {
   }
 
   async holdClock(): Promise<void> {
-    if (this.version >= 3) await this.order("holdClock", 0, []);
+    await this.order("holdClock", 0, []);
   }
 
   close(): void {
@@ -139,7 +132,7 @@ class Session implements AgentSession {
     waitMs: number,
   ): Promise<wire.Page> {
     const request = [wire.encodeRead(mode, from, waitMs)];
-    const decode = (body: Buffer): wire.Page => wire.decodePage(body, from, this.version);
+    const decode = (body: Buffer): wire.Page => wire.decodePage(body, from);
     return this.connection.ask(wire.requestTypes.read, number, request, decode);
   }
 

@@ -138,9 +138,6 @@ export class AgentRefusal extends Error {
   }
 }
 
-/** The agent is from a release that lacks the program. It has not been asked, and serves on. */
-export class AgentTooOld extends Error {}
-
 /** The channel closed, or the agent broke the protocol. Every pending request fails with it. */
 export class AgentGone extends Error {}
 
@@ -153,7 +150,7 @@ export interface AgentSession {
    * `willCollect` saves the `collect` that must then follow its round trip.
    */
   start(number: number, launch: Launch, willCollect?: boolean): Promise<Description | null>;
-  /** Null, as from `start`, if the agent is too old to say. */
+  /** Null, as from `start`, if the command was acknowledged meanwhile. */
   describe(number: number): Promise<Description | null>;
   /** A lossless command runs on without its reader, until the next `read`. */
   letGo(number: number): Promise<void>;
@@ -176,7 +173,7 @@ export interface AgentSession {
   ping(): Promise<void>;
   /**
    * Timeouts, durations and the wait for a lossless reader stand still until the next session
-   * opens. An agent that is too old for this is not asked, and its clock runs on.
+   * opens.
    */
   holdClock(): Promise<void>;
   /** Resolves, and never rejects, when the session is over for any reason. */

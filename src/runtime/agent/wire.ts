@@ -12,6 +12,7 @@ import {
   type Program,
 } from "./session.ts";
 
+/** Agents outlive an upgrade, so an edge with a later version must go on speaking this one. */
 const PROTOCOL_VERSION = 5;
 const MAX_COMMANDS = 256;
 const MAX_OUTPUT_BYTES = 64 * 2 ** 20;
@@ -150,19 +151,10 @@ export function decodeNothing(body: Buffer): void {
   demand(body.length === 0, "a reply that should be empty is not");
 }
 
-export type Greeting = AgentSession["greeting"] & { readonly version: number };
-
-/** An agent takes a program that it does not know for a malformed request. */
-export function knowsProgram(version: number, program: Program): boolean {
-  const { kind } = program;
-  if (kind === "entries" || ("owner" in program && program.owner)) return version >= 5;
-  return version >= (kind === "protect" ? 4 : kind === "resolve" ? 2 : 1);
-}
-
-export function decodeGreeting(body: Buffer): Greeting {
+export function decodeGreeting(body: Buffer): AgentSession["greeting"] {
   demand(body.length >= 4, "its greeting has no version");
   const version = body.readUInt32LE(0);
-  if (version < 1 || version > PROTOCOL_VERSION) {
+  if (version !== PROTOCOL_VERSION) {
     throw new AgentGone(`the agent speaks protocol ${version}, and this edge ${PROTOCOL_VERSION}`);
   }
   const count = body.length / 4 - 2;
@@ -173,7 +165,7 @@ export function decodeGreeting(body: Buffer): Greeting {
     held.every((number) => number >= 1 && number <= highestNumber),
     "it holds a command that never started",
   );
-  return { version, highestNumber, held };
+  return { highestNumber, held };
 }
 
 export interface StreamPage extends Chunk {
@@ -196,7 +188,7 @@ function readCount(body: Buffer, at: number): number {
   return count;
 }
 
-/** Empty from an old agent, and for a command that was acknowledged meanwhile. */
+/** Empty for a command that was acknowledged meanwhile. */
 export function decodeDescription(body: Buffer): Description | null {
   if (body.length === 0) return null;
   demand(body.length === DESCRIPTION_BYTES, "a description's length");
@@ -222,7 +214,7 @@ function decodeStream(body: Buffer, at: number, bytesAt: number, from: number): 
   return { totalBytes, offset, bytes: body.subarray(bytesAt, bytesAt + length) };
 }
 
-export function decodePage(body: Buffer, from: Offsets, version: number): Page {
+export function decodePage(body: Buffer, from: Offsets): Page {
   demand(body.length >= PAGE_HEADER_BYTES, "a page has no header");
   const headBytes = body.readUInt32LE(20);
   demand(headBytes <= MAX_OUTPUT_BYTES / 2, "it keeps too much output");
@@ -230,8 +222,7 @@ export function decodePage(body: Buffer, from: Offsets, version: number): Page {
   const stderrAt = PAGE_HEADER_BYTES + stdout.bytes.length;
   const stderr = decodeStream(body, 44, stderrAt, from.stderr);
   const trailer = body.subarray(stderrAt + stderr.bytes.length);
-  demand(trailer.length === (version >= 4 ? PAGE_TRAILER_BYTES : 0), "a page's length");
-  const bitsAt = (at: number): number => (version >= 4 ? trailer.readUInt32LE(at) : 0);
-  const hits = { own: hitsOf(bitsAt(0)), others: hitsOf(bitsAt(4)) };
+  demand(trailer.length === PAGE_TRAILER_BYTES, "a page's length");
+  const hits = { own: hitsOf(trailer.readUInt32LE(0)), others: hitsOf(trailer.readUInt32LE(4)) };
   return { end: decodeEnd(body), headBytes, stdout, stderr, hits };
 }

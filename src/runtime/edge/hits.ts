@@ -13,7 +13,7 @@ function eventsOf(command: string, result: ResultWithHits): GuardEvent[] {
     ...others.map((hit) => ({ ...hit, command: null })),
     ...own.map((hit) => ({ ...hit, command })),
   ];
-  // An older agent reports no hits, and neither does one that died with its sandbox.
+  // An agent that died with its sandbox reports no hits.
   if (end.outcome === "oom" && !own.some((hit) => "limit" in hit && hit.limit === "memory")) {
     events.push({ event: "limit-hit", limit: "memory", command });
   }

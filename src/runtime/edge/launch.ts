@@ -7,13 +7,7 @@ import type { CommandEnd, CommandRequest } from "../../sdk/api/commands.ts";
 import { limits } from "../../sdk/api/limits.ts";
 import type { ProblemCode } from "../../sdk/api/problems.ts";
 import { filesToRecords } from "../agent/records.ts";
-import {
-  type AgentEnd,
-  AgentRefusal,
-  AgentTooOld,
-  type Launch,
-  type Program,
-} from "../agent/session.ts";
+import { type AgentEnd, AgentRefusal, type Launch, type Program } from "../agent/session.ts";
 import type { GivenFile, Setup } from "../link/messages.ts";
 import { fieldProblem, problem, type ProblemError, quoted } from "../problem.ts";
 import { commandVariable, shellScript } from "./persistent-shell.ts";
@@ -168,7 +162,6 @@ export function unlessOver(error: unknown): undefined {
 
 /** Any other error passes through. */
 export function explainRefusal(error: unknown, launch?: Launch): unknown {
-  if (error instanceof AgentTooOld) return problem("unsupported", error.message);
   if (!(error instanceof AgentRefusal)) return error;
   const [, words] = describeErrno(error.errno);
   switch (error.code) {

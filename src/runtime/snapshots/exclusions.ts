@@ -2,7 +2,7 @@
 import { constants } from "node:os";
 import { partsOf } from "../../archive/names.ts";
 import type { TarEntry } from "../../archive/read.ts";
-import { type AgentResult, AgentTooOld, type Launch } from "../agent/session.ts";
+import type { AgentResult, Launch } from "../agent/session.ts";
 import type { AgentLine } from "../edge/agent-line.ts";
 import { fieldProblem, problem, quoted } from "../problem.ts";
 
@@ -56,13 +56,7 @@ async function askAgent(line: Line, paths: readonly string[]): Promise<AgentResu
     timeoutMs,
     maxOutputBytes: maxAnswerBytes,
   };
-  const number = await line
-    .start(launch, () => Promise.resolve(true))
-    .catch((error: unknown) => {
-      if (!(error instanceof AgentTooOld)) throw error;
-      const cause = "the sandbox was started by a release of dsec that cannot leave paths out";
-      throw fieldProblem("exclude", cause, "conflict");
-    });
+  const number = await line.start(launch, () => Promise.resolve(true));
   const result = await line.use((it) => it.collect(number!));
   await line.use((it) => it.acknowledge(number!));
   return result;
