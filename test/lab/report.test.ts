@@ -62,6 +62,13 @@ test("the page carries the chart library's licence", () => {
   expect(renderReport(makeResult())).toMatch(/Copyright \(c\) \d+ Leon Sorokin\s+Permission is/);
 });
 
+test("a saved result that cannot be drawn is refused with the reason", () => {
+  const saved = JSON.parse(JSON.stringify(makeResult()));
+  expect(renderReport(saved)).toContain(saved.decisionDigest);
+  expect(() => renderReport({ ...saved, timeline: undefined })).toThrow("--json --timeline");
+  expect(() => renderReport({ ...saved, formatVersion: 2 })).toThrow("format 2");
+});
+
 test("the page disclaims DeepSeek only where it names DSec", () => {
   expect(renderReport(makeResultNamed("A DSec day"))).toContain("independent of DeepSeek");
   expect(renderReport(makeResult())).not.toContain("DeepSeek");

@@ -6,6 +6,7 @@ import { dirname, isAbsolute, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
 const moduleName = /\.[cm]?[jt]sx?$/;
+const decidesNumbers = /^(?:core|config|sim|lab[\\/]plan|lab[\\/]experiment[\\/]measure)[\\/.]/;
 const relativeImport = /\b(?:from|import|require)\s*\(?\s*["'](\.\.?(?:\/[^"'\n]*)?)["']/g;
 const importEndings = ["", ".ts", ".js", ".mts", ".mjs", ".cts", ".cjs", ".json"].flatMap((it) => [
   it,
@@ -28,18 +29,16 @@ export function isFile(path: string): boolean {
   }
 }
 
-/** The version, and the code that simulates and searches, since a checkout changes under one version. */
+/** The version, and the code that simulates, searches and measures, since a checkout changes under one version. */
 export function readRelease(): { readonly version: string; readonly code: string } {
   const { version } = createRequire(import.meta.url)("../../../package.json") as {
     version: string;
   };
-  const texts = ["core", "config", "sim", "lab/plan"].flatMap((name) => {
-    const folder = fileURLToPath(new URL(`../../${name}`, import.meta.url));
-    return readdirSync(folder, { recursive: true, encoding: "utf8" })
-      .filter((it) => moduleName.test(it) && !it.endsWith(".d.ts"))
-      .sort()
-      .map((it) => readFileSync(join(folder, it), "utf8"));
-  });
+  const root = fileURLToPath(new URL("../..", import.meta.url));
+  const texts = readdirSync(root, { recursive: true, encoding: "utf8" })
+    .filter((it) => decidesNumbers.test(it) && moduleName.test(it) && !it.endsWith(".d.ts"))
+    .sort()
+    .map((it) => readFileSync(join(root, it), "utf8"));
   return { version, code: hashOf(texts) };
 }
 

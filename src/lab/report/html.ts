@@ -1,3 +1,4 @@
+import { InputError } from "../../core/errors.ts";
 import type { SimulationResult } from "../../sim/result.ts";
 import { describeRun } from "../findings.ts";
 import { formatDuration } from "../format.ts";
@@ -60,8 +61,21 @@ function independence({ scenario, notes }: SimulationResult): Content {
   return markup`<p>dsec is independent of DeepSeek: these are not measurements of DeepSeek's DSec.</p>`;
 }
 
+/** A result may come from a file, where types do not hold. */
+function checkIsWhole(result: { formatVersion: number; timeline?: unknown }): void {
+  if (result.formatVersion !== 1) {
+    const message = `this release draws results of format 1, not format ${result.formatVersion}`;
+    throw new InputError({ message });
+  }
+  if (result.timeline === undefined) {
+    const message = "the result has no time series: save it with `dsec sim --json --timeline`";
+    throw new InputError({ message });
+  }
+}
+
 /** One HTML page that holds all it needs. The same result always gives the same bytes. */
 export function renderReport(result: SimulationResult): string {
+  checkIsWhole(result);
   const footer = markup`<p>Every figure above comes from a model of the cluster, simulated by dsec. The run took
 ${describeRun(result)}. Decision digest: <code>${result.decisionDigest}</code>.</p>
 ${independence(result)}`;

@@ -1,7 +1,6 @@
 /** A box of the `fncall` backend. Its first process is the supervisor of guest/launcher. */
 import { randomBytes } from "node:crypto";
 import type { Socket } from "node:net";
-import { problem } from "../../problem.ts";
 import { programPath } from "../../programs.ts";
 import { fullSpeed, limitsWithQos, reserveCores } from "../cgroups/qos.ts";
 import type { CgroupTree } from "../cgroups/tree.ts";
@@ -151,11 +150,11 @@ export class PooledBox {
     return (await this.#supervisor.ask("ping")) || null;
   }
 
-  /** No later call gets that namespace. It is a ping, which any release's supervisor survives. */
+  /** No later call gets that namespace. It rides on a ping, whose answer names the holder. */
   async jack(): Promise<Jack> {
     const [, descriptor] = (await this.#supervisor.ask("ping", { "lend-network": 1 })).split(" ");
     if (descriptor === undefined) {
-      throw problem("unsupported", "an older release started this call, so it can have no network");
+      throw new Error("the call has ended, so it has no network to lend");
     }
     return { namespace: pathIn(this.#first, `fd/${descriptor}`), tap: null };
   }

@@ -22,7 +22,7 @@ const raiseTimeoutMs = 30_000;
 /** Null if new VMs can have one. Otherwise they start without. A full VM brings its own kernel. */
 export function lackOfCard(kernel?: Pick<Kernel, "drivesCard">): string | null {
   if (kernel?.drivesCard === false) {
-    return "the guest kernel was prepared without virtio_net: run `dsec vm prepare` again";
+    return "the guest kernel lacks virtio_net: run `dsec vm prepare --kernel` with one that has it";
   }
   try {
     closeSync(openSync("/dev/net/tun", "r+"));

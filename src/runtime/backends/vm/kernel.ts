@@ -50,7 +50,7 @@ export async function checkKernel(folder: string): Promise<Finding> {
     const files = ["vmlinuz", ...modules.map((it) => `modules/${it}.ko`)];
     const missing = files.find((it) => !existsSync(join(folder, it)));
     if (missing !== undefined) throw new Error(`${join(folder, missing)} is missing`);
-    const lack = ", without virtio_net: microVMs get no network until a new `dsec vm prepare`";
+    const lack = ", without virtio_net: for a network, give `dsec vm prepare --kernel` one with it";
     return { subject, ok: true, detail: drivesCard ? release : release + lack };
   } catch (error) {
     return { subject, ok: false, detail: messageOf(error), remedy: "dsec vm prepare" };
