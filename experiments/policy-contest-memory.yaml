@@ -9,6 +9,10 @@ start: given
 factors:
   policy:
     power-of-k, tuned:
+      policy.placement: power-of-k
+      policy.overcommit: { name: static, ratio: 48 }
+      cluster.nodes: 19
+    power-of-k, runner-up: # half a node behind in tuning
       policy.placement: { name: power-of-k, k: 6 }
       policy.overcommit: { name: static, ratio: 1000 }
       cluster.nodes: 19
