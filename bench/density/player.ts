@@ -1,7 +1,6 @@
 /** The program that the sandboxes run: its image, and how it is given its steps. */
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
-import { programPath } from "../../src/runtime/programs.ts";
 import type { Sandbox } from "../../src/sdk/index.ts";
 import { makeBusyboxRoot } from "../../test/live/busybox.ts";
 
@@ -16,7 +15,8 @@ export interface Step {
 /** Gives a root file system that holds it. */
 export function buildPlayer(folder: string): string {
   const root = makeBusyboxRoot(folder, { bash: false });
-  copyFileSync(programPath("dsec-player"), join(root, "bin/player"));
+  // Not by programPath, which looks beside the compiled benchmark.
+  copyFileSync(`dist/guest/${process.arch}/dsec-player`, join(root, "bin/player"));
   return root;
 }
 
