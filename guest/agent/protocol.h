@@ -31,8 +31,6 @@
 #define KIB 1024u
 #define MIB (1024u * KIB)
 
-/* 2 added RESOLVE, 3 HOLD_CLOCK, 4 PROTECT and the hits, and 5 ENTRIES, owners, DESCRIBE, LET_GO
- * and the body of START. */
 #define PROTOCOL_VERSION 5
 #define NONCE_BYTES 8
 #define MAX_PAYLOAD_BYTES (64 * KIB)

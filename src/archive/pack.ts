@@ -105,34 +105,21 @@ async function* entriesOf(items: Iterable<Item>, options: PackOptions): AsyncGen
   }
 }
 
-function streamOf(path: string, list: () => Iterable<Item>, options: PackOptions): Readable {
-  async function* explained(): AsyncGenerator<Buffer> {
-    try {
-      yield* writeTar(entriesOf(list(), options));
-    } catch (error) {
-      if (codeOf(error) === undefined) throw error;
-      refuse(`cannot read ${(error as NodeJS.ErrnoException).path ?? path}: ${causeOf(error)}`);
-    }
-  }
-  return Readable.from(explained(), { objectMode: false });
+function itemsOf(folder: string): Iterable<Item> {
+  const stats = fs.statSync(folder, { bigint: true });
+  if (!stats.isDirectory()) refuse(`${folder} is not a folder`);
+  return walk({ path: fs.realpathSync.native(folder), parts: [], stats });
 }
 
 /** The same folder always gives the same bytes. Sockets and device nodes are left out. */
 export function packFolder(folder: string, options: PackOptions = {}): Readable {
-  const list = (): Iterable<Item> => {
-    const stats = fs.statSync(folder, { bigint: true });
-    if (!stats.isDirectory()) refuse(`${folder} is not a folder`);
-    return walk({ path: fs.realpathSync.native(folder), parts: [], stats });
-  };
-  return streamOf(folder, list, options);
-}
-
-/** A tar of one file, under `name`. A symlink at `path` is followed. */
-export function packFile(path: string, name: string): Readable {
-  const list = (): Iterable<Item> => {
-    const stats = fs.statSync(path, { bigint: true });
-    if (!stats.isFile()) refuse(`${path} is not a regular file`);
-    return [{ path, parts: [rawName(name)], stats }];
-  };
-  return streamOf(path, list, {});
+  async function* explained(): AsyncGenerator<Buffer> {
+    try {
+      yield* writeTar(entriesOf(itemsOf(folder), options));
+    } catch (error) {
+      if (codeOf(error) === undefined) throw error;
+      refuse(`cannot read ${(error as NodeJS.ErrnoException).path ?? folder}: ${causeOf(error)}`);
+    }
+  }
+  return Readable.from(explained(), { objectMode: false });
 }

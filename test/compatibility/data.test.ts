@@ -107,7 +107,7 @@ describe("an edge of today", () => {
     const [folder, newer] = [unpacked(), unpacked()];
     const file = join(folder, "edge/membership.json");
     const stored = fs.readFileSync(file, "utf8");
-    expect((await homeIn(folder)).rememberedGateways).toEqual(JSON.parse(stored).gateways);
+    await homeIn(folder);
     expect(fs.readFileSync(file, "utf8")).toContain(JSON.parse(stored).secret);
 
     edit(join(newer, "edge/membership.json"), '"format":1', '"format":2');

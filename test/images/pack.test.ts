@@ -3,12 +3,12 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import * as fs from "node:fs";
 import { createServer } from "node:net";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { setTimeout } from "node:timers/promises";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { extractTar } from "../../src/archive/extract.ts";
-import { packFile, packFolder } from "../../src/archive/pack.ts";
+import { packFolder } from "../../src/archive/pack.ts";
 import { readTar } from "../../src/archive/read.ts";
 import { describeLive } from "../live/machine.ts";
 import { detailsOf, streamOf, temporaryFolder } from "./tars.ts";
@@ -68,6 +68,14 @@ describeLive("a folder's round trip", ["tar", "mkfifo"], () => {
     expect(detailsOf(target)).toEqual(detailsOf(source));
   });
 
+  it("keeps a mode of 0, and spends no pax header on a fraction of a second", async () => {
+    const root = temporaryFolder();
+    fs.writeFileSync(join(root, "é"), "", { mode: 0 });
+    fs.utimesSync(join(root, "é"), 7.9, 7.9);
+    const [, entry] = await entriesOf(packFolder(root));
+    expect(entry).toMatchObject({ mode: 0, mtime: new Date(7000), offsetBytes: 1024 });
+  });
+
   it("gives files to root, unless owners are kept", async () => {
     const source = awkwardFolder();
     const ownersOf = async (options) =>
@@ -94,28 +102,21 @@ describe("packing", () => {
     expect(await buffer(packFolder(root))).toEqual(tar);
   });
 
-  it("keeps a mode of 0, and spends no pax header on a fraction of a second", async () => {
-    const root = temporaryFolder();
-    fs.writeFileSync(join(root, "é"), "", { mode: 0 });
-    fs.utimesSync(join(root, "é"), 7.9, 7.9);
-    const [, entry] = await entriesOf(packFolder(root));
-    expect(entry).toMatchObject({ mode: 0, mtime: new Date(7000), offsetBytes: 1024 });
-  });
-
   it("states a size over 8 GiB, and reads no further than its reader", async () => {
     const bytes = 9 * 1024 * MiB;
-    const tar = packFile(sparseFile(bytes), "renamed");
+    const tar = packFolder(dirname(sparseFile(bytes)));
     await once(tar, "readable");
     await setTimeout(50);
     expect(tar.readableLength).toBeLessThan(2 * MiB);
     const entries = readTar(tar);
-    expect((await entries.next()).value).toMatchObject({ parts: ["renamed"], bytes });
+    await entries.next();
+    expect((await entries.next()).value).toMatchObject({ parts: ["sparse"], bytes });
     await entries.return();
   });
 
   it.each([4 * MiB, 12 * MiB])("fails if a file of 8 MiB becomes %i bytes", async (bytes) => {
     const path = sparseFile(8 * MiB);
-    const tar = packFile(path, "log");
+    const tar = packFolder(dirname(path));
     await once(tar, "readable");
     fs.truncateSync(path, bytes);
     await expect(buffer(tar)).rejects.toThrow(`${path} changed size`);
@@ -124,7 +125,6 @@ describe("packing", () => {
   it("names what it cannot read", async () => {
     const root = temporaryFolder();
     await expect(buffer(packFolder(`${root}/x`))).rejects.toThrow(`${root}/x: no such file`);
-    await expect(buffer(packFile(root, "x"))).rejects.toThrow("not a regular file");
     await expect(buffer(packFolder(sparseFile(0)))).rejects.toThrow("not a folder");
   });
 });

@@ -236,7 +236,7 @@ async function tarHeader(entry: Entry): Promise<Buffer> {
   return Buffer.concat(blocks);
 }
 
-async function* writeTar(records: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+async function* tarOfRecords(records: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
   const source = records[Symbol.asyncIterator]();
   const reader = new RecordReader(source);
   try {
@@ -254,5 +254,5 @@ async function* writeTar(records: AsyncIterable<Uint8Array>): AsyncGenerator<Uin
 
 /** The stream fails, and has no end marker, if the records fail or are cut short. */
 export function recordsToTar(records: AsyncIterable<Uint8Array>): Readable {
-  return Readable.from(inBatches(writeTar(records)), { objectMode: false });
+  return Readable.from(inBatches(tarOfRecords(records)), { objectMode: false });
 }

@@ -5,7 +5,7 @@ import type { DriverName, PauseInfo } from "../../sdk/api/sandboxes.ts";
 import type { InputAction } from "../../sdk/api/screen.ts";
 import type { AgentChannel } from "../agent/session.ts";
 
-/** Lowest first. `stack` holds the same files as `layers`; a journal from before EROFS has none. */
+/** Lowest first. `stack` holds the same files as `layers`; an edge that unpacks images names none. */
 export interface LayeredRoot {
   readonly layers: readonly LayerInfo[];
   readonly stack?: readonly StackLayer[] | undefined;

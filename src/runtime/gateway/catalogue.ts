@@ -13,7 +13,7 @@ import type { Contents } from "./contents.ts";
 import type { TemplateFacts } from "./e2b/templates.ts";
 import type { Store, Tables } from "./tables.ts";
 
-/** As it is stored. It has no `stack` if it is a disk, or was made while nodes unpacked tars. */
+/** As it is stored. It has no `stack` if it is a disk, or was made with `layers.onDemand` off. */
 export interface Definition extends Pick<Api.ImageInfo, "layers" | "env" | "user" | "cwd"> {
   readonly stack?: readonly Api.StackLayer[] | undefined;
   readonly disk?: Api.DiskInfo;
