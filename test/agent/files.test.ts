@@ -6,7 +6,8 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { expect, it } from "vitest";
-import { filesToRecords, recordsToTar, tarToRecords } from "../../src/runtime/agent/records.ts";
+import { recordsToTar, tarToRecords } from "../../src/runtime/agent/record-tars.ts";
+import { filesToRecords } from "../../src/runtime/agent/records.ts";
 import { describeAgent, MiB } from "./harness.ts";
 
 const { EACCES, EBADMSG, ECONNREFUSED, EISDIR, ENOENT, ENOSPC, ENOTDIR } = constants.errno;

@@ -4,7 +4,8 @@ import { setTimeout } from "node:timers/promises";
 import tarStream from "tar-stream";
 import { describe, expect, it } from "vitest";
 import { InputError } from "../../src/core/errors.ts";
-import { filesToRecords, recordsToTar, tarToRecords } from "../../src/runtime/agent/records.ts";
+import { recordsToTar, tarToRecords } from "../../src/runtime/agent/record-tars.ts";
+import { filesToRecords } from "../../src/runtime/agent/records.ts";
 import { UploadDigest } from "../../src/runtime/agent/upload-digest.ts";
 
 function tarOf(...entries) {
@@ -98,6 +99,12 @@ describe("records turned into a tar", () => {
     ]) {
       await expect(toTar(bad)).rejects.toThrow(InputError);
     }
+  });
+
+  it("give a tar that opens, whatever time a file has", async () => {
+    const records = Buffer.from(recordsOf("é"));
+    records.writeBigUInt64LE(2n ** 63n - 1n, 8);
+    expect(await namesIn(await toTar(await toRecords(await toTar(records))))).toEqual(["é"]);
   });
 
   it("are read no faster than the tar, in either direction", async () => {

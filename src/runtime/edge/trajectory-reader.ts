@@ -4,7 +4,7 @@ import { buffer } from "node:stream/consumers";
 import { isPlatformFault } from "../../core/model.ts";
 import type { CreateRequest } from "../../sdk/api/sandboxes.ts";
 import { type TrajectoryEntry, trajectoryFormat } from "../../sdk/api/trajectories.ts";
-import { recordsToTar } from "../agent/records.ts";
+import { recordsToTar } from "../agent/record-tars.ts";
 import { formatId } from "../link/ids.ts";
 import type { Setup } from "../link/messages.ts";
 import { problem } from "../problem.ts";

@@ -2,7 +2,7 @@ import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder";
 import { finished } from "node:stream";
 import { EntryChange } from "../../../sdk/api/entries.ts";
 import { api } from "../../../sdk/api/routes.ts";
-import { recordsToTar, tarToRecords } from "../../agent/records.ts";
+import { recordsToTar, tarToRecords } from "../../agent/record-tars.ts";
 import { UploadDigest } from "../../agent/upload-digest.ts";
 import type { TransferKind } from "../../link/messages.ts";
 import { fieldProblem, quoted } from "../../problem.ts";

@@ -1,10 +1,10 @@
 /** A COPY step. Its tar has paths as they are in the client's folder, and E2B's rules place them. */
 import { posix } from "node:path";
-import { Readable } from "node:stream";
+import type { Readable } from "node:stream";
 import { partsOf, rawName } from "../../../../archive/names.ts";
 import { readTar, type TarEntry } from "../../../../archive/read.ts";
-import { type NewEntry, writeTar } from "../../../../archive/write.ts";
-import { tarToRecords } from "../../../agent/records.ts";
+import type { NewEntry } from "../../../../archive/write.ts";
+import { entriesToRecords } from "../../../agent/record-tars.ts";
 import { hasCode, problem, quoted } from "../../../problem.ts";
 import { Transfer } from "../../transfers.ts";
 import { root } from "../envd/visit.ts";
@@ -64,5 +64,5 @@ export async function copyInto(reach: Reach, copy: Copy): Promise<void> {
   }
   const path = isRenamed ? posix.dirname(target) : target;
   const transfer = await Transfer.open(reach.route, { kind: "unpack", path, owner }, root);
-  await transfer.during((it) => it.fillFrom(tarToRecords(Readable.from(writeTar(entries())))));
+  await transfer.during((it) => it.fillFrom(entriesToRecords(entries())));
 }
