@@ -43,7 +43,7 @@ async function load<A>(file: string): Promise<A> {
 const { Guest } = await load<{ Guest: new () => Guest }>("guest.ts");
 const { copyProgram } = await load<{
   copyProgram: (root: string, path: string, name: string) => void;
-}>("disk.ts");
+}>("../live/guest-root.ts");
 
 function addImage(root: string): void {
   const image = makeBusyboxRoot(join(root, "programs"), { bash: false });

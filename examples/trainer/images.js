@@ -19,10 +19,16 @@ async function importFolder(dsec, name, fill) {
   }
 }
 
+/** A distribution's Node, such as Debian's, keeps some of its built-in modules in files. */
+export const nodeFiles = (process.config.target_defaults.defines ?? []).flatMap(
+  (it) => /^NODE_SHARED_BUILTIN_\w+=(.+)/.exec(it)?.[1] ?? [],
+);
+
 /** Once. `programs` gives each one's file by its name in /bin. */
-async function importPrograms(dsec, name, programs) {
+async function importPrograms(dsec, name, programs, files = []) {
   if ((await dsec.images.list()).some((it) => it.name === name)) return name;
   return importFolder(dsec, name, (root) => {
+    for (const file of files) cpSync(realpathSync(file), join(root, file));
     for (const [program, file] of Object.entries(programs)) {
       cpSync(realpathSync(file), join(root, "bin", program));
       const needs = spawnSync("ldd", [file], { encoding: "utf8" }).stdout;
@@ -40,7 +46,8 @@ export function taskImage(dsec) {
 }
 
 export function nodeImage(dsec) {
-  return importPrograms(dsec, `trainer-node:${process.version}`, { node: process.execPath });
+  const programs = { node: process.execPath };
+  return importPrograms(dsec, `trainer-node:${process.version}`, programs, nodeFiles);
 }
 
 /** This folder and the SDK, at /agent. To create sandboxes and run commands, it needs no package. */

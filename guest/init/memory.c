@@ -3,8 +3,11 @@
 
 #include <limits.h>
 
-// Zero unless it falls to us.
+#define DAMON_PARAMETERS "/sys/module/damon_reclaim/parameters/"
+
+// Zero if it is never done, or DAMON has shown that it does it.
 static int64_t period_ms;
+static bool is_damon_on_trial;
 static int64_t due_ms;
 static long long earlier_bytes;
 
@@ -39,7 +42,7 @@ void reclaim(void) {
 
 static bool set_damon(const char *name, long long value) {
   char path[96], text[32];
-  snprintf(path, sizeof path, "/sys/module/damon_reclaim/parameters/%s", name);
+  snprintf(path, sizeof path, DAMON_PARAMETERS "%s", name);
   snprintf(text, sizeof text, "%lld", value);
   return write_text(AT_FDCWD, path, text) >= 0;
 }
@@ -55,14 +58,24 @@ static bool start_damon(int64_t age_ms) {
 }
 
 void watch_cold_memory(const Request *order) {
-  int64_t age_ms = atoll(field(order, "cold-after-ms"));
-  if (age_ms == 0 || start_damon(age_ms)) return;
-  period_ms = age_ms;
-  due_ms = now_ms() + period_ms;
+  period_ms = atoll(field(order, "cold-after-ms"));
+  is_damon_on_trial = period_ms > 0 && start_damon(period_ms);
+  due_ms = now_ms() + (is_damon_on_trial ? 2 * period_ms + 5000 : period_ms);
+}
+
+// Some kernels, such as 6.12.117, lose the scheme as it starts, and DAMON then only watches. One
+// that works has by now at least tried the free memory.
+static void judge_damon(void) {
+  char text[32];
+  read_text(AT_FDCWD, DAMON_PARAMETERS "nr_reclaim_tried_regions", text, sizeof text);
+  if (atoll(text) > 0) period_ms = 0;
+  else set_damon("enabled", 0);
+  is_damon_on_trial = false;
 }
 
 // The oldest go first, so this drops about what was inactive a period ago and still is.
 int tend_cold_memory(void) {
+  if (is_damon_on_trial && now_ms() >= due_ms) judge_damon();
   if (period_ms == 0) return -1;
   if (now_ms() >= due_ms) {
     long long bytes = cold_bytes();

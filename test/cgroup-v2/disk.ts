@@ -5,12 +5,11 @@ import { existsSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import typescript from "typescript";
 import { findOnPath } from "../../scripts/find-chromium.js";
-import { kernelFolder } from "../../scripts/guest-kernel.js";
 import { makeBusyboxRoot } from "../live/busybox.ts";
-import { copyInto, copyLibraries } from "../live/guest-root.ts";
+import { copyLibraries, copyModules, copyProgram } from "../live/guest-root.ts";
 
 const modulePattern =
-  /\/(virtio(_ring|_pci\w*|_blk)?|loop|overlay|fuse|erofs|libcrc32c|crc32c\w*|zram|zsmalloc|lzo[\w-]*|zstd\w*)\.ko/;
+  /\/(virtio(_ring|_pci\w*|_blk)?|loop|overlay|fuse|erofs|libcrc32c|crc32c\w*|zram|zsmalloc|lz[o4][\w-]*|zstd\w*)\.ko/;
 
 /** An OCI runtime cannot pivot away from an initramfs, so the real root is a disk. */
 const firstInit = `#!/bin/sh
@@ -60,11 +59,6 @@ stty raw -echo <&3
 node test/cgroup-v2/inside.js <&3 >&3
 `;
 
-export function copyProgram(root, path, name) {
-  copyInto(root, path, `/usr/bin/${name}`);
-  copyLibraries(root, path);
-}
-
 function copyProduct(root) {
   const home = join(root, "dsec");
   const { packages } = JSON.parse(readFileSync("package-lock.json", "utf8"));
@@ -86,10 +80,7 @@ function copyProduct(root) {
 
 function makeInitramfs(folder) {
   const root = makeBusyboxRoot(join(folder, "initramfs"), { bash: false });
-  const files = readdirSync(kernelFolder, { recursive: true });
-  for (const file of files.filter((it) => modulePattern.test(it))) {
-    copyInto(root, join(kernelFolder, file), file.replace(/^usr\//, ""));
-  }
+  copyModules(root, modulePattern);
   writeFileSync(join(root, "init"), firstInit, { mode: 0o755 });
   const input = readdirSync(root, { recursive: true }).sort().join("\n");
   const path = join(folder, "initramfs.cpio");

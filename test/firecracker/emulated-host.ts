@@ -9,7 +9,7 @@ import { join, resolve } from "node:path";
 import { findOnPath } from "../../scripts/find-chromium.js";
 import { kernelFolder, kernelPath } from "../../scripts/guest-kernel.js";
 import { makeBusyboxRoot } from "../live/busybox.ts";
-import { copyInto, copyLibraries } from "../live/guest-root.ts";
+import { copyLibraries, copyModules, copyProgram } from "../live/guest-root.ts";
 
 const copiedPrograms = [
   ...["sh", "bash-static", "nbdfuse", "mkfs.ext4", "lz4", "fallocate", "find", "cp", "tar", "crun"],
@@ -44,9 +44,7 @@ function makeInitramfs(folder) {
   const root = makeBusyboxRoot(join(folder, "initramfs"), { bash: false });
   const wanted =
     /\/(virtio\w*|loop|fuse|erofs|libcrc32c|crc32c\S*|overlay|tun|kvm\S*|irqbypass|ccp)\.ko/;
-  for (const file of readdirSync(kernelFolder, { recursive: true })) {
-    if (wanted.test(file)) copyInto(root, join(kernelFolder, file), file.replace(/^usr\//, ""));
-  }
+  copyModules(root, wanted);
   writeFileSync(join(root, "init"), firstInit, { mode: 0o755 });
   const input = readdirSync(root, { recursive: true }).sort().join("\n");
   const path = join(folder, "initramfs.cpio");
@@ -60,10 +58,7 @@ function makeDisk(folder, { firecracker, jailer }, command) {
   writeFileSync(join(root, "command"), `${command}\necho "exit status $?"\n`);
   const programs = Object.fromEntries(copiedPrograms.map((name) => [name, findOnPath(name)]));
   const all = { ...programs, node: process.execPath, firecracker, jailer };
-  for (const [name, path] of Object.entries(all)) {
-    copyInto(root, path, `/usr/bin/${name}`);
-    copyLibraries(root, path);
-  }
+  for (const [name, path] of Object.entries(all)) copyProgram(root, path, name);
   const home = join(root, "dsec");
   mkdirSync(join(home, "build"), { recursive: true });
   execFileSync("cp", ["-al", ...checkout, "node_modules", home]);

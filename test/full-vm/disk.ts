@@ -7,6 +7,7 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { kernelFolder, kernelPath } from "../../scripts/guest-kernel.js";
 import { makeBusyboxRoot } from "../live/busybox.ts";
+import { copyModules } from "../live/guest-root.ts";
 
 export const diskPrograms = [
   ...["qemu-system-x86_64", "qemu-img", "syslinux", "mformat", "mcopy", "sfdisk", "mkfs.ext4"],
@@ -48,12 +49,7 @@ const run = (program, args, options = {}) =>
 
 function makeRoot(folder, options) {
   const root = makeBusyboxRoot(folder, options);
-  const files = readdirSync(kernelFolder, { recursive: true });
-  for (const file of files.filter((it) => modulePattern.test(it))) {
-    const target = join(root, file.replace(/^usr\//, ""));
-    mkdirSync(dirname(target), { recursive: true });
-    copyFileSync(join(kernelFolder, file), target);
-  }
+  copyModules(root, modulePattern);
   return root;
 }
 

@@ -125,12 +125,17 @@ describe("receiving a download", () => {
 });
 
 describeLive("receiving a download without root", [], () => {
-  it("fills read-only folders, and does so again", async () => {
+  it("fills read-only folders, and does so again", async ({ skip }) => {
+    try {
+      process.seteuid(0);
+    } catch (error) {
+      skip(error.message);
+    }
     const root = temporaryFolder();
     fs.chownSync(root, 65534, 65534);
     const locked = { mode: 0o500 };
     const entries = [folder("a", locked), folder("a/b", locked), file("a/b/c", "x", locked)];
-    // Each test file has a process of its own.
+    // No other test runs in this process meanwhile.
     process.seteuid(65534);
     try {
       await extract(root, entries, false);

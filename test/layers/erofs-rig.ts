@@ -89,7 +89,9 @@ export async function openMounts(rig) {
   const mount = (type, options, source) => {
     const target = newFolder();
     const command = ["mount", "-n", "-t", type, "-o", options, source, target];
-    execFileSync("nsenter", ["-m", "-t", String(holder.pid), ...command]);
+    // The newer system calls, which mount takes since util-linux 2.39, hold 255 bytes of an option.
+    const env = { ...process.env, LIBMOUNT_FORCE_MOUNT2: "always" };
+    execFileSync("nsenter", ["-m", "-t", String(holder.pid), ...command], { env });
     return target;
   };
   const mounted = new Map();

@@ -1,7 +1,9 @@
 /** Copies this machine's own files into the root folder of an emulated guest. */
 import { spawnSync } from "node:child_process";
-import { copyFileSync, mkdirSync } from "node:fs";
+import { copyFileSync, mkdirSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { nodeFiles } from "../../examples/trainer/images.js";
+import { kernelFolder } from "../../scripts/guest-kernel.js";
 
 export function copyInto(root, path, as = path) {
   mkdirSync(dirname(join(root, as)), { recursive: true });
@@ -12,4 +14,19 @@ export function copyInto(root, path, as = path) {
 export function copyLibraries(root, path) {
   const { stdout } = spawnSync("ldd", [path], { encoding: "utf8" });
   for (const library of stdout.match(/\/\S+(?= \(0x)/g) ?? []) copyInto(root, library);
+}
+
+export function copyProgram(root, path, name) {
+  copyInto(root, path, `/usr/bin/${name}`);
+  copyLibraries(root, path);
+  if (path === process.execPath) for (const file of nodeFiles) copyInto(root, file);
+}
+
+/** With the list of those that are built in, without which modprobe fails for them. */
+export function copyModules(root, pattern) {
+  for (const file of readdirSync(kernelFolder, { recursive: true })) {
+    if (pattern.test(file) || file.endsWith("/modules.builtin")) {
+      copyInto(root, join(kernelFolder, file), file);
+    }
+  }
 }
