@@ -76,7 +76,9 @@ export function pauseTests(guest) {
   it("fetches from swap on a disk ahead of any use", async () => {
     const { paused, resumed } = await guest.run(async ({ kept, until, useSwap }) => {
       const { box, state } = kept.paused;
-      await box.run("rm /dev/shm/file; dd if=/dev/zero bs=16M count=1 1<>/full 2>/dev/null &");
+      // Not zeros, as on Linux 6.12 a prefetch brings none of those back.
+      await box.run(`rm /dev/shm/file; (cat $(yes /bin/busybox | head -12) |
+        dd bs=16M count=1 iflag=fullblock 1<>/full) >/dev/null 2>&1 &`);
       useSwap("disk");
       await until(state, (it) => it.ramMiB > 16);
       await box.pause();

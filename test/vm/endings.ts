@@ -47,15 +47,21 @@ export function endingTests(rig) {
     const box = await rig.create({ privileged: true });
     await runInGuest(box, "dd if=/dev/mem of=/bios bs=4096 skip=224 count=32");
     const bios = Buffer.from(await box.files.read("/bios"));
-    // As a ring of 128 entries, this page has had no buffer offered, and yet some used.
-    const page = Array.from({ length: 31 }, (_, at) => at).find(
-      (at) => bios.readUInt16LE(4096 * at + 2050) === 0 && bios.readInt16LE(4096 * at + 4098) > 0,
+    const ports = "$(realpath /sys/bus/virtio/drivers/virtio_balloon/virtio*)/../resource0";
+    const write = `dd of=${ports} conv=notrunc count=1`;
+    const readSize = `dd if=${ports} of=/size bs=2 skip=6 count=1`;
+    await runInGuest(box, `${write} if=/dev/zero bs=2 seek=7 && ${readSize}`);
+    const entries = Buffer.from(await box.files.read("/size")).readUInt16LE();
+    const [offeredAt, usedAt] = [16 * entries, 4096 * Math.ceil((18 * entries + 6) / 4096)];
+    // As the start of a ring, this page has had no buffer offered, and yet some used.
+    const page = Array.from({ length: 32 - usedAt / 4096 }, (_, at) => at).find(
+      (at) =>
+        bios.readUInt16LE(4096 * at + offeredAt + 2) === 0 &&
+        bios.readInt16LE(4096 * at + usedAt + 2) > 0,
     );
     expect(page).toBeDefined();
     await box.files.write("/page", Buffer.from([224 + page, 0, 0, 0]));
-    const ports = "$(realpath /sys/bus/virtio/drivers/virtio_balloon/virtio*)/../resource0";
-    const write = `dd of=${ports} conv=notrunc count=1`;
-    const moveRing = `${write} if=/dev/zero bs=2 seek=7 && ${write} if=/page bs=4 seek=2`;
+    const moveRing = `${write} if=/page bs=4 seek=2`;
     expect(await runInGuest(box, moveRing)).toMatchObject({ exitCode: 0 });
     await box.pause();
     await expectEnd(box, await box.run("true").catch((it) => it), "crashed", /virtio-balloon/);
