@@ -33,7 +33,9 @@ async function importPrograms(dsec, name, programs, files = []) {
       cpSync(realpathSync(file), join(root, "bin", program));
       const needs = spawnSync("ldd", [file], { encoding: "utf8" }).stdout;
       for (const [library] of needs.matchAll(/\/\S+(?= \(0x)/g)) {
-        cpSync(realpathSync(library), join(root, library));
+        // Conda's programs look for theirs beside themselves.
+        const moved = library.replace(`${dirname(file)}/../`, "/");
+        cpSync(realpathSync(library), join(root, moved));
       }
     }
   });

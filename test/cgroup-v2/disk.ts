@@ -37,8 +37,10 @@ echo +memory +pids | tee cgroup.subtree_control > system.slice/cgroup.subtree_co
 echo 0 > system.slice/dsec.service/cgroup.procs`,
 };
 
+// Node 26 dies of this flag, once it has compiled an expression.
+const regexpFlag = process.versions.node.startsWith("20.") ? "--regexp-interpret-all" : "";
 /** What V8 compiles, QEMU must compile again. NODE_OPTIONS does not take these flags themselves. */
-const interpretOnly = `require("v8").setFlagsFromString("--no-opt --no-sparkplug --regexp-interpret-all")`;
+const interpretOnly = `require("v8").setFlagsFromString("--no-opt --no-sparkplug ${regexpFlag}")`;
 
 const initOf = (cgroupVersion, isFrugal) => `#!/bin/sh
 set -e

@@ -11,14 +11,17 @@ export function copyInto(root, path, as = path) {
 }
 
 /** `ldd` fails for a static program, and for an addon of another C library. */
-export function copyLibraries(root, path) {
+export function copyLibraries(root, path, as = path) {
   const { stdout } = spawnSync("ldd", [path], { encoding: "utf8" });
-  for (const library of stdout.match(/\/\S+(?= \(0x)/g) ?? []) copyInto(root, library);
+  for (const library of stdout.match(/\/\S+(?= \(0x)/g) ?? []) {
+    // Conda's programs look for theirs beside themselves.
+    copyInto(root, library, library.replace(`${dirname(path)}/../`, `${dirname(as)}/../`));
+  }
 }
 
 export function copyProgram(root, path, name) {
   copyInto(root, path, `/usr/bin/${name}`);
-  copyLibraries(root, path);
+  copyLibraries(root, path, `/usr/bin/${name}`);
   if (path === process.execPath) for (const file of nodeFiles) copyInto(root, file);
 }
 

@@ -1,4 +1,5 @@
 /** MicroVMs under other settings, and beside containers. */
+import { spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { mkdirSync, mkdtempSync, readdirSync, rmSync, truncateSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -135,7 +136,10 @@ describeSlow("microVMs without templates", () => {
 
 describeSlow("microVMs on Linux 6.12", () => {
   const folder = join(tmpdir(), `dsec-kernel-${process.pid}`);
-  beforeAll(() => prepareKernel({ folder, source: "linux-image-6.12-cloud-amd64", say: () => {} }));
+  // Only Debian 12 has a package of that name. In 13 it is the default.
+  const named = "linux-image-6.12-cloud-amd64";
+  const source = spawnSync("apt-cache", ["show", named]).status === 0 ? named : undefined;
+  beforeAll(() => prepareKernel({ folder, source, say: () => {} }));
   afterAll(() => rmSync(folder, { recursive: true, force: true }));
   for (const machine of ["microvm", "q35"]) {
     describe(machine, () => {

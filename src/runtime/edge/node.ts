@@ -19,7 +19,7 @@ import type { Setup } from "../link/messages.ts";
 import { volumesOf } from "../link/roots.ts";
 import type { Network } from "../network/types.ts";
 import { messageOf, type Warn } from "../problem.ts";
-import { ignore } from "../promises.ts";
+import { ignore, Turns } from "../promises.ts";
 import { nowMs } from "../time.ts";
 import { endingOf } from "./endings.ts";
 import type { Journal } from "./journal.ts";
@@ -28,7 +28,8 @@ import { adoptionOf, blueprintOf, type SandboxRecord } from "./record.ts";
 import { Sandbox, type SandboxContext } from "./sandbox.ts";
 import type { FromPlacer, Uplinks } from "./uplinks.ts";
 
-const retryMs = 5000;
+// Short, as a crash before an end is journaled turns it into a loss.
+const retryMs = 200;
 
 interface Reservation extends Pick<SandboxRecord, "causes"> {
   readonly id: SandboxId;
@@ -65,6 +66,8 @@ export class LiveNode implements SandboxContext {
   private readonly parts: NodeParts;
   private readonly controller: LiveMachine<NodeEvent, NodeCommand>;
   private readonly reservations = new Map<number, Reservation>();
+  /** Only the first keeps trying, however many have ended on a full disk. */
+  private readonly unsavedEnds = new Turns();
   private readonly setups = new WeakMap<NodeEvent, Setup>();
 
   constructor(parts: NodeParts) {
@@ -283,7 +286,11 @@ export class LiveNode implements SandboxContext {
     this.meter.noteEnd(sandbox.record);
     sandbox.forget();
     // Until then, only this record knows how it ended.
-    while (!(await sandbox.saveEnd())) await sleep(retryMs);
+    if (!(await sandbox.saveEnd())) {
+      await this.unsavedEnds.take(async () => {
+        while (!(await sandbox.saveEnd())) await sleep(retryMs);
+      });
+    }
     this.sandboxes.delete(serial);
   }
 }

@@ -45,6 +45,7 @@ export class Sandbox {
   private readonly concluded = deferred();
   private readonly removed = deferred();
   private isEndSaved = false;
+  private hasTriedEnd = false;
 
   constructor(record: SandboxRecord, context: SandboxContext) {
     this.record = record;
@@ -191,9 +192,10 @@ export class Sandbox {
     return this.transitions.take(() => Promise.resolve());
   }
 
-  /** False while the journal cannot take it, as on a full disk. */
+  /** False while the journal cannot take it, as on a full disk. It warns once. */
   async saveEnd(): Promise<boolean> {
-    this.isEndSaved ||= await this.save("journal the end of");
+    this.isEndSaved ||= await this.save(this.hasTriedEnd ? null : "journal the end of");
+    this.hasTriedEnd = true;
     return this.isEndSaved;
   }
 
@@ -228,12 +230,12 @@ export class Sandbox {
     );
   }
 
-  private async save(deed: string): Promise<boolean> {
+  private async save(deed: string | null): Promise<boolean> {
     try {
       await this.context.journal.save(this.record);
       return true;
     } catch (error) {
-      this.complain(deed, error);
+      if (deed !== null) this.complain(deed, error);
       return false;
     }
   }

@@ -38,6 +38,13 @@ function beatUntilAnswered(response: ServerResponse): void {
   response.once("close", () => clearInterval(timer));
 }
 
+const isLink = ({ url }: IncomingMessage): boolean => url!.startsWith("/link/");
+
+/** Some clients offer HTTP/2 on every request. */
+function shouldUpgradeCallback(request: IncomingMessage): boolean {
+  return (isLink(request) || portPattern.test(request.url!)) && request.headers.upgrade !== "h2c";
+}
+
 export class FrontDoor {
   /** Until then, everything is answered with 503. */
   isReady = false;
@@ -54,7 +61,7 @@ export class FrontDoor {
     this.router = router;
     this.shortcut = makeShortcuts(services);
     // An upload or a command may take any time.
-    const options = { requestTimeout: 0, keepAliveTimeout, keepAlive: true };
+    const options = { requestTimeout: 0, keepAliveTimeout, keepAlive: true, shouldUpgradeCallback };
     const listener: RequestListener = (request, response) => {
       response.setMaxListeners(listenersPerResponse);
       this.answer(request, response).catch((error) => sendError(response, error, services.warn));
@@ -126,9 +133,8 @@ export class FrontDoor {
 
   private upgrade(request: IncomingMessage, socket: Socket, early: Buffer): void {
     const { keys, edges, links, warn } = this.services;
-    const isLink = request.url!.startsWith("/link/");
-    // Some clients offer HTTP/2 on every request. Node has let go of the socket, so it starts over.
-    if (!(isLink || portPattern.test(request.url!)) || request.headers.upgrade === "h2c") {
+    // An older Node, such as 20, does not ask. It has let go of the socket, so that starts over.
+    if (!shouldUpgradeCallback(request)) {
       const head = headOf(request, request.url!, headersOf(request, ["upgrade"]));
       socket.unshift(Buffer.concat([head, early]));
       return void this.server.emit(this.isSecure ? "secureConnection" : "connection", socket);
@@ -138,7 +144,7 @@ export class FrontDoor {
     const response = new ServerResponse(request);
     const open = async (): Promise<void> => {
       // A gateway is ready only once it has heard from the edges.
-      if (isLink) return links.accept(request, socket, early);
+      if (isLink(request)) return links.accept(request, socket, early);
       this.checkReady();
       const exchange = await authenticate(keys, request, response);
       await tunnel(edges, exchange, socket, early);
