@@ -1,6 +1,6 @@
 // The Debian packages that the tests and the live runtime need. Imports no npm package.
 import { spawnSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { findChromium, findOnPath } from "./find-chromium.js";
 import { findPostgres } from "./find-postgres.js";
 
@@ -53,6 +53,7 @@ const packages = [
     uses: tests,
     without: "full VM",
   },
+  { name: "ovmf", isPresent: hasFirmwareIfNeeded, uses: tests, without: "UEFI" },
   { name: "mtools", program: "mcopy", uses: tests, without: "full VM" },
   { name: "fdisk", program: "sfdisk", uses: tests, without: "full VM" },
   { name: "debootstrap", program: "debootstrap", uses: ["bench"] },
@@ -89,6 +90,10 @@ function hasStaticBusybox() {
 /** Debian's python3 has the module `venv`, but not the pip that it would install. */
 function hasVenv() {
   return spawnSync("python3", ["-c", "import ensurepip"], { stdio: "ignore" }).status === 0;
+}
+
+function hasFirmwareIfNeeded() {
+  return !process.env.DSEC_SLOW || existsSync("/usr/share/ovmf/OVMF.fd");
 }
 
 function missingFor(use) {

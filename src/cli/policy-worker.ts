@@ -14,11 +14,13 @@ export type Reply =
 
 const send = (reply: Reply): void => parentPort!.postMessage(reply);
 
-try {
-  send({ stage: "loading" });
-  const onLoaded = (): void => send({ stage: "running" });
-  send({ check: await searchForFailure(workerData as PolicyCheckOptions, { onLoaded }) });
-} catch (error) {
-  if (!(error instanceof InputError)) throw error;
-  send({ refusal: error.message });
-}
+send({ stage: "loading" });
+const onLoaded = (): void => send({ stage: "running" });
+// No top-level await: Node 24 and 26 crash if a thread is ended just as such a module finishes.
+searchForFailure(workerData as PolicyCheckOptions, { onLoaded }).then(
+  (check) => send({ check }),
+  (error: unknown) => {
+    if (!(error instanceof InputError)) throw error;
+    send({ refusal: error.message });
+  },
+);

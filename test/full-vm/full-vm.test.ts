@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { appendFileSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, appendFileSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { folderWith } from "../cli/bin.ts";
@@ -122,7 +122,8 @@ describeLive("full VMs", drivers.vm.programs, () => {
     expect(mostMiB).toBeLessThanOrEqual(16 + 32);
   });
 
-  it.runIf(isSlow)("boots a disk that needs UEFI (with DSEC_SLOW=1)", async () => {
+  it.runIf(isSlow)("boots a disk that needs UEFI (with DSEC_SLOW=1)", async ({ skip }) => {
+    skip(!existsSync("/usr/share/ovmf/OVMF.fd"), "needs Debian's ovmf");
     await rig.dsec.images.importDisk("uefi", bootableDisk({ firmware: "uefi" }));
     const box = await rig.create({ image: "uefi", privileged: true });
     expect((await box.run("cat /sys/firmware/efi/fw_platform_size")).stdout).toBe("64\n");

@@ -146,16 +146,21 @@ function memoryTests() {
     expect(memoryMiB).toBeLessThan(14);
   });
 
-  it("pauses a crowd at once, and with DSEC_SLOW freezes all before their reclaims end", async () => {
+  it("pauses a crowd at once, and with DSEC_SLOW freezes far ahead of the reclaims", async () => {
     const boxes = [];
-    for (let count = process.env.DSEC_SLOW ? 1000 : 24; count > 0; count--)
+    for (let count = process.env.DSEC_SLOW ? 1000 : 24; count > 0; count--) {
       boxes.push(await start());
-    let answers = 0;
-    const pauses = boxes.map(({ instance }) => instance.pause().then(() => answers++));
-    while (!boxes.every(({ instance }) => instance.isPaused())) await sleep(1);
-    // The reclaims of a few can all be over between two looks.
-    if (process.env.DSEC_SLOW) expect(answers).toBeLessThan(boxes.length);
-    await Promise.all(pauses);
+      // Or there would be nothing to reclaim.
+      await boxes.at(-1).run("head -c 500000 /dev/zero > /file");
+    }
+    let [answers, mostWaiting] = [0, 0];
+    const noteAnswer = () => {
+      const frozen = boxes.filter(({ instance }) => instance.isPaused()).length;
+      mostWaiting = Math.max(mostWaiting, frozen - ++answers);
+    };
+    await Promise.all(boxes.map(({ instance }) => instance.pause().then(noteAnswer)));
+    // The reclaims of a few can keep up with their freezes.
+    if (process.env.DSEC_SLOW) expect(mostWaiting).toBeGreaterThan(boxes.length / 10);
     expect(boxes.map(({ instance }) => instance.describePause().reason)).toEqual(
       boxes.map(() => null),
     );

@@ -5,4 +5,7 @@ import { loadPolicyModule } from "../../config/policy-module.ts";
 
 // Or else a module that awaits for ever would look like one that has exited.
 setInterval(() => undefined, 60_000);
-parentPort!.postMessage(await loadPolicyModule(workerData as string).then(() => null, messageOf));
+// No top-level await: Node 24 and 26 crash if a thread is ended just as such a module finishes.
+void loadPolicyModule(workerData as string)
+  .then(() => null, messageOf)
+  .then((cause) => parentPort!.postMessage(cause));
