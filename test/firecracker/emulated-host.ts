@@ -15,7 +15,7 @@ const copiedPrograms = [
   ...["sh", "bash-static", "nbdfuse", "mkfs.ext4", "lz4", "fallocate", "find", "cp", "tar", "crun"],
 ];
 export const hostNeeds = [...copiedPrograms, "qemu-system-x86_64", "cpio", kernelPath];
-const checkout = ["package.json", "vitest.config.js", "dist", "src", "scripts", "test"];
+const checkout = ["package.json", "vitest.config.js", "dist", "src", "scripts", "examples", "test"];
 
 const firstInit = `#!/bin/sh
 set -e

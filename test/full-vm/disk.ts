@@ -99,7 +99,7 @@ function build(disk, work, firmware, bash) {
 export function bootableDisk({ firmware = "bios", bash = true } = {}) {
   const hash = createHash("sha256");
   for (const path of [fileURLToPath(import.meta.url), kernelPath]) hash.update(readFileSync(path));
-  hash.update(`${makeBusyboxRoot} ${bash}`);
+  hash.update(`${makeBusyboxRoot} ${copyModules} ${bash}`);
   const folder = join(dirname(kernelFolder), "disks");
   const disk = join(folder, `${firmware}-${hash.digest("hex").slice(0, 12)}.raw`);
   if (existsSync(disk)) return disk;

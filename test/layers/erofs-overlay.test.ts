@@ -151,11 +151,7 @@ describeLive("EROFS layers under an overlay", programs, () => {
       const property = fc.asyncProperty(plans, fc.nat(40_000), async (plan, threshold) => {
         await expectSameTrees(rig, mounts, await tarsOf(rig, plan), [0, threshold, Infinity]);
       });
-      await fc.assert(property, {
-        seed,
-        numRuns: process.env.DSEC_SLOW ? 30 : 12,
-        endOnFailure: true,
-      });
+      await fc.assert(property, { seed, numRuns: 30, endOnFailure: true });
     },
   );
 });
