@@ -1,10 +1,11 @@
 import { execFile } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { expect, it } from "vitest";
 import { describeLive } from "./machine.ts";
-import { drivers, readUntil, useRig } from "./rig.ts";
+import { collect, drivers, readUntil, useRig } from "./rig.ts";
 
 const hasSwap = () => readFileSync("/proc/swaps", "utf8").trim().includes("\n");
 
@@ -15,6 +16,23 @@ const talker = `nc -l -p 7000 -e cat & sleep 0.2
   while read word; do
     echo $word >&3; read back <&3; echo "$back $$ $(echo "$secret" | md5sum)"
   done`;
+
+async function pauseStepsOf(box) {
+  const types = (await collect(box.trajectory())).map(({ type }) => type);
+  return types.filter((it) => it === "paused" || it === "resumed");
+}
+
+/** Gives what kills the daemon, and takes its journal back to this moment. */
+function rememberJournal(daemon) {
+  const files = ["", "-wal"].map((it) => join(daemon.folder, `edge/journal.db${it}`));
+  daemon.process.kill("SIGSTOP");
+  const contents = files.map((it) => readFileSync(it));
+  daemon.process.kill("SIGCONT");
+  return async () => {
+    await daemon.kill();
+    files.forEach((it, at) => writeFileSync(it, contents[at]));
+  };
+}
 
 for (const name of ["crun", "docker"]) {
   describeLive(`a paused container on ${name}`, drivers[name].programs, () => {
@@ -62,6 +80,22 @@ for (const name of ["crun", "docker"]) {
       expect((await box.remove()).outcome).toBe("stopped");
     });
 
+    it("records a pause and a resume that kill -9 kept from the journal, each once", async () => {
+      const [pausing, resuming] = await Promise.all([rig.create(), rig.create()]);
+      await resuming.pause();
+      const crashBeforeJournaling = rememberJournal(rig.daemon);
+      await Promise.all([pausing.pause(), resuming.resume()]);
+      await crashBeforeJournaling();
+      for (const restart of ["first", "second"]) {
+        await rig.daemon.kill();
+        await rig.daemon.start();
+        expect((await pausing.inspect()).state, restart).toBe("paused");
+        expect(await pauseStepsOf(pausing), restart).toEqual(["paused"]);
+        expect((await resuming.inspect()).state, restart).toBe("running");
+        expect(await pauseStepsOf(resuming), restart).toEqual(["paused", "resumed"]);
+      }
+    });
+
     it("is whole after kill -9 amid pauses and resumes", async () => {
       const boxes = await Promise.all([0, 1, 2].map(() => rig.create()));
       const cats = await Promise.all(boxes.map((it) => it.start(["cat"], { openStdin: true })));
@@ -80,6 +114,9 @@ for (const name of ["crun", "docker"]) {
         await cat.write("whole");
         await cat.closeStdin();
         expect(await cat.wait()).toMatchObject({ outcome: "exited", stdout: "whole" });
+      }
+      for (const box of boxes) {
+        expect((await pauseStepsOf(box)).join(" ")).toMatch(/^(paused resumed ?)*$/);
       }
     });
   });

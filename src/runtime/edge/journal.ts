@@ -6,14 +6,14 @@ import type { SandboxSpec } from "../../core/model.ts";
 import type { NetworkRules } from "../../sdk/api/network.ts";
 import type { Retention } from "../config.ts";
 import type { Selector, Setup } from "../link/messages.ts";
-import { compiledOnce } from "../store/compiled.ts";
+import { templateOf } from "../store/compiled.ts";
 import { migrate } from "../store/migrate.ts";
-import { durably, openSqlite } from "../store/sqlite.ts";
+import { durably, openSqlite, writeAtOnce } from "../store/sqlite.ts";
 import { CommandLog } from "./command-log.ts";
 import type { SandboxRecord } from "./record.ts";
 import { Backlog } from "./shipping/backlog.ts";
 import { stages } from "./shipping/tables.ts";
-import { StepLog } from "./step-log.ts";
+import { insertionOf, type Step, StepLog } from "./step-log.ts";
 import { migrations, type SandboxRow, type Tables } from "./tables.ts";
 import type { KeptUse } from "./use-log.ts";
 
@@ -52,7 +52,7 @@ function withoutSecrets(setup: Setup): Setup {
 
 const fixedColumns = "node epoch serial project driver rollout spec created_at_ms".split(" ");
 
-const saveRow = compiledOnce((sql: Kysely<Tables>, row: Insertable<SandboxRow>) => {
+const savingOf = templateOf((sql: Kysely<Tables>, row: Insertable<SandboxRow>) => {
   const changing = Object.entries(row).filter(([column]) => !fixedColumns.includes(column));
   return sql
     .insertInto("sandboxes")
@@ -103,8 +103,9 @@ export class Journal {
     return this.ceilingWritten;
   }
 
-  async save({ id, spec, setup, end, ...record }: SandboxRecord): Promise<void> {
-    await saveRow(this.sql, {
+  /** With the step that tells of the change, so that a crash keeps both or neither. */
+  async save({ id, spec, setup, end, ...record }: SandboxRecord, step?: Step): Promise<void> {
+    const saving = savingOf(this.sql, {
       node: id.node,
       epoch: id.epoch,
       serial: id.serial,
@@ -127,6 +128,10 @@ export class Journal {
       causes: record.causes === undefined ? null : JSON.stringify(record.causes),
       use_curve: record.use === undefined ? null : JSON.stringify(record.use),
       setup: JSON.stringify(end === null ? setup : withoutSecrets(setup)),
+    });
+    await writeAtOnce(this.sql, (run) => {
+      run(saving);
+      if (step !== undefined) run(insertionOf(id.serial, step));
     });
   }
 

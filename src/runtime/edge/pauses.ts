@@ -26,13 +26,14 @@ export class Pauses {
 
   /** A crash may have come between the driver's step and the journal's. */
   adopt(isPaused: boolean): void {
-    if (isPaused) this.record.pausedAtMs ??= Math.round(nowMs());
-    else if (this.record.pausedAtMs !== null) {
+    this.state = isPaused ? "paused" : "running";
+    if (isPaused === (this.record.pausedAtMs !== null)) return;
+    if (isPaused) this.record.pausedAtMs = Math.round(nowMs());
+    else {
       this.record.launchedAtMs = Date.now();
       this.endPause();
-      void this.save("resumed");
     }
-    this.state = isPaused ? "paused" : "running";
+    void this.save(isPaused ? "paused" : "resumed");
   }
 
   async pause(inTurn: InTurn): Promise<boolean> {

@@ -13,6 +13,7 @@ import { Pauses } from "./pauses.ts";
 import { Plug } from "./plug.ts";
 import { protectPaths } from "./protection.ts";
 import { endedProblem, infoOf, type SandboxRecord } from "./record.ts";
+import type { Step } from "./step-log.ts";
 import { Trajectory } from "./trajectory.ts";
 import { UseKeeper } from "./use-keeper.ts";
 
@@ -56,7 +57,7 @@ export class Sandbox {
       this.complain("write the trajectory of", error),
     );
     this.pauses = new Pauses(record, (type) =>
-      Promise.all([this.save("journal the pause of"), this.trajectory.note({ type })]),
+      this.save("journal the pause of", { body: { type } }),
     );
   }
 
@@ -171,8 +172,7 @@ export class Sandbox {
       await this.plug.flush();
       await this.plug.apply(instance, rules);
       this.record.network = rules;
-      await this.context.journal.save(this.record);
-      await this.trajectory.append({ body: { type: "network", rules }, key });
+      await this.context.journal.save(this.record, { body: { type: "network", rules }, key });
       return true;
     });
   }
@@ -230,9 +230,9 @@ export class Sandbox {
     );
   }
 
-  private async save(deed: string | null): Promise<boolean> {
+  private async save(deed: string | null, step?: Step): Promise<boolean> {
     try {
-      await this.context.journal.save(this.record);
+      await this.context.journal.save(this.record, step);
       return true;
     } catch (error) {
       if (deed !== null) this.complain(deed, error);
