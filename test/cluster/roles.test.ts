@@ -134,9 +134,10 @@ describeCluster("two gateways and two edges", { set }, (cluster) => {
     const urls = cluster.gateways.map(({ url }) => url);
     const box = await cluster.clientOf({ url: urls }).create(small);
     for (const gateway of cluster.gateways) {
-      const running = box.run("echo x >> f; touch begun; sleep 1; rm begun");
-      await box.run("until [ -e begun ]; do sleep 0.05; done");
+      const running = box.run("echo x >> f; mkfifo gate; cat gate; rm gate");
+      await box.run("until [ -p gate ]; do sleep 0.05; done");
       await gateway.kill();
+      await box.run(": > gate");
       expect((await running).exitCode).toBe(0);
       await gateway.start();
     }

@@ -119,7 +119,7 @@ export function featureCases(rig) {
   });
 
   it("keeps timeouts, pauses, tokens and commands through a crash of the daemon", async () => {
-    const [box, paused] = [await create("busybox", { timeoutMs: 2000 }), await create()];
+    const [paused, box] = [await create(), await create("busybox", { timeoutMs: 2000 })];
     await Promise.all([box.setTimeout(600_000), paused.pause()]);
     const command = await box.commands.run("head -1", { background: true, stdin: true });
     await command.disconnect();

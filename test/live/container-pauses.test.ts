@@ -1,6 +1,5 @@
 import { execFile } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { expect, it } from "vitest";
@@ -20,18 +19,6 @@ const talker = `nc -l -p 7000 -e cat & sleep 0.2
 async function pauseStepsOf(box) {
   const types = (await collect(box.trajectory())).map(({ type }) => type);
   return types.filter((it) => it === "paused" || it === "resumed");
-}
-
-/** Gives what kills the daemon, and takes its journal back to this moment. */
-function rememberJournal(daemon) {
-  const files = ["", "-wal"].map((it) => join(daemon.folder, `edge/journal.db${it}`));
-  daemon.process.kill("SIGSTOP");
-  const contents = files.map((it) => readFileSync(it));
-  daemon.process.kill("SIGCONT");
-  return async () => {
-    await daemon.kill();
-    files.forEach((it, at) => writeFileSync(it, contents[at]));
-  };
 }
 
 for (const name of ["crun", "docker"]) {
@@ -83,7 +70,7 @@ for (const name of ["crun", "docker"]) {
     it("records a pause and a resume that kill -9 kept from the journal, each once", async () => {
       const [pausing, resuming] = await Promise.all([rig.create(), rig.create()]);
       await resuming.pause();
-      const crashBeforeJournaling = rememberJournal(rig.daemon);
+      const crashBeforeJournaling = rig.daemon.rememberJournal();
       await Promise.all([pausing.pause(), resuming.resume()]);
       await crashBeforeJournaling();
       for (const restart of ["first", "second"]) {

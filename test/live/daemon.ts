@@ -1,7 +1,7 @@
 /** A real `dsec up` of one's own, for tests and benchmarks. It needs root and the built bin. */
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Dsec } from "../../src/sdk/index.ts";
@@ -74,6 +74,18 @@ export class Daemon {
     if (!this.isRunning) return;
     this.process.kill(signal);
     await once(this.process, "exit");
+  }
+
+  /** Gives what kills it and takes its journal back to now, as if later writes had not been made. */
+  rememberJournal(): () => Promise<void> {
+    const files = ["", "-wal"].map((it) => join(this.folder, `edge/journal.db${it}`));
+    this.process.kill("SIGSTOP");
+    const contents = files.map((it) => readFileSync(it));
+    this.process.kill("SIGCONT");
+    return async () => {
+      await this.kill();
+      files.forEach((it, at) => writeFileSync(it, contents[at]!));
+    };
   }
 
   /** Removes the sandboxes of every project, and then the daemon and its folder. */

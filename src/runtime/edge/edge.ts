@@ -32,6 +32,7 @@ import { EdgeMeter } from "./monitor/meter.ts";
 import { summaryRequests } from "./monitor/summary.ts";
 import { LiveNode } from "./node.ts";
 import { openEdgeCore } from "./policy.ts";
+import { recover } from "./recovery.ts";
 import { insideRequests } from "./requests.ts";
 import { keepSampling } from "./sampling.ts";
 import { sandboxRequests } from "./sandbox-requests.ts";
@@ -149,7 +150,7 @@ export function startEdge(
     );
     sandboxes = node.sandboxes;
     const explaining = keepCauses(node, machine, live);
-    yield* attemptInput(() => node.recover(epoch));
+    yield* attemptInput(() => recover(node, drivers, epoch));
     yield* attemptInput(async () => shipper?.start());
     const handlers = {
       ...sandboxRequests(node),

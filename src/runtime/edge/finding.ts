@@ -31,7 +31,6 @@ export function askCore(
   sandbox: Sandbox,
   action: "use" | "pause" | "resume",
 ): void {
-  if (action !== "pause") sandbox.record.pausedBy = undefined;
   sandbox.pauses.noteWish(action === "pause" ? "pause" : "run");
   node.send({ _tag: "Ask", serial: sandbox.record.id.serial, action });
 }

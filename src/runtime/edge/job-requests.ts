@@ -73,7 +73,7 @@ export function jobRequests(node: LiveNode): Pick<Handlers<typeof edgeCalls>, Ca
         throw problem("conflict", "a snapshot or a screen request is under way, so it runs on");
       }
       const wasPaused = sandbox.pauses.state === "paused";
-      sandbox.record.pausedBy = "request";
+      sandbox.pauses.notePausedBy("request");
       await pause(node, sandbox);
       if (wasPaused) await node.journal.save(sandbox.record);
       return sandbox.info;

@@ -14,7 +14,6 @@ import type {
 import type { Driver, Ending } from "../backends/driver.ts";
 import { LiveMachine } from "../drive.ts";
 import type { Devices } from "../layers/types.ts";
-import { formatId } from "../link/ids.ts";
 import type { Setup } from "../link/messages.ts";
 import { volumesOf } from "../link/roots.ts";
 import type { Network } from "../network/types.ts";
@@ -24,7 +23,7 @@ import { nowMs } from "../time.ts";
 import { endingOf } from "./endings.ts";
 import type { Journal } from "./journal.ts";
 import type { EdgeMeter } from "./monitor/meter.ts";
-import { adoptionOf, blueprintOf, type SandboxRecord } from "./record.ts";
+import { blueprintOf, type SandboxRecord } from "./record.ts";
 import { Sandbox, type SandboxContext } from "./sandbox.ts";
 import type { FromPlacer, Uplinks } from "./uplinks.ts";
 
@@ -109,35 +108,6 @@ export class LiveNode implements SandboxContext {
     );
   }
 
-  /** Takes over what earlier runs left, and has the drivers remove all else. */
-  async recover(epoch: number): Promise<void> {
-    const orphans = new Set(await this.journal.running());
-    const records = [...orphans].filter(({ id }) => id.epoch === epoch);
-    const plugged = records.filter(({ network }) => network !== null);
-    await this.network.keepOnly(plugged.map(({ id }) => formatId(id)));
-    for (const driver of this.parts.drivers) {
-      const own = records.filter((record) => record.driver === driver.name);
-      const instances = await driver.recover(own.map(blueprintOf));
-      for (const record of own) {
-        const instance = instances.get(formatId(record.id));
-        if (instance === undefined) continue;
-        orphans.delete(record);
-        this.register(record).adopt(instance);
-        this.send(adoptionOf(record, Math.ceil(instance.describePause?.()?.residentMiB ?? 0)));
-      }
-    }
-    for (const record of orphans) {
-      const reason =
-        record.id.epoch !== epoch
-          ? "its node was declared lost"
-          : this.parts.drivers.some(({ name }) => name === record.driver)
-            ? "it was gone when the daemon came back"
-            : `the daemon came back without the ${record.driver} driver`;
-      await new Sandbox(record, this).stop({ outcome: "lost", reason });
-      this.meter.noteEnd(record);
-    }
-  }
-
   /** The core lets a reservation lapse without a word. */
   dropLapsedReservations(): void {
     for (const [serial, { dropAtMs }] of this.reservations) {
@@ -174,7 +144,7 @@ export class LiveNode implements SandboxContext {
     for (const it of sandboxes) await it.curve.save();
   }
 
-  private register(record: SandboxRecord): Sandbox {
+  register(record: SandboxRecord): Sandbox {
     const sandbox = new Sandbox(record, this);
     this.sandboxes.set(record.id.serial, sandbox);
     return sandbox;
@@ -203,10 +173,10 @@ export class LiveNode implements SandboxContext {
       case "SizePool":
         return drivers.forEach((it) => it.sizePool?.(command.project, command.image, command.size));
       case "NewTtl": {
-        // Its request, or the pause that follows, journals it.
-        const { record } = this.sandboxes.get(command.serial)!;
-        if (command.pauses) record.pausedBy = "ttl";
-        return void (record.ttlMs = command.ttlMs);
+        const { record, pauses } = this.sandboxes.get(command.serial)!;
+        record.ttlMs = command.ttlMs;
+        // Otherwise its request journals it.
+        return command.pauses ? pauses.notePausedBy("ttl") : undefined;
       }
       case "Decline":
         // A request hears of an end or a failed pause from the sandbox itself.

@@ -10,7 +10,7 @@ type InTurn = (work: (inside: Inside) => Promise<void>) => Promise<void>;
 export class Pauses {
   state: "running" | "pausing" | "paused" | "resuming" = "running";
   private readonly record: SandboxRecord;
-  private readonly save: (step: "paused" | "resumed") => Promise<unknown>;
+  private readonly save: (step?: "paused" | "resumed") => Promise<unknown>;
   private change = deferred();
   private hurried = deferred();
   /** Of the latest request, which is the one that the core follows. */
@@ -31,6 +31,7 @@ export class Pauses {
     if (isPaused) this.record.pausedAtMs = Math.round(nowMs());
     else {
       this.record.launchedAtMs = Date.now();
+      this.record.pausedBy = undefined;
       this.endPause();
     }
     void this.save(isPaused ? "paused" : "resumed");
@@ -56,7 +57,7 @@ export class Pauses {
       return true;
     } catch (error) {
       this.record.stalledMs += Math.round(nowMs()) - pausedAtMs;
-      this.record.pausedBy = undefined;
+      this.notePausedBy(undefined);
       this.failure = { cause: messageOf(error) };
       this.enter("running");
       return false;
@@ -89,8 +90,8 @@ export class Pauses {
 
   /** The core has dropped the wish to run, so those who wait for that must hear of it. */
   noteRollback(): void {
-    this.wish = "pause";
     this.rollbacks++;
+    this.noteWish("pause");
     this.noteChange();
   }
 
@@ -101,9 +102,19 @@ export class Pauses {
 
   /** Call it with each request to the core for a use or a pause. */
   noteWish(wish: Pauses["wish"]): void {
+    const isHalted = this.state === "pausing" || this.record.pausedAtMs !== null;
+    if (wish === "run") this.notePausedBy(isHalted ? "lack-of-room" : undefined);
+    else if (this.record.pausedBy === "lack-of-room") this.notePausedBy(undefined);
     if (wish === this.wish) return;
     this.wish = wish;
     this.noteChange();
+  }
+
+  /** It is journaled ahead of the deed, so that a restart can ask the core again. */
+  notePausedBy(pausedBy: SandboxRecord["pausedBy"]): void {
+    if (pausedBy === this.record.pausedBy || this.record.end !== null) return;
+    this.record.pausedBy = pausedBy;
+    void this.save();
   }
 
   noteChange(): void {
@@ -162,6 +173,7 @@ export class Pauses {
   private endPause(): void {
     this.record.stalledMs += Math.max(0, Math.round(nowMs()) - this.record.pausedAtMs!);
     this.record.pausedAtMs = null;
+    if (this.record.pausedBy === "lack-of-room") this.record.pausedBy = undefined;
   }
 
   private checkedState(): Pauses["state"] {

@@ -27,8 +27,11 @@ export interface SandboxRecord {
   outputBytes: number;
   /** From the start of a pause to the end of its resume. */
   pausedAtMs: number | null;
-  /** Absent for a pause that the platform chose. */
-  pausedBy?: "request" | "ttl" | undefined;
+  /**
+   * Why it is paused, or is about to be. Absent for a pause that the platform chose, and
+   * `lack-of-room` from the request for a resume until that is done.
+   */
+  pausedBy?: "request" | "ttl" | "lack-of-room" | undefined;
   /** The core's latest, once it is no longer that of the create. */
   ttlMs?: number | undefined;
   /** In pauses that are over. */
@@ -84,6 +87,10 @@ function expiresAtMs(record: SandboxRecord): number | null {
   );
 }
 
+function pauserOf({ pausedBy }: SandboxRecord): SandboxInfo["pausedBy"] {
+  return pausedBy === "request" || pausedBy === "ttl" ? pausedBy : "platform";
+}
+
 export function infoOf(
   record: SandboxRecord,
   state: SandboxInfo["state"],
@@ -125,7 +132,7 @@ export function infoOf(
     expiresAtMs: expiresAtMs(record),
     endedAtMs: end?.atMs ?? null,
     usage,
-    pausedBy: state === "paused" || state === "pausing" ? (record.pausedBy ?? "platform") : null,
+    pausedBy: state === "paused" || state === "pausing" ? pauserOf(record) : null,
     pause,
   };
 }

@@ -57,7 +57,7 @@ export class Sandbox {
       this.complain("write the trajectory of", error),
     );
     this.pauses = new Pauses(record, (type) =>
-      this.save("journal the pause of", { body: { type } }),
+      this.save("journal the pause of", type && { body: { type } }),
     );
   }
 
@@ -117,7 +117,6 @@ export class Sandbox {
   adopt(instance: Instance): void {
     this.pauses.adopt(instance.isPaused?.() ?? false);
     const { line, commands } = this.enter(instance);
-    this.trajectory.recover().catch(ignore);
     // The journal has the last word on a change of rules that a crash cut short.
     if (this.pauses.state === "running") {
       this.inTurn(() => this.plug.apply(instance)).catch((error: unknown) =>
@@ -259,6 +258,8 @@ export class Sandbox {
     record.end = { ...ending, atMs: Math.round(nowMs()) };
     this.pauses.noteChange();
     if (inside !== null) await this.curve.noteEnd(inside.instance);
+    // Its commands' results are about to tell of the end, which no crash may then undo.
+    if (inside?.commands.isBusy) await this.save(null);
     if (record.pausedAtMs === null) await inside?.commands.takeLastLook();
     inside?.line.close();
     this.concluded.resolve();

@@ -21,7 +21,7 @@ export interface SandboxRow extends ShippingColumns {
   reason: string | null;
   output_bytes: number;
   paused_at_ms: number | null;
-  paused_by: "request" | "ttl" | null;
+  paused_by: "request" | "ttl" | "lack-of-room" | null;
   /** Null while the TTL is that of `spec`. */
   ttl_ms: number | null;
   stalled_ms: number;
