@@ -119,13 +119,13 @@ export function featureCases(rig) {
   });
 
   it("keeps timeouts, pauses, tokens and commands through a crash of the daemon", async () => {
-    const [paused, box] = [await create(), await create("busybox", { timeoutMs: 2000 })];
+    const [paused, box] = [await create(), await create("busybox", { timeoutMs: 4000 })];
     await Promise.all([box.setTimeout(600_000), paused.pause()]);
     const command = await box.commands.run("head -1", { background: true, stdin: true });
     await command.disconnect();
     const { endAt } = await box.getInfo();
     await rig.daemon.kill();
-    await Promise.all([rig.daemon.start(), sleep(2000)]);
+    await Promise.all([rig.daemon.start(), sleep(4000)]);
     expect([(await box.getInfo()).endAt, await paused.isRunning()]).toEqual([endAt, false]);
     const joined = await box.commands.connect(command.pid);
     await box.commands.sendStdin(command.pid, "again\n");

@@ -68,8 +68,8 @@ for (const name of ["crun", "docker"]) {
     });
 
     it("records a pause and a resume that kill -9 kept from the journal, each once", async () => {
-      const [pausing, resuming] = await Promise.all([rig.create(), rig.create()]);
-      await resuming.pause();
+      const [pausing, resuming] = await Promise.all([rig.create(), rig.create({ job: "j" })]);
+      await rig.dsec.job("j").pause();
       const crashBeforeJournaling = rig.daemon.rememberJournal();
       await Promise.all([pausing.pause(), resuming.resume()]);
       await crashBeforeJournaling();

@@ -1,4 +1,5 @@
 /** kill -9 at chosen moments. A stopped agent holds a pause or a removal open for as long as needed. */
+import { execFileSync } from "node:child_process";
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -94,6 +95,19 @@ describeLive("a daemon that is killed", ["crun"], () => {
     await rig.daemon.start();
     await untilState(box, "paused");
     expect((await box.inspect()).pausedBy).toBe("request");
+  });
+
+  it("does not pause again what was resumed while its journal took no writes", async () => {
+    const box = await rig.create(small);
+    const limitFiles = (size) =>
+      execFileSync("prlimit", ["--pid", `${rig.daemon.process.pid}`, `--fsize=${size}:`]);
+    await box.pause();
+    limitFiles(1);
+    await box.resume().finally(() => limitFiles("unlimited"));
+    expect(rig.daemon.log).toContain(`cannot journal the pause of ${box.id}`);
+    await rig.daemon.kill("SIGTERM");
+    await rig.daemon.start();
+    expect((await box.inspect()).state).toBe("running");
   });
 
   it("amid the end of a busy sandbox does not bring it back", async () => {

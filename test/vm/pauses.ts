@@ -96,11 +96,8 @@ export function pauseTests(rig) {
       503,
       expect.stringMatching(/stays paused.*cannot clone/),
     ]);
-    expect([(await box.inspect()).state, cgroupOfVm(box.id), digest()]).toEqual([
-      "paused",
-      undefined,
-      saved,
-    ]);
+    expect(await box.inspect()).toMatchObject({ state: "paused", pausedBy: "request" });
+    expect([cgroupOfVm(box.id), digest()]).toEqual([undefined, saved]);
     writeFileSync(limit, before);
     await expectTraces();
   });

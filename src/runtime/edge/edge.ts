@@ -58,9 +58,10 @@ export interface Edge {
 
 function keepWatch(node: LiveNode): void {
   node.dropLapsedReservations();
-  for (const { inside } of node.sandboxes.values()) {
-    inside?.line.checkPulse();
-    inside?.transfers.closeAbandoned();
+  for (const sandbox of node.sandboxes.values()) {
+    sandbox.inside?.line.checkPulse();
+    sandbox.inside?.transfers.closeAbandoned();
+    void sandbox.catchUpJournal();
   }
 }
 

@@ -141,7 +141,7 @@ export class LiveNode implements SandboxContext {
     const sandboxes = [...this.sandboxes.values()];
     for (const it of sandboxes) it.pauses.hurry();
     await Promise.all(sandboxes.map((it) => it.atRest().then(() => it.inside?.line.close())));
-    for (const it of sandboxes) await it.curve.save();
+    for (const it of sandboxes) await it.curve.save().then(() => it.catchUpJournal());
   }
 
   register(record: SandboxRecord): Sandbox {

@@ -18,6 +18,8 @@ export class Pauses {
   private failure: { readonly cause: string } | null = null;
   private resumeFailure = "";
   private rollbacks = 0;
+  /** What `pausedBy` was before a resume was asked for, in case that fails. */
+  private formerPauser: SandboxRecord["pausedBy"];
 
   constructor(record: SandboxRecord, save: Pauses["save"]) {
     this.record = record;
@@ -31,7 +33,6 @@ export class Pauses {
     if (isPaused) this.record.pausedAtMs = Math.round(nowMs());
     else {
       this.record.launchedAtMs = Date.now();
-      this.record.pausedBy = undefined;
       this.endPause();
     }
     void this.save(isPaused ? "paused" : "resumed");
@@ -90,8 +91,9 @@ export class Pauses {
 
   /** The core has dropped the wish to run, so those who wait for that must hear of it. */
   noteRollback(): void {
+    this.wish = "pause";
     this.rollbacks++;
-    this.noteWish("pause");
+    if (this.record.pausedBy === "lack-of-room") this.notePausedBy(this.formerPauser);
     this.noteChange();
   }
 
@@ -113,6 +115,7 @@ export class Pauses {
   /** It is journaled ahead of the deed, so that a restart can ask the core again. */
   notePausedBy(pausedBy: SandboxRecord["pausedBy"]): void {
     if (pausedBy === this.record.pausedBy || this.record.end !== null) return;
+    if (pausedBy === "lack-of-room") this.formerPauser = this.record.pausedBy;
     this.record.pausedBy = pausedBy;
     void this.save();
   }

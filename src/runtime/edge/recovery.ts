@@ -21,7 +21,9 @@ async function adopt(node: LiveNode, record: SandboxRecord, instance: Instance):
 
 /** The core has forgotten what was asked of it. Only once all are adopted does it know its room. */
 function askAgain(node: LiveNode): void {
-  for (const sandbox of node.sandboxes.values()) {
+  // As in a job's resume, workers come last.
+  const rank = ({ record }: Sandbox): number => Number(record.setup.rollout?.isWorker ?? false);
+  for (const sandbox of [...node.sandboxes.values()].sort((a, b) => rank(a) - rank(b))) {
     const { pausedBy } = sandbox.record;
     if (pausedBy === undefined) continue;
     askCore(node, sandbox, pausedBy === "lack-of-room" ? "resume" : "pause");

@@ -47,6 +47,7 @@ export class Sandbox {
   private readonly removed = deferred();
   private isEndSaved = false;
   private hasTriedEnd = false;
+  private isJournalBehind = false;
 
   constructor(record: SandboxRecord, context: SandboxContext) {
     this.record = record;
@@ -198,6 +199,11 @@ export class Sandbox {
     return this.isEndSaved;
   }
 
+  /** After a failed write, or a restart would act on a wish that no longer holds. */
+  async catchUpJournal(): Promise<void> {
+    if (this.isJournalBehind && this.record.end === null) await this.save(null);
+  }
+
   /** The core no longer counts it. */
   forget(): void {
     this.isRemoved = true;
@@ -232,8 +238,10 @@ export class Sandbox {
   private async save(deed: string | null, step?: Step): Promise<boolean> {
     try {
       await this.context.journal.save(this.record, step);
+      this.isJournalBehind = false;
       return true;
     } catch (error) {
+      this.isJournalBehind = true;
       if (deed !== null) this.complain(deed, error);
       return false;
     }
