@@ -1,5 +1,4 @@
 /** kill -9 at chosen moments. A stopped agent holds a pause or a removal open for as long as needed. */
-import { execFileSync } from "node:child_process";
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -25,7 +24,7 @@ async function stopAgentOf(box) {
   return goOn;
 }
 
-describeLive("a daemon that is killed", ["crun"], () => {
+describeLive("a daemon that is killed", ["crun", "prlimit"], () => {
   const rig = useRig(drivers.crun, "node.memory=600MiB", "policy.overcommit.memory=none");
   const small = { memoryMiB: 64 };
 
@@ -99,11 +98,9 @@ describeLive("a daemon that is killed", ["crun"], () => {
 
   it("does not pause again what was resumed while its journal took no writes", async () => {
     const box = await rig.create(small);
-    const limitFiles = (size) =>
-      execFileSync("prlimit", ["--pid", `${rig.daemon.process.pid}`, `--fsize=${size}:`]);
     await box.pause();
-    limitFiles(1);
-    await box.resume().finally(() => limitFiles("unlimited"));
+    rig.daemon.limitFileSize(1);
+    await box.resume().finally(() => rig.daemon.limitFileSize("unlimited"));
     expect(rig.daemon.log).toContain(`cannot journal the pause of ${box.id}`);
     await rig.daemon.kill("SIGTERM");
     await rig.daemon.start();

@@ -1,5 +1,5 @@
 /** A real `dsec up` of one's own, for tests and benchmarks. It needs root and the built bin. */
-import { type ChildProcess, spawn } from "node:child_process";
+import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -74,6 +74,11 @@ export class Daemon {
     if (!this.isRunning) return;
     this.process.kill(signal);
     await once(this.process, "exit");
+  }
+
+  /** It needs `prlimit`. */
+  limitFileSize(bytes: number | "unlimited"): void {
+    execFileSync("prlimit", ["--pid", String(this.process.pid), `--fsize=${bytes}:`]);
   }
 
   /** Gives what kills it and takes its journal back to now, as if later writes had not been made. */

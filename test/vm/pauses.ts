@@ -106,12 +106,12 @@ export function pauseTests(rig) {
     const box = await rig.create();
     const expectTraces = await leaveTraces(box);
     const { vmm } = processesOfVm(box.id);
-    execFileSync("prlimit", ["--pid", String(rig.daemon.process.pid), `--fsize=${16 * 2 ** 20}:`]);
+    rig.daemon.limitFileSize(16 * 2 ** 20);
     expect((await failureOf(box.pause())).message).toMatch(/runs on.*EFBIG/);
     expect(await sh(box, "echo alive")).toBe("alive\n");
     expect([processesOfVm(box.id).vmm, has(box, "draft")]).toEqual([vmm, false]);
 
-    execFileSync("prlimit", ["--pid", String(rig.daemon.process.pid), "--fsize=unlimited:"]);
+    rig.daemon.limitFileSize("unlimited");
     await box.pause();
     await rig.daemon.kill();
     // A paused VM needs no template. This is the last test, as the next start would have to boot.

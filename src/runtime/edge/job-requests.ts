@@ -6,6 +6,7 @@ import { messageOf, problem } from "../problem.ts";
 import { nowMs, within } from "../time.ts";
 import { askCore, find, liveOf, visit } from "./finding.ts";
 import type { LiveNode } from "./node.ts";
+import { isWorker } from "./record.ts";
 import type { Sandbox } from "./sandbox.ts";
 
 type Calls = "pause" | "resume" | "steerJob" | "countJobs";
@@ -75,6 +76,7 @@ export function jobRequests(node: LiveNode): Pick<Handlers<typeof edgeCalls>, Ca
       const wasPaused = sandbox.pauses.state === "paused";
       sandbox.pauses.notePausedBy("request");
       await pause(node, sandbox);
+      // Here the write is all that the request does, so it fails if that does.
       if (wasPaused) await node.journal.save(sandbox.record);
       return sandbox.info;
     },
@@ -91,7 +93,7 @@ export function jobRequests(node: LiveNode): Pick<Handlers<typeof edgeCalls>, Ca
         it.pauses.state === "running" && (workers || !it.isBusy);
       const members = livingIn(project)
         .filter(({ record }) => record.spec.job === job)
-        .filter(({ record }) => (record.setup.rollout?.isWorker ?? false) === workers)
+        .filter(({ record }) => isWorker(record) === workers)
         .filter((it) => action !== "pause-idle" || isUnattended(it));
       const deed = action === "resume" ? "resume" : "pause";
       const reasons = new Map(members.map((it) => [it, stillWaiting[deed]]));

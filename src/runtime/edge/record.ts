@@ -46,6 +46,10 @@ export interface SandboxRecord {
   use?: KeptUse | undefined;
 }
 
+export function isWorker({ setup }: SandboxRecord): boolean {
+  return setup.rollout?.isWorker ?? false;
+}
+
 /** A rollout's key reaches what its worker made, and not the worker. */
 export function isReachedBy({ setup }: SandboxRecord, rollout: string | undefined): boolean {
   return rollout === undefined || (setup.rollout?.id === rollout && !setup.rollout.isWorker);
@@ -73,7 +77,7 @@ export function matches(record: SandboxRecord, selector: Selector): boolean {
   const { spec, setup } = record;
   return (
     isReachedBy(record, rollout) &&
-    (!onlyWorkers || setup.rollout?.isWorker === true) &&
+    (!onlyWorkers || isWorker(record)) &&
     (job === null || spec.job === job) &&
     hasLabels(setup.labels, labels)
   );

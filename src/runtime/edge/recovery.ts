@@ -3,7 +3,7 @@ import type { Driver, Instance } from "../backends/driver.ts";
 import { formatId } from "../link/ids.ts";
 import { askCore } from "./finding.ts";
 import type { LiveNode } from "./node.ts";
-import { adoptionOf, blueprintOf, type SandboxRecord } from "./record.ts";
+import { adoptionOf, blueprintOf, isWorker, type SandboxRecord } from "./record.ts";
 import { Sandbox } from "./sandbox.ts";
 
 /** No command or step rewrites the record that counts their bytes. */
@@ -22,7 +22,7 @@ async function adopt(node: LiveNode, record: SandboxRecord, instance: Instance):
 /** The core has forgotten what was asked of it. Only once all are adopted does it know its room. */
 function askAgain(node: LiveNode): void {
   // As in a job's resume, workers come last.
-  const rank = ({ record }: Sandbox): number => Number(record.setup.rollout?.isWorker ?? false);
+  const rank = ({ record }: Sandbox): number => Number(isWorker(record));
   for (const sandbox of [...node.sandboxes.values()].sort((a, b) => rank(a) - rank(b))) {
     const { pausedBy } = sandbox.record;
     if (pausedBy === undefined) continue;
